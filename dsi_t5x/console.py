@@ -1,0 +1,41 @@
+"""Notes and progress bars, on standard error."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Iterator, Sequence
+
+from tqdm import tqdm
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_NAMES_SHOWN = 5
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that users' text cannot drive the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def note(message: str) -> None:
+    """Prints one line, above any progress bar."""
+    tqdm.write(printable(message), file=sys.stderr)
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """`counted(1200, "step")` is "1,200 steps"."""
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def first_few(names: Sequence[str]) -> str:
+    """Lists names for a message: "'a', 'b', 'c', 'd', 'e' and 12 more"."""
+    shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
+    rest = len(names) - _NAMES_SHOWN
+    return f"{shown} and {rest:,} more" if rest > 0 else shown
+
+
+@contextlib.contextmanager
+def progress_bar(description: str | None, total: int) -> Iterator[tqdm]:
+    """A bar that shows on a terminal once work has taken a second. No description, no bar."""
+    disable = None if description else True
+    with tqdm(desc=description, total=total, disable=disable, leave=False, delay=1) as bar:
+        yield bar

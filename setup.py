@@ -1,0 +1,50 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="dsi-t5x",
+    version="0.1.0",
+    description="The Differentiable Search Index in JAX",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["dsi_t5x", "dsi_t5x.*"]),
+    # dsi_t5x/gin is a link to the top-level gin folder.
+    package_data={"dsi_t5x": ["py.typed", "gin/*/*.gin", "demo/*.tsv", "demo/*.txt"]},
+    include_package_data=False,
+    entry_points={"console_scripts": ["dsi = dsi_t5x.cli.commands:main"]},
+    install_requires=[
+        "bm25s>=0.3",
+        "filelock>=3.12",
+        "flax>=0.12.8,<0.13",
+        "gin-config>=0.5",
+        "huggingface-hub>=1.0",
+        "ir-measures>=0.4",
+        "jax>=0.10.2",
+        "jaxtyping>=0.3",
+        "ml-dtypes>=0.5",
+        "numpy>=2",
+        "optax>=0.2.9",
+        "orbax-checkpoint==0.12.13",  # T5X uses its private API.
+        "protobuf<7",  # Beam's bound, which decides the version of sentencepiece.
+        "pydantic>=2",
+        "PyStemmer>=2.2",
+        "safetensors>=0.5",
+        "scikit-learn>=1.5",
+        "sentencepiece==0.2.2",  # With 0.2.3 and protobuf 6, SeqIO fails to import.
+        "seqio>=0.0.20",  # 0.0.19 brings tfds-nightly and an old TensorFlow.
+        "tensorboard>=2.22",
+        "tensorflow>=2.22",
+        "threadpoolctl>=3",
+        "tokenizers>=0.22",
+        "tqdm>=4.66",
+        "typer>=0.29",
+    ],
+    extras_require={
+        "dev": ["hypothesis", "mypy", "pytest", "ruff"],
+        # The oracles of the parity tests, and the other side of the benchmarks.
+        "peer": ["torch==2.13.0", "transformers>=5"],
+    },
+)
