@@ -1,0 +1,1 @@
+"""Documents, queries and judgements, and a reader for each file format."""

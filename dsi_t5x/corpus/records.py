@@ -1,0 +1,31 @@
+"""The three kinds of record that all input becomes."""
+
+from typing import NamedTuple
+
+
+class Document(NamedTuple):
+    """Something to be found. `id` is the user's own name for it."""
+
+    id: str
+    text: str
+    title: str = ""
+
+    @property
+    def content(self) -> str:
+        """What models and baselines read: the title, then the text."""
+        return f"{self.title} {self.text}".strip()
+
+
+class Query(NamedTuple):
+    """Something to search for."""
+
+    id: str
+    text: str
+
+
+class Judgement(NamedTuple):
+    """How well a document answers a query. Only a grade above zero means relevant."""
+
+    query_id: str
+    document_id: str
+    grade: int = 1

@@ -1,0 +1,123 @@
+"""Documents, queries and judgements from wherever the user holds them: on disk or in memory."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeGuard, TypeVar
+
+from dsi_t5x.corpus import fields
+from dsi_t5x.corpus.delimited import read_table
+from dsi_t5x.corpus.lines import read_json_lines
+from dsi_t5x.corpus.records import Document, Judgement, Query
+from dsi_t5x.corpus.text_folder import read_text_folder
+from dsi_t5x.errors import DsiError
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | Iterable[Any]
+Record = TypeVar("Record", Document, Query)
+
+_QRELS_COLUMNS = {
+    "query-id": {"queryid", "qid"},
+    "corpus-id": {"corpusid", "docid", "documentid", "docno", "pid"},
+    "score": {"score", "grade", "relevance", "rel", "label"},
+}
+
+
+class Corpus(NamedTuple):
+    documents: list[Document]
+    places: dict[str, str]
+    """Where each id was read, for messages."""
+
+
+def is_path(source: object) -> TypeGuard[PathLike]:
+    return isinstance(source, str | os.PathLike)
+
+
+def is_beir(source: object) -> TypeGuard[PathLike]:
+    return is_path(source) and Path(source, "corpus.jsonl").exists()
+
+
+def read_corpus(source: Source) -> Corpus:
+    """Reads a BEIR folder, a folder of text files, a JSON Lines file or documents in memory."""
+    items: Iterable[tuple[str, object]]
+    if is_beir(source):
+        source = Path(source, "corpus.jsonl")
+    if is_path(source) and Path(source).is_dir():
+        items = read_text_folder(Path(source))
+    else:
+        items = _items(source, "documents")
+    return Corpus(*_distinct(items, fields.to_document, _name(source, "documents")))
+
+
+def read_queries(source: Source) -> list[Query]:
+    """Reads a JSON Lines file, or queries in memory."""
+    return _distinct(_items(source, "queries"), fields.to_query, _name(source, "queries"))[0]
+
+
+def read_judgements(source: Source) -> list[Judgement]:
+    """Reads a qrels table, or judgements in memory. One that is merely repeated counts once."""
+    judgements: dict[tuple[str, str], tuple[Judgement, str]] = {}
+    for place, cells in _judgement_rows(source):
+        new = fields.to_judgement(place, *cells)
+        old, old_place = judgements.setdefault((new.query_id, new.document_id), (new, place))
+        if old != new:
+            raise DsiError(
+                f"{place}: query {new.query_id!r} and document {new.document_id!r} have grade "
+                f"{new.grade} here and {old.grade} at {old_place}; keep one"
+            )
+    return [judgement for judgement, _ in judgements.values()]
+
+
+def _name(source: Source, in_memory: str) -> str:
+    return os.fspath(source) if is_path(source) else in_memory
+
+
+def _items(source: Any, name: str) -> Iterator[tuple[str, object]]:
+    """Each record's place and fields. In memory, a bare text takes its position or key as id."""
+    if is_path(source):
+        yield from read_json_lines(Path(source))
+        return
+    for key, item in source.items() if isinstance(source, Mapping) else enumerate(source):
+        if isinstance(item, str):
+            item = {"id": key, "text": item}
+        elif isinstance(item, tuple):
+            names = getattr(item, "_fields", Document._fields)
+            item = dict(zip(names, item, strict=False))
+        elif isinstance(item, Mapping) and isinstance(source, Mapping):
+            item = {**item, "_id": key}
+        yield f"{name}[{key!r}]", item
+
+
+def _distinct(
+    items: Iterable[tuple[str, object]], convert: Callable[[str, object], Record], name: str
+) -> tuple[list[Record], dict[str, str]]:
+    records: list[Record] = []
+    places: dict[str, str] = {}
+    for place, item in items:
+        record = convert(place, item)
+        if record.id in places:
+            raise DsiError(
+                f"{place}: the id {record.id!r} is already used at {places[record.id]}; "
+                "give each record an id of its own"
+            )
+        records.append(record)
+        places[record.id] = place
+    if not records:
+        raise DsiError(f"{name} is empty; give at least one record")
+    return records, places
+
+
+def _judgement_rows(source: Any) -> Iterator[tuple[str, Sequence[Any]]]:
+    if is_path(source):
+        yield from read_table(Path(source), _QRELS_COLUMNS)
+    elif isinstance(source, Mapping):
+        for query_id, grades in source.items():
+            place = f"qrels[{query_id!r}]"
+            if not isinstance(grades, Mapping):
+                raise DsiError(f"{place}: expected a dict from document id to grade")
+            yield from ((place, (query_id, *pair)) for pair in grades.items())
+    else:
+        for position, row in enumerate(source):
+            if not isinstance(row, tuple | list) or len(row) not in (2, 3):
+                raise DsiError(f"qrels[{position}]: expected (query id, document id, grade)")
+            yield f"qrels[{position}]", row

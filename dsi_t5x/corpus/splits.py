@@ -1,0 +1,94 @@
+"""A split: queries joined to their judgements, and checked against a corpus."""
+
+import dataclasses
+from collections.abc import Container, Iterator
+from pathlib import Path
+from typing import Self
+
+from dsi_t5x import console
+from dsi_t5x.corpus.records import Judgement, Query
+from dsi_t5x.corpus.sources import PathLike, Source, is_path, read_judgements, read_queries
+from dsi_t5x.errors import DsiError
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """The queries that have a relevant document, and their grades above zero, by id."""
+
+    queries: list[Query] = dataclasses.field(default_factory=list)
+    grades: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)
+    unknown_documents: list[Judgement] = dataclasses.field(default_factory=list)
+    """Judgements that name a document outside the corpus. They stay in `grades`."""
+    unknown_queries: list[Judgement] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def read(cls, queries: Source, qrels: Source, document_ids: Container[str]) -> Self:
+        """Reads a split and says what does not match. One in which nothing matches is refused."""
+        by_id = {query.id: query for query in read_queries(queries)}
+        judgements = read_judgements(qrels)
+        grades: dict[str, dict[str, int]] = {}
+        for query_id, document_id, grade in judgements:
+            if grade > 0 and query_id in by_id:
+                grades.setdefault(query_id, {})[document_id] = grade
+        split = cls(
+            [by_id[query_id] for query_id in grades],
+            grades,
+            [j for j in judgements if j.document_id not in document_ids],
+            [j for j in judgements if j.query_id not in by_id],
+        )
+
+        name = qrels if is_path(qrels) else "qrels"
+        mismatches = list(split._mismatches())
+        if not any(split.pairs(document_ids)):
+            raise DsiError(
+                f"{name}: no judgement above zero joins a known query to a known document "
+                f"({'; '.join(mismatches) or console.counted(len(judgements), 'judgement')}); "
+                "check that the files belong together"
+            )
+        for mismatch in mismatches:
+            console.note(f"{name}: {mismatch}")
+        return split
+
+    def pairs(self, document_ids: Container[str]) -> Iterator[tuple[Query, str]]:
+        """Each query with each of its relevant documents that is among `document_ids`."""
+        for query in self.queries:
+            yield from ((query, name) for name in self.grades[query.id] if name in document_ids)
+
+    def _mismatches(self) -> Iterator[str]:
+        for kind, names in (
+            ("document", [j.document_id for j in self.unknown_documents]),
+            ("query", [j.query_id for j in self.unknown_queries]),
+        ):
+            if names:
+                count = console.counted(len(names), "judgement names", "judgements name")
+                yield f"{count} an unknown {kind}: {console.first_few(list(dict.fromkeys(names)))}"
+
+
+def read_dataset(
+    folder: PathLike | None,
+    split: str,
+    queries: Source | None,
+    qrels: Source | None,
+    document_ids: Container[str],
+) -> Split:
+    """A split of a BEIR folder. `queries` and `qrels` stand in for its files, where given."""
+    if folder is not None:
+        if not Path(folder).is_dir():
+            raise DsiError(f"{folder} is not a folder; give one with queries.jsonl and qrels/")
+        if queries is None:
+            queries = beir_queries(folder)
+        if qrels is None and not (qrels := beir_qrels(folder, split)).exists():
+            splits = sorted(path.stem for path in qrels.parent.glob("*.tsv"))
+            remedy = f"choose a split from {', '.join(splits)}" if splits else "add the judgements"
+            raise DsiError(f"{qrels} does not exist; {remedy}")
+    if queries is None or qrels is None:
+        raise DsiError("there is nothing to evaluate on; give a BEIR folder, or queries and qrels")
+    return Split.read(queries, qrels, document_ids)
+
+
+def beir_queries(folder: PathLike) -> Path:
+    return Path(folder, "queries.jsonl")
+
+
+def beir_qrels(folder: PathLike, split: str) -> Path:
+    return Path(folder, "qrels", f"{split}.tsv")
