@@ -1,0 +1,1 @@
+"""Docids: their assignment, their table and their trie."""

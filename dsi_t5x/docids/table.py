@@ -1,0 +1,55 @@
+"""The docid table: which sequence of tokens stands for which document."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+from jaxtyping import Int
+
+END = 0
+"""The token that follows a docid shorter than the longest, and pads it in arrays."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class DocidTable:
+    """One docid for each document, in the corpus's order.
+
+    Tokens are numbered as they first appear, so new rows never renumber old ones. The docids
+    "7 3", "7 0" and "5" give `vocabulary == ["", "7", "3", "0", "5"]` and
+    `tokens == [[1, 2], [1, 3], [4, END]]`.
+    """
+
+    ids: Sequence[str]
+    tokens: Int[np.ndarray, "documents depth"]
+    vocabulary: Sequence[str]
+
+    @classmethod
+    def from_docids(cls, ids: Sequence[str], docids: Iterable[Sequence[object]]) -> Self:
+        numbers = {"": END}
+        rows = [[numbers.setdefault(str(t), len(numbers)) for t in docid] for docid in docids]
+        tokens = np.full((len(ids), max(map(len, rows))), END, np.int32)
+        for padded, row in zip(tokens, rows, strict=True):
+            padded[: len(row)] = row
+        return cls(ids, tokens, list(numbers))
+
+    @property
+    def depth(self) -> int:
+        """The length of the longest docid."""
+        return self.tokens.shape[1]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """The SHA-256 of each id, a tab, its docid and a newline, in the corpus's order."""
+        lines = (f"{name}\t{self.docid(row)}\n" for row, name in enumerate(self.ids))
+        return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+    def docid(self, row: int) -> str:
+        """A docid as it is written: its tokens, with spaces between."""
+        return " ".join(self.vocabulary[token] for token in self.tokens[row] if token != END)
+
+    def target(self, row: int) -> Int[np.ndarray, " length"]:
+        """What the model learns to write: the docid, then END unless decoding stops there."""
+        return self.tokens[row, : np.count_nonzero(self.tokens[row]) + 1]

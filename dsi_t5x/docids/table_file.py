@@ -1,0 +1,50 @@
+"""The docid table as a file: `id`, a tab, and the docid's tokens with spaces between."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+
+from dsi_t5x import console
+from dsi_t5x.corpus.delimited import read_table, write_table
+from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.errors import DsiError
+
+_COLUMNS = {"id": {"id"}, "docid": {"docid"}}
+MAX_DOCID_LENGTH = 256
+
+
+def write_docid_table(table: DocidTable, path: Path) -> None:
+    rows = ((name, table.docid(row)) for row, name in enumerate(table.ids))
+    write_table(path, itertools.chain([_COLUMNS], rows))
+
+
+def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
+    """Reads and checks a table. `documents` maps the corpus's ids, in order, to their places."""
+    docids: dict[str, tuple[str, ...]] = {}
+    places: dict[str, str] = {}
+    for place, (name, docid) in read_table(path, _COLUMNS):
+        if name not in documents:
+            raise DsiError(f"{place}: the corpus has no document {name!r}; correct or remove it")
+        if name in docids:
+            raise DsiError(f"{place}: {name!r} already has a docid at {places[name]}; keep one")
+        docids[name], places[name] = tuple(docid.split()), place
+        if not 0 < len(docids[name]) <= MAX_DOCID_LENGTH:
+            raise DsiError(
+                f"{place}: the docid has {len(docids[name])} tokens; give 1 to {MAX_DOCID_LENGTH}"
+            )
+
+    if missing := [name for name in documents if name not in docids]:
+        raise DsiError(
+            f"{path} has no line for {console.counted(len(missing), 'document')} "
+            f"({console.first_few(missing)}), the first from {documents[missing[0]]}; add them"
+        )
+    # In sorted order, whatever a docid is a prefix of comes right after it.
+    for first, second in itertools.pairwise(sorted(docids, key=docids.__getitem__)):
+        short, long = docids[first], docids[second]
+        if short == long[: len(short)]:
+            relation = "repeats" if short == long else "begins with"
+            raise DsiError(
+                f"{places[second]}: the docid {' '.join(long)!r} {relation} the docid "
+                f"{' '.join(short)!r} at {places[first]}; add a token that tells them apart"
+            )
+    return DocidTable.from_docids(list(documents), (docids[name] for name in documents))

@@ -1,0 +1,99 @@
+"""The docids as a trie of flat arrays, which a jitted loop can walk with gathers."""
+
+import dataclasses
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from dsi_t5x.docids.table import END
+
+ROOT = 0
+NONE = -1
+"""No node, or no document."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trie:
+    """Node `n` has the children `child[first_slot[n] : first_slot[n + 1]]`.
+
+    Nodes are numbered as they first appear in the table, row by row, so new docids leave the old
+    nodes their numbers and their slots. The docids `[[1, 2], [1, 3], [4, END]]` give
+
+              0           token      = [END, 1, 2, 3, 4]      the edge that leads to each node
+            1/ \\4         document   = [NONE, NONE, 0, 1, 2]  the table's row, at a leaf
+            1   4         first_slot = [0, 2, 4, 4, 4, 4]
+          2/ \\3           child      = [1, 4, 2, 3]
+          2   3
+
+    The arrays are a pytree's leaves, so they reach a jitted function as arguments.
+    """
+
+    token: Int[Array, " nodes"]
+    document: Int[Array, " nodes"]
+    first_slot: Int[Array, " nodes+1"]
+    child: Int[Array, " nodes-1"]
+    depth: int = dataclasses.field(metadata={"static": True})
+    root_width: int = dataclasses.field(metadata={"static": True})
+    width: int = dataclasses.field(metadata={"static": True})
+    """The most children of any node below the root."""
+
+    @classmethod
+    def build(cls, docids: Int[np.ndarray, "documents depth"]) -> Self:
+        """The trie of distinct, prefix-free docids, padded with END."""
+        first_rows = _first_rows(docids)
+        is_new = first_rows == np.arange(len(docids))[:, None]
+        number = np.cumsum(is_new, dtype=np.int32).reshape(docids.shape)
+        rows, levels = np.nonzero(is_new)
+        parent = np.where(levels, number[first_rows[rows, levels - 1], levels - 1], ROOT)
+
+        leaves = number[np.arange(len(docids)), np.count_nonzero(docids, axis=1) - 1]
+        document = np.full(len(rows) + 1, NONE)
+        document[leaves] = np.arange(len(docids))
+        widths = np.bincount(parent, minlength=len(document))
+        return cls(
+            token=jnp.asarray(np.append(END, docids[is_new]), jnp.int32),
+            document=jnp.asarray(document, jnp.int32),
+            first_slot=jnp.asarray(np.append(0, np.cumsum(widths)), jnp.int32),
+            child=jnp.asarray(np.argsort(parent, kind="stable") + 1, jnp.int32),
+            depth=docids.shape[1],
+            root_width=int(widths[ROOT]),
+            width=int(widths[1:].max()),
+        )
+
+    def children(self, nodes: Int[Array, "*shape"], width: int) -> Int[Array, "*shape width"]:
+        """Each node's first `width` children, then NONE. NONE has no children."""
+        slots = self.first_slot[nodes][..., None] + jnp.arange(width)
+        in_use = (nodes != NONE)[..., None] & (slots < self.first_slot[nodes + 1][..., None])
+        return jnp.where(in_use, self.child.take(slots, mode="clip"), NONE)
+
+    def is_leaf(self, nodes: Int[Array, "*shape"]) -> Bool[Array, "*shape"]:
+        return self.document[nodes] != NONE
+
+    def tokens(self, nodes: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+        """The token on the edge into each node."""
+        return self.token[nodes]
+
+    def find(self, docids: Int[Array, "*shape depth"]) -> Int[Array, "*shape"]:
+        """The document that each sequence of tokens names, or NONE."""
+        nodes = jnp.full(docids.shape[:-1], ROOT)
+        for level in range(self.depth):
+            wanted = docids[..., level]
+            children = self.children(nodes, self.width if level else self.root_width)
+            matches = jnp.where(self.token[children] == wanted[..., None], children, NONE)
+            nodes = jnp.where(wanted == END, nodes, matches.max(axis=-1))
+        return jnp.where(nodes == NONE, NONE, self.document[nodes])
+
+
+def _first_rows(docids: Int[np.ndarray, "documents depth"]) -> Int[np.ndarray, "documents depth"]:
+    """For each prefix of each docid, the first row that has the same prefix. NONE past its end."""
+    first_rows = np.full(docids.shape, NONE, np.int32)
+    prefixes = np.zeros(len(docids), np.int64)
+    for level, tokens in enumerate(docids.T):
+        keys = prefixes * (int(tokens.max()) + 1) + tokens
+        _, first, prefixes = np.unique(keys, return_index=True, return_inverse=True)
+        first_rows[:, level] = np.where(tokens == END, NONE, first[prefixes])
+    return first_rows
