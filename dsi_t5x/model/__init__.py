@@ -1,0 +1,1 @@
+"""Flax networks, tokenizers, pretrained weights and the loss."""

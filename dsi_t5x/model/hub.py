@@ -1,0 +1,72 @@
+"""Pretrained models' files, from the Hugging Face hub or a folder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, which many checkpoints hold)
+import numpy as np
+import safetensors.numpy
+
+from dsi_t5x.errors import DsiError
+
+_SAVE_AGAIN = "save the model and its tokenizer to a folder with Transformers' save_pretrained"
+
+
+def model_file(model: str, name: str) -> Path:
+    """The path of one of a model's files, downloaded if need be."""
+    path = _find(model, name)
+    if path is None:
+        raise DsiError(f"model {model!r} has no {name}; {_SAVE_AGAIN}")
+    return path
+
+
+def read_config(model: str, model_type: str) -> dict[str, Any]:
+    """A model's `config.json`, which must be of the given family."""
+    config = _read_json(model_file(model, "config.json"))
+    if config.get("model_type") != model_type:
+        raise DsiError(
+            f"model {model!r} is of type {config.get('model_type')!r}; "
+            f"choose one of type {model_type!r}"
+        )
+    return config
+
+
+def read_weights(model: str) -> dict[str, np.ndarray]:
+    """A model's tensors as float32, under their PyTorch names."""
+    if path := _find(model, "model.safetensors"):
+        paths = [path]
+    elif index := _find(model, "model.safetensors.index.json"):
+        paths = [model_file(model, name) for name in set(_read_json(index)["weight_map"].values())]
+    else:
+        raise DsiError(f"model {model!r} has no model.safetensors; {_SAVE_AGAIN}")
+    weights = {}
+    for path in paths:
+        try:
+            weights |= safetensors.numpy.load_file(path)
+        except safetensors.SafetensorError as error:
+            raise DsiError(f"{path} is damaged ({error}); download or save it again") from error
+    return {name: tensor.astype(np.float32, copy=False) for name, tensor in weights.items()}
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise DsiError(f"{path} is damaged ({error}); download or save it again") from error
+
+
+def _find(model: str, name: str) -> Path | None:
+    if Path(model).is_dir():
+        return path if (path := Path(model, name)).is_file() else None
+    try:
+        return Path(huggingface_hub.hf_hub_download(model, name))
+    except huggingface_hub.errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # The hub client lets its HTTP library's own errors through.
+        cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+        raise DsiError(
+            f"model {model!r} is not a folder and could not be downloaded ({cause}); "
+            "check its name and the network, or give a folder that holds it"
+        ) from error

@@ -1,0 +1,153 @@
+"""T5's encoder and decoder stacks, from embedded tokens to hidden states."""
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float, Int
+
+from dsi_t5x.model.layers import (
+    Attention,
+    KeysValues,
+    Mlp,
+    RelativePositionBias,
+    RMSNorm,
+    dropout,
+)
+from dsi_t5x.settings import T5Config
+
+PaddingBias = Float[Array, "batch 1 1 inputs"]
+
+
+class EncoderLayer(nn.Module):
+    config: T5Config
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "batch inputs dim"],
+        bias: Float[Array, "batch heads inputs inputs"],
+        rate: float,
+    ) -> Float[Array, "batch inputs dim"]:
+        attention = Attention(self.config, name="attention")
+        y = RMSNorm(name="pre_attention_layer_norm")(x)
+        x += dropout(attention(y, attention.project(y), bias, rate), rate)
+        y = RMSNorm(name="pre_mlp_layer_norm")(x)
+        return x + dropout(Mlp(self.config, name="mlp")(y, rate), rate)
+
+
+class Encoder(nn.Module):
+    config: T5Config
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch inputs dim"], padding: PaddingBias, rate: float
+    ) -> Float[Array, "batch inputs dim"]:
+        positions = RelativePositionBias(self.config, causal=False, name="relpos_bias")
+        bias = positions(x.shape[1]) + padding
+        x = dropout(x, rate)
+        for i in range(self.config.num_encoder_layers):
+            x = EncoderLayer(self.config, name=f"layers_{i}")(x, bias, rate)
+        return dropout(RMSNorm(name="encoder_norm")(x), rate)
+
+
+class DecoderLayer(nn.Module):
+    config: T5Config
+
+    def setup(self) -> None:
+        self.pre_self_attention_layer_norm = RMSNorm()
+        self.self_attention = Attention(self.config)
+        self.pre_cross_attention_layer_norm = RMSNorm()
+        self.encoder_decoder_attention = Attention(self.config)
+        self.pre_mlp_layer_norm = RMSNorm()
+        self.mlp = Mlp(self.config)
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "batch targets dim"],
+        bias: Float[Array, "heads targets targets"],
+        memory: KeysValues,
+        padding: PaddingBias,
+        rate: float,
+    ) -> Float[Array, "batch targets dim"]:
+        y = self.pre_self_attention_layer_norm(x)
+        x += dropout(self.self_attention(y, self.self_attention.project(y), bias, rate), rate)
+        return self._read_inputs(x, memory, padding, rate)
+
+    def step(
+        self,
+        x: Float[Array, "batch beams dim"],
+        bias: Float[Array, "heads 1 targets"],
+        memory: KeysValues,
+        padding: PaddingBias,
+        cache: KeysValues,
+        position: Int[Array, ""],
+    ) -> tuple[Float[Array, "batch beams dim"], KeysValues]:
+        """Advances each beam by one token.
+
+        In self-attention a beam is a sequence of its own. In cross-attention the beams of a query
+        stand where positions usually do, so they share its keys and values without a copy.
+        """
+        y = self.pre_self_attention_layer_norm(x)[:, :, None]
+        cache = jax.tree.map(
+            lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, position, axis=3),
+            cache,
+            self.self_attention.project(y),
+        )
+        x += self.self_attention(y, cache, bias, 0.0)[:, :, 0]
+        return self._read_inputs(x, memory, padding, 0.0), cache
+
+    def _read_inputs(
+        self, x: Float[Array, "batch n dim"], memory: KeysValues, padding: PaddingBias, rate: float
+    ) -> Float[Array, "batch n dim"]:
+        y = self.pre_cross_attention_layer_norm(x)
+        x += dropout(self.encoder_decoder_attention(y, memory, padding, rate), rate)
+        return x + dropout(self.mlp(self.pre_mlp_layer_norm(x), rate), rate)
+
+
+class Decoder(nn.Module):
+    config: T5Config
+
+    def setup(self) -> None:
+        self.relpos_bias = RelativePositionBias(self.config, causal=True)
+        self.layers = [DecoderLayer(self.config) for _ in range(self.config.num_decoder_layers)]
+        self.decoder_norm = RMSNorm()
+
+    def memorise(self, encoded: Float[Array, "batch inputs dim"]) -> list[KeysValues]:
+        """Each layer's cross-attention keys and values."""
+        return [layer.encoder_decoder_attention.project(encoded) for layer in self.layers]
+
+    def empty_cache(self, batch: int, length: int) -> list[KeysValues]:
+        """Each layer's self-attention keys and values, for one beam that has read nothing."""
+        config = self.config
+        zeros = jnp.zeros((batch, 1, config.num_heads, length, config.head_dim), config.dtype)
+        return [KeysValues(zeros, zeros) for _ in self.layers]
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "batch targets dim"],
+        memories: list[KeysValues],
+        padding: PaddingBias,
+        rate: float,
+    ) -> Float[Array, "batch targets dim"]:
+        bias = self.relpos_bias(x.shape[1])
+        x = dropout(x, rate)
+        for layer, memory in zip(self.layers, memories, strict=True):
+            x = layer(x, bias, memory, padding, rate)
+        return dropout(self.decoder_norm(x), rate)
+
+    def step(
+        self,
+        x: Float[Array, "batch beams dim"],
+        memories: list[KeysValues],
+        padding: PaddingBias,
+        caches: list[KeysValues],
+        position: Int[Array, ""],
+    ) -> tuple[Float[Array, "batch beams dim"], list[KeysValues]]:
+        bias = self.relpos_bias(caches[0].keys.shape[3])[:, position, None]
+        updated = []
+        for layer, memory, cache in zip(self.layers, memories, caches, strict=True):
+            x, cache = layer.step(x, bias, memory, padding, cache, position)
+            updated.append(cache)
+        return self.decoder_norm(x), updated

@@ -1,0 +1,132 @@
+"""The weights that training starts from: a Hugging Face T5's, or random ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+from jaxtyping import Float, PRNGKeyArray
+
+from dsi_t5x.errors import DsiError
+from dsi_t5x.model import hub
+from dsi_t5x.model.t5 import T5, Params
+
+_ACTIVATIONS = {"relu": ("relu",), "gated-gelu": ("gelu", "linear")}
+_SIZES = {
+    "vocab_size": "vocab_size",
+    "emb_dim": "d_model",
+    "num_heads": "num_heads",
+    "head_dim": "d_kv",
+    "mlp_dim": "d_ff",
+    "num_encoder_layers": "num_layers",
+    "num_decoder_layers": "num_decoder_layers",
+    "relative_buckets": "relative_attention_num_buckets",
+    "relative_max_distance": "relative_attention_max_distance",
+}
+# Our sublayers in order, each as (its norm, itself, its name in a Hugging Face block).
+_MLP = ("pre_mlp_layer_norm", "mlp", "DenseReluDense")
+_SUBLAYERS = {
+    "encoder": [("pre_attention_layer_norm", "attention", "SelfAttention"), _MLP],
+    "decoder": [
+        ("pre_self_attention_layer_norm", "self_attention", "SelfAttention"),
+        ("pre_cross_attention_layer_norm", "encoder_decoder_attention", "EncDecAttention"),
+        _MLP,
+    ],
+}
+_KERNELS = {"query": "q", "key": "k", "value": "v", "out": "o"} | {
+    name: name for name in ("wi", "wi_0", "wi_1", "wo")
+}
+
+
+def pretrained_sizes(model: str) -> dict[str, Any]:
+    """The `T5Config` fields that a pretrained model's `config.json` states."""
+    config = hub.read_config(model, "t5")
+    feed_forward = config.get("feed_forward_proj", "relu")
+    if feed_forward not in _ACTIVATIONS:
+        raise DsiError(f"model {model!r} uses {feed_forward!r}; choose a T5 1.0 or 1.1 model")
+    sizes = {ours: config[theirs] for ours, theirs in _SIZES.items() if config.get(theirs)}
+    # Transformers 5 saves every T5 as tied, and records T5 1.1 by its unscaled outputs instead.
+    tied = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
+    return {
+        "num_decoder_layers": config.get("num_layers"),
+        "mlp_activations": _ACTIVATIONS[feed_forward],
+        "logits_via_embedding": tied,
+        **sizes,
+    }
+
+
+def random_params(network: T5, key: PRNGKeyArray) -> Params:
+    tokens = np.ones((1, 1), np.int32)
+    return dict(network.init(key, tokens, tokens)["params"])
+
+
+def pretrained_params(
+    network: T5, model: str, spellings: Sequence[Sequence[int]], seed: int
+) -> Params:
+    """A pretrained T5's weights. `spellings[t]` holds the text tokens of docid token `t`."""
+    weights = hub.read_weights(model)
+    found = _rename(weights, network)
+    output_rows = weights.get("lm_head.weight", found.get("token_embedder/embedding"))
+    if output_rows is not None:
+        found["logits_dense/kernel"] = output_rows.T
+        found["docid_logits/embedding"] = _docid_rows(output_rows, spellings, seed)
+    if (input_rows := found.get("token_embedder/embedding")) is not None:
+        found["docid_embedder/embedding"] = _docid_rows(input_rows, spellings, seed)
+
+    shapes = jax.eval_shape(lambda: random_params(network, jax.random.key(0)))
+    params = {}
+    for name, wanted in traverse_util.flatten_dict(shapes, sep="/").items():
+        if name not in found or found[name].shape != wanted.shape:
+            has = f"has shape {found[name].shape}" if name in found else "has none"
+            raise DsiError(
+                f"the network needs {name} of shape {wanted.shape}, and model {model!r} {has}; "
+                "choose a whole T5 model, and leave its T5Config sizes as they are"
+            )
+        params[name] = found[name]
+    return traverse_util.unflatten_dict(params, sep="/")
+
+
+def _rename(weights: dict[str, np.ndarray], network: T5) -> dict[str, np.ndarray]:
+    """The tensors that have a place in the network, under its names and in its orientation."""
+    config = network.config
+    names = {}
+    for stack, layers in (
+        ("encoder", config.num_encoder_layers),
+        ("decoder", config.num_decoder_layers),
+    ):
+        names[f"{stack}/{stack}_norm/scale"] = f"{stack}.final_layer_norm"
+        names[f"{stack}/relpos_bias/rel_embedding"] = (
+            f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias"
+        )
+        for layer in range(layers):
+            for i, (norm, sublayer, their_sublayer) in enumerate(_SUBLAYERS[stack]):
+                ours, theirs = f"{stack}/layers_{layer}", f"{stack}.block.{layer}.layer.{i}"
+                names[f"{ours}/{norm}/scale"] = f"{theirs}.layer_norm"
+                for kernel, their_kernel in _KERNELS.items():
+                    names[f"{ours}/{sublayer}/{kernel}/kernel"] = (
+                        f"{theirs}.{their_sublayer}.{their_kernel}"
+                    )
+    found = {
+        ours: weights[f"{theirs}.weight"].T
+        for ours, theirs in names.items()
+        if f"{theirs}.weight" in weights
+    }
+    if "shared.weight" in weights:
+        found["token_embedder/embedding"] = weights["shared.weight"]
+    return found
+
+
+def _docid_rows(
+    text_rows: Float[np.ndarray, "vocab dim"], spellings: Sequence[Sequence[int]], seed: int
+) -> Float[np.ndarray, "docid_tokens dim"]:
+    """Starts each docid token as the text that spells it, so that "7" is T5's own "7".
+
+    A token of several pieces gets their mean, and noise for the variance that the mean has lost.
+    The noise also parts tokens whose pieces are the same.
+    """
+    rng = np.random.default_rng(seed)
+    rows = np.stack([text_rows[list(pieces)].mean(axis=0) for pieces in spellings])
+    lost = np.array([1 - 1 / len(pieces) for pieces in spellings], np.float32)
+    noise = rng.standard_normal(rows.shape, np.float32) * text_rows.std(axis=0)
+    return rows + np.sqrt(lost)[:, None] * noise
