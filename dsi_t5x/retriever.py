@@ -1,0 +1,116 @@
+"""Texts in, ranked documents out: the network joined to beam search."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PyTree
+
+from dsi_t5x import console
+from dsi_t5x.decoding.beam_search import beam_search
+from dsi_t5x.decoding.trees import FullTree, Tree
+from dsi_t5x.docids.table import END
+from dsi_t5x.docids.trie import NONE, Trie
+from dsi_t5x.model.batching import padded_batches
+from dsi_t5x.model.t5 import T5, Params
+from dsi_t5x.model.tokenizer import Tokenizer
+from dsi_t5x.settings import Decoding, Tasks
+
+_SHORT_INPUT = 16
+_BEAMS_AT_ONCE = {"cpu": 320}
+_BEAMS_AT_ONCE_ON_ACCELERATORS = 2_560
+
+
+class Candidate(NamedTuple):
+    """A generated docid. `row` is its document's place in the corpus, or NONE if it is invalid."""
+
+    row: int
+    score: float
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Retriever:
+    """Ranks documents. `dsi search`, `dsi eval` and the checks during training all use it."""
+
+    network: T5
+    params: Params
+    tokenizer: Tokenizer
+    trie: Trie
+    tasks: Tasks
+    decoding: Decoding
+
+    def encode_queries(self, texts: Sequence[str]) -> list[list[int]]:
+        return self.tokenizer.encode_inputs(self.tasks.query_prompt, texts, self.tasks.query_length)
+
+    def rank(
+        self, inputs: Sequence[Sequence[int]], k: int, label: str | None = None
+    ) -> list[list[Candidate]]:
+        """Up to `k` candidates for each encoder input, best first. `label` names a progress bar."""
+        beams = max(k, self.decoding.beam_size)
+        at_once = _BEAMS_AT_ONCE.get(jax.default_backend(), _BEAMS_AT_ONCE_ON_ACCELERATORS)
+        longest = max(map(len, inputs), default=0)
+        lengths = (_SHORT_INPUT, max(longest, self._usual_length))
+
+        rankings: list[list[Candidate]] = [[] for _ in inputs]
+        with console.progress_bar(label, len(inputs)) as bar:
+            for positions, tokens in padded_batches(inputs, max(1, at_once // beams), lengths):
+                rows, scores = jax.device_get(
+                    generate(
+                        self.network,
+                        self.params,
+                        self.trie,
+                        tokens,
+                        num_beams=beams,
+                        constrained=self.decoding.constrained,
+                    )
+                )
+                for i, position in enumerate(positions):
+                    candidates = map(Candidate, rows[i, :k].tolist(), scores[i, :k].tolist())
+                    rankings[position] = [c for c in candidates if c.score > -np.inf]
+                bar.update(len(positions))
+        return rankings
+
+    @property
+    def _usual_length(self) -> int:
+        """The most that a query's input can hold. Padding to it keeps the shapes few."""
+        return len(self.encode_queries([""])[0]) + self.tasks.query_length
+
+
+@functools.partial(jax.jit, static_argnames=("network", "num_beams", "constrained"))
+def generate(
+    network: T5,
+    params: Params,
+    trie: Trie,
+    inputs: Int[Array, "batch inputs"],
+    *,
+    num_beams: int,
+    constrained: bool,
+) -> tuple[Int[Array, "batch beams"], Float[Array, "batch beams"]]:
+    """The documents that the network generates, and their log-probabilities, best first."""
+    model = network.bind({"params": params})
+    memory, cache = model.start_decoding(inputs, trie.depth)
+    first_docid = network.config.vocab_size
+    first_token = network.first_output - first_docid
+    tree: Tree = trie
+    if not constrained:
+        width = network.num_docid_tokens - first_token
+        tree = FullTree(first_token=first_token, width=width, depth=trie.depth)
+
+    def score_children(
+        nodes: Int[Array, "batch beams"],
+        children: Int[Array, "batch beams width"],
+        level: Int[Array, ""],
+        cache: PyTree,
+    ) -> tuple[Float[Array, "batch beams width"], PyTree]:
+        # T5's decoder starts from the padding token.
+        tokens = jnp.where(level == 0, 0, first_docid + tree.tokens(nodes))
+        logits, cache = network.bind({"params": params}).decode_step(tokens, level, memory, cache)
+        outputs = tree.tokens(children) - first_token
+        return jnp.take_along_axis(jax.nn.log_softmax(logits), outputs, axis=-1, mode="clip"), cache
+
+    beams = beam_search(tree, score_children, cache, batch=len(inputs), num_beams=num_beams)
+    return trie.find(jnp.where(beams.paths == NONE, END, tree.tokens(beams.paths))), beams.scores
