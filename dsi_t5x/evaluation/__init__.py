@@ -1,0 +1,1 @@
+"""Measures, TREC runs and baselines."""

@@ -1,0 +1,56 @@
+"""BM25 and a dual encoder, both untrained, to set a DSI's scores beside."""
+
+from collections.abc import Iterable, Sequence
+
+import bm25s
+import numpy as np
+import Stemmer
+from jaxtyping import Float
+
+from dsi_t5x.corpus.records import Document, Query
+from dsi_t5x.evaluation.trec import Run
+from dsi_t5x.model.embedder import Embedder
+
+DUAL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def bm25(documents: Sequence[Document], queries: Sequence[Query], k: int) -> Run:
+    """bm25s with English stop words and stemming. A document that shares no term is no hit."""
+
+    def terms(texts: list[str]) -> list[list[str]]:
+        stemmer = Stemmer.Stemmer("english")
+        return bm25s.tokenize(texts, stemmer=stemmer, return_ids=False, show_progress=False)
+
+    corpus = terms([document.content for document in documents])
+    if not any(corpus):
+        return {}
+    index = bm25s.BM25()
+    index.index(corpus, show_progress=False)
+    scores = (
+        index.get_scores(query) if query else np.zeros(len(documents))
+        for query in terms([query.text for query in queries])
+    )
+    run = _best(documents, queries, scores, k)
+    return {query_id: [hit for hit in hits if hit[1] > 0] for query_id, hits in run.items()}
+
+
+def dual_encoder(documents: Sequence[Document], queries: Sequence[Query], k: int) -> Run:
+    """Exact search by the cosine of sentence embeddings."""
+    embedder = Embedder(DUAL_ENCODER)
+    vectors = embedder.embed([document.content for document in documents])
+    scores = (vectors @ query for query in embedder.embed([query.text for query in queries]))
+    return _best(documents, queries, scores, k)
+
+
+def _best(
+    documents: Sequence[Document],
+    queries: Sequence[Query],
+    scores: Iterable[Float[np.ndarray, " documents"]],
+    k: int,
+) -> Run:
+    run = {}
+    for query, row in zip(queries, scores, strict=True):
+        best = np.sort(np.argpartition(-row, min(k, len(row)) - 1)[:k])
+        best = best[np.argsort(-row[best], kind="stable")]
+        run[query.id] = [(documents[i].id, float(row[i])) for i in best]
+    return run

@@ -1,0 +1,93 @@
+"""Records into inputs and targets: the paper's document representations and indexing methods."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import tensorflow as tf
+
+from dsi_t5x.model.tokenizer import EOS, Tokenizer
+from dsi_t5x.pipeline.span_corruption import corrupt_spans, longest_spans
+from dsi_t5x.settings import Tasks
+
+Example = Mapping[str, tf.Tensor]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExampleMaker:
+    """Makes examples in the joint vocabulary. Each begins with a prompt that names its task."""
+
+    tasks: Tasks
+    document_prompt: Sequence[int]
+    docid_prompt: Sequence[int]
+    query_prompt: Sequence[int]
+    first_docid: int
+    first_sentinel: int
+
+    @classmethod
+    def create(cls, tasks: Tasks, tokenizer: Tokenizer, first_docid: int) -> Self:
+        return cls(
+            tasks=tasks,
+            document_prompt=tokenizer.encode_one(tasks.document_prompt),
+            docid_prompt=tokenizer.encode_one(tasks.docid_prompt),
+            query_prompt=tokenizer.encode_one(tasks.query_prompt),
+            first_docid=first_docid,
+            first_sentinel=tokenizer.size - 1,
+        )
+
+    def lengths(self, depth: int) -> dict[str, int]:
+        """Sequence lengths that cut no example, given the longest docid."""
+        text = self.tasks.document_length
+        document, docid = len(self.document_prompt) + text, len(self.docid_prompt) + depth
+        inputs, targets = {
+            "inputs2targets": (document, 0),
+            "targets2inputs": (docid, text + 1),
+            "bidirectional": (max(document, docid), text + 1),
+            "span_corruption": (document + depth, longest_spans(depth + text) + 1),
+        }[self.tasks.indexing_method]
+        query = len(self.query_prompt) + self.tasks.query_length
+        return {"inputs": max(inputs, query) + 1, "targets": max(targets, depth)}
+
+    def retrieval(self, record: Example) -> Example:
+        text = record["text"][: self.tasks.query_length]
+        return _example(self.query_prompt, text, record["docid"] + self.first_docid)
+
+    def indexing(self, record: Example, seeds: tf.Tensor) -> Example:
+        """One example of the chosen indexing method. `seeds` holds two seeds."""
+        text, docid = self._represent(record, seeds[0]), record["docid"] + self.first_docid
+
+        def inputs2targets() -> Example:
+            return _example(self.document_prompt, text, docid)
+
+        def targets2inputs() -> Example:
+            return _example(self.docid_prompt, docid, _with_eos(text))
+
+        def bidirectional() -> Example:
+            heads = tf.random.stateless_uniform([], seeds[1]) < 0.5
+            return tf.cond(heads, inputs2targets, targets2inputs)
+
+        def span_corruption() -> Example:
+            kept, spans = corrupt_spans(tf.concat([docid, text], 0), self.first_sentinel, seeds[1])
+            return _example(self.document_prompt, kept, _with_eos(spans))
+
+        methods = (inputs2targets, targets2inputs, bidirectional, span_corruption)
+        return {method.__name__: method for method in methods}[self.tasks.indexing_method]()
+
+    def _represent(self, record: Example, seed: tf.Tensor) -> tf.Tensor:
+        """The first tokens (direct), the first of the term set (set) or a random run (inverted)."""
+        length = self.tasks.document_length
+        tokens = record["terms" if self.tasks.representation == "set" else "text"]
+        if self.tasks.representation != "inverted":
+            return tokens[:length]
+        starts = tf.maximum(tf.size(tokens) - length, 0) + 1
+        start = tf.random.stateless_uniform([], seed, 0, starts, tf.int32)
+        return tokens[start : start + length]
+
+
+def _example(prompt: Sequence[int], inputs: tf.Tensor, targets: tf.Tensor) -> Example:
+    prompted = tf.concat([tf.constant(prompt, tf.int32), inputs], 0)
+    return {"inputs": _with_eos(prompted), "targets": targets}
+
+
+def _with_eos(tokens: tf.Tensor) -> tf.Tensor:
+    return tf.concat([tokens, [EOS]], 0)

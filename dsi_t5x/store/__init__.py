@@ -1,0 +1,1 @@
+"""The index folder. `docs/index-folder.md` describes the format."""

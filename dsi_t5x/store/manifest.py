@@ -1,0 +1,74 @@
+"""`manifest.json`: what an index folder holds, and how it was made."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Annotated
+
+import pydantic
+
+from dsi_t5x.errors import DsiError
+from dsi_t5x.settings import Settings
+
+MANIFEST = "manifest.json"
+BUILD_PATTERN = r"^build-[0-9]+$"
+_FORMAT = "dsi-t5x"
+_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingSummary:
+    steps: int
+    batch_size: int
+    indexing_accuracy: float
+    dev: dict[str, float]
+    """Hits on the `dev` queries, if there were any."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format: str = _FORMAT
+    version: int = _VERSION
+    build: Annotated[str, pydantic.Field(pattern=BUILD_PATTERN)]
+    """The folder, beside the manifest, that holds the other files."""
+    recipe: str
+    docids: str
+    seed: int
+    settings: Settings
+    inputs: dict[str, str]
+    """A digest of each input, by which the same command knows that it is up to date."""
+    docid_fingerprint: str
+    training: TrainingSummary | None
+    """None in a folder that is prepared and not trained."""
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self), indent=2) + "\n"
+
+
+def is_manifest(path: Path) -> bool:
+    """Whether the file is one of ours, of any version."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(content, dict) and content.get("format") == _FORMAT
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.exists():
+        raise DsiError(f"{folder} holds no finished index ({MANIFEST} is missing); run dsi index")
+    if not is_manifest(path):
+        raise DsiError(f"{path} is damaged or is not an index's manifest; check the folder")
+    content = json.loads(path.read_bytes())
+    if content.get("version") != _VERSION:
+        raise DsiError(
+            f"{path} has format version {content.get('version')!r}, and this release reads "
+            f"version {_VERSION}; upgrade dsi-t5x"
+        )
+    try:
+        return pydantic.TypeAdapter(Manifest).validate_python(content)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise DsiError(f"{path} is damaged ({field}: {first['msg']}); index again") from error

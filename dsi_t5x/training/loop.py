@@ -1,0 +1,70 @@
+"""The loop: steps until the budget is spent, with checks and checkpoints along the way."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import jax
+
+from dsi_t5x import console
+from dsi_t5x.model.loss import Batch
+from dsi_t5x.model.t5 import Params
+from dsi_t5x.settings import Training
+from dsi_t5x.store.build_folder import BuildFolder
+from dsi_t5x.store.checkpoints import Checkpoint, Checkpoints
+from dsi_t5x.training.budget import Budget
+from dsi_t5x.training.monitor import Monitor
+from dsi_t5x.training.step import TrainStep
+
+_SECONDS_TO_FINISH = 6
+"""Kept back from a time budget, beyond the last check, to write the index and exit."""
+
+
+class Trained(NamedTuple):
+    params: Params
+    steps: int
+    scores: Mapping[str, float]
+
+
+def learning_rate(training: Training, progress: float) -> float:
+    """Rises from a tenth of the peak over the warm-up, then falls in a line to zero."""
+    if progress < training.warmup:
+        return training.learning_rate * (0.1 + 0.9 * progress / training.warmup)
+    return training.learning_rate * (1 - progress) / (1 - training.warmup)
+
+
+def train(
+    train_step: TrainStep,
+    params: Params,
+    *,
+    batches_from: Callable[[int], Iterator[Batch]],
+    check: Callable[[Params], Mapping[str, float]],
+    training: Training,
+    budget: Budget,
+    folder: BuildFolder,
+) -> Trained:
+    """Trains from `params`, or from the checkpoint in `folder` if a run was cut short there."""
+    with (
+        contextlib.closing(Checkpoints(folder.checkpoints)) as checkpoints,
+        contextlib.closing(Monitor(check, folder.tensorboard)) as monitor,
+    ):
+        state, step, progress = checkpoints.latest(train_step.initial_state(params))
+        if step:
+            console.note(f"Resuming from step {step:,}.")
+        first_step, saved_at = step, time.monotonic()
+        batches = batches_from(step)
+        while progress < 1:
+            rate = learning_rate(training, progress)
+            state, loss = train_step(state, next(batches), step, rate)
+            if step == first_step:
+                jax.block_until_ready(loss)
+                budget.begin(progress)
+                monitor.begin(progress)
+            step += 1
+            progress = budget.progress(step, monitor.check_seconds + _SECONDS_TO_FINISH)
+            monitor.record(step, progress, state.params, loss, rate)
+            if time.monotonic() - saved_at >= 60 * training.checkpoint_minutes and progress < 0.99:
+                checkpoints.save(Checkpoint(state, step, progress))
+                saved_at = time.monotonic()
+        return Trained(state.params, step, monitor.check(step, 1.0, state.params))
