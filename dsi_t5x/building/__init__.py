@@ -1,0 +1,1 @@
+"""The way from a corpus to an index folder."""

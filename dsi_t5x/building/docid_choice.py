@@ -1,0 +1,98 @@
+"""From `--docids` and `--embeddings` to a docid table."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+from dsi_t5x.corpus.sources import Corpus, PathLike, is_path
+from dsi_t5x.docids import assignment
+from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.docids.table_file import read_docid_table
+from dsi_t5x.errors import DsiError
+from dsi_t5x.model.embedder import Embedder
+from dsi_t5x.settings import Clustering
+
+_KINDS = ("semantic", "naive", "atomic")
+_MAX_SEED = 2**31 - 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class DocidChoice:
+    """A request for docids whose files are read and checked. The slow work waits for `table`."""
+
+    corpus: Corpus
+    kind: str
+    seed: int
+    given: DocidTable | None = None
+    embeddings: Float[np.ndarray, "documents dim"] | None = None
+
+    @classmethod
+    def read(
+        cls, corpus: Corpus, docids: PathLike, embeddings: PathLike | np.ndarray | None, seed: int
+    ) -> Self:
+        if not isinstance(seed, int) or not 0 <= seed <= _MAX_SEED:
+            raise DsiError(f"the seed is {seed!r}; give a whole number from 0 to {_MAX_SEED:,}")
+        if embeddings is not None:
+            if docids != "semantic":
+                raise DsiError("embeddings serve semantic docids alone; leave out one or the other")
+            return cls(corpus, "semantic", seed, embeddings=_read_embeddings(embeddings, corpus))
+        if docids in _KINDS:
+            return cls(corpus, str(docids), seed)
+        if not Path(docids).exists():
+            raise DsiError(
+                f"{docids} is neither a kind of docid nor a file; "
+                f"choose from {', '.join(_KINDS)}, or give a table"
+            )
+        return cls(corpus, "table", seed, given=read_docid_table(Path(docids), corpus.places))
+
+    @property
+    def identity(self) -> str:
+        """What, beyond the corpus, the settings and the seed, decides the table."""
+        if self.embeddings is not None:
+            return hashlib.sha256(self.embeddings.data).hexdigest()
+        return self.given.fingerprint if self.given else self.kind
+
+    def table(self, clustering: Clustering) -> DocidTable:
+        if self.given:
+            return self.given
+        documents = self.corpus.documents
+        if self.kind == "naive":
+            docids = assignment.naive_docids(len(documents), self.seed)
+        elif self.kind == "atomic" or len(documents) <= clustering.c:
+            # A corpus that is a single cluster is only numbered, and needs no embeddings.
+            docids = assignment.atomic_docids(len(documents))
+        else:
+            vectors = self.embeddings
+            if vectors is None:
+                vectors = Embedder(clustering.encoder).embed([d.content for d in documents])
+            docids = assignment.semantic_docids(vectors, clustering.k, clustering.c, self.seed)
+        return DocidTable.from_docids(list(self.corpus.places), docids)
+
+
+def _read_embeddings(
+    source: PathLike | np.ndarray, corpus: Corpus
+) -> Float[np.ndarray, "documents dim"]:
+    name = source if is_path(source) else "embeddings"
+    try:
+        array = np.lib.format.open_memmap(source, mode="r") if is_path(source) else source
+        vectors = np.ascontiguousarray(array, np.float32)
+    except OSError as error:
+        raise DsiError(f"{name}: {error.strerror}; check the path") from error
+    except (TypeError, ValueError) as error:
+        raise DsiError(f"{name} is not an array of numbers; save one with numpy.save") from error
+    documents = corpus.documents
+    if vectors.ndim != 2 or len(vectors) != len(documents) or not vectors.size:
+        raise DsiError(
+            f"{name} has shape {vectors.shape} and the corpus has {len(documents):,} documents; "
+            "give one row for each, in the corpus's order"
+        )
+    if (broken := np.flatnonzero(~np.isfinite(vectors).all(axis=1))).size:
+        raise DsiError(
+            f"{name}: row {broken[0]} (document {documents[broken[0]].id!r}) holds NaN or "
+            "infinity; embed it again"
+        )
+    return vectors

@@ -1,0 +1,1 @@
+"""The `dsi` command: it parses, calls the API and prints."""

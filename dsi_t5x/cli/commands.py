@@ -1,0 +1,156 @@
+"""The commands of `dsi`. Each reaches for the library only when it runs, to keep `--help` quick."""
+
+import dataclasses
+import json
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import dsi_t5x
+from dsi_t5x import console
+from dsi_t5x.cli import options, printing
+from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.errors import DsiError
+
+app = new_app("The Differentiable Search Index: a model that learns a corpus and searches it.")
+
+
+def main() -> None:
+    run(app)
+
+
+@app.command()
+def index(
+    source: options.Source,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to keep the index in.")],
+    queries: options.Queries = None,
+    qrels: Annotated[Path | None, Option(metavar="FILE", help="Judgements to train on.")] = None,
+    dev_qrels: Annotated[
+        Path | None, Option(metavar="FILE", help="Judgements to watch progress with.")
+    ] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="NAME", help="The method.  [default: paper]")
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A T5 on the hub or in a folder, or tiny, small or base."),
+    ] = None,
+    docids: options.Docids = "semantic",
+    embeddings: options.Embeddings = None,
+    minutes: Annotated[
+        float | None, Option(metavar="M", help="How long the whole command may take.")
+    ] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="How many steps to train for.")] = None,
+    seed: options.Seed = 0,
+    gin: options.Gin = None,
+    prepare_only: Annotated[bool, Option("--prepare-only", help="Stop before training.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the index in DIR.")] = False,
+) -> None:
+    """Train an index on a corpus."""
+    dsi_t5x.Index.build(
+        source,
+        out,
+        queries=queries,
+        qrels=qrels,
+        dev_qrels=dev_qrels,
+        recipe=recipe,
+        model=model,
+        docids=docids,
+        embeddings=embeddings,
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        gin=gin or (),
+        prepare_only=prepare_only,
+        overwrite=overwrite,
+    )
+
+
+@app.command()
+def search(
+    folder: options.IndexFolder,
+    query: Annotated[str | None, Argument(help="What to search for.")] = None,
+    queries: options.Queries = None,
+    run: options.Run = None,
+    k: Annotated[int, Option("-k", metavar="K", help="How many hits, from 1 to 1,000.")] = 10,
+    as_json: options.Json = False,
+) -> None:
+    """Search for one query, or for a file of them."""
+    if query is not None and queries is None and run is None:
+        hits = dsi_t5x.Index.load(folder).search(query, k)
+        if as_json:
+            print(json.dumps([dataclasses.asdict(hit) for hit in hits], indent=2))
+        else:
+            printing.print_hits(hits)
+    elif query is None and queries is not None and run is not None and not as_json:
+        _search_file(folder, queries, run, k)
+    else:
+        raise DsiError("give either one query, or both --queries and --run without --json")
+
+
+def _search_file(folder: Path, queries: Path, run: Path, k: int) -> None:
+    from dsi_t5x.corpus.sources import read_queries
+    from dsi_t5x.evaluation.trec import write_run
+
+    ids, texts = zip(*read_queries(queries), strict=True)
+    opened = dsi_t5x.Index.load(folder)
+    rankings = ([(hit.id, hit.score) for hit in hits] for hits in opened.search_many(texts, k))
+    write_run(dict(zip(ids, rankings, strict=True)), run, opened.info()["recipe"])
+    console.note(f"Wrote the hits of {console.counted(len(ids), 'query', 'queries')} to {run}.")
+
+
+@app.command("eval")
+def evaluate(
+    folder: options.IndexFolder,
+    dataset: Annotated[Path | None, Argument(help="A BEIR folder.")] = None,
+    split: Annotated[str, Option(metavar="NAME", help="Which qrels/NAME.tsv to use.")] = "test",
+    queries: options.Queries = None,
+    qrels: Annotated[Path | None, Option(metavar="FILE", help="Judgements to score on.")] = None,
+    baselines: Annotated[
+        bool, Option("--baselines", help="Also score BM25 and a dual encoder.")
+    ] = False,
+    run: options.Run = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score an index on judged queries."""
+    result = dsi_t5x.Index.load(folder).evaluate(
+        dataset, split, queries=queries, qrels=qrels, baselines=baselines, run=run
+    )
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        printing.print_scores(result)
+
+
+@app.command()
+def info(folder: options.IndexFolder, as_json: options.Json = False) -> None:
+    """Say what an index holds and how it was made."""
+    facts = dsi_t5x.Index.load(folder).info()
+    if as_json:
+        print(json.dumps(facts, indent=2))
+    else:
+        printing.print_info(facts)
+
+
+@app.command()
+def demo(
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the index in this folder.")
+    ] = None,
+    minutes: Annotated[float, Option(metavar="M", help="How long indexing may take.")] = 3.5,
+) -> None:
+    """Index Python's standard library, search it and score it."""
+    from dsi_t5x.demo.corpus import module_documents, questions
+
+    queries, qrels = questions()
+    with tempfile.TemporaryDirectory(prefix="dsi-demo-") as scratch:
+        built = dsi_t5x.Index.build(module_documents(), out or scratch, minutes=minutes)
+    shown = [query.text for query in queries[:4]]
+    for text, hits in zip(shown, built.search_many(shown, k=3), strict=True):
+        print(f"\n{text}")
+        printing.print_hits(hits)
+    result = built.evaluate(queries=queries, qrels=qrels, baselines=True)
+    print(f"\nScores on {len(queries)} model-labelled questions, none of them trained on:")
+    printing.print_scores(result)

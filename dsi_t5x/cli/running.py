@@ -1,0 +1,37 @@
+"""How every command of the project starts and ends."""
+
+import os
+import sys
+
+import typer
+
+from dsi_t5x import console
+from dsi_t5x.errors import DsiError
+
+
+def new_app(description: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def run(app: typer.Typer) -> None:
+    """Runs a command. A user's mistake ends it with one line, and no traceback."""
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        sys.exit(app(standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} See --help.", status=2)
+    except DsiError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(message: str, status: int = 1) -> None:
+    console.note(f"error: {message}")
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""`dsi demo`: a small real corpus that every user has, and questions about it."""

@@ -1,0 +1,40 @@
+"""The docstrings of a hundred standard modules, and model-labelled questions that they answer."""
+
+import ast
+import sysconfig
+from pathlib import Path
+
+from dsi_t5x.corpus.delimited import read_table
+from dsi_t5x.corpus.records import Document, Judgement, Query
+
+_HERE = Path(__file__).parent
+
+
+def module_documents() -> list[Document]:
+    """A document for each listed module that this Python has. Modules are parsed, not imported."""
+    library = Path(sysconfig.get_path("stdlib"))
+    return [
+        Document(name, _documentation(path), title=name)
+        for name in (_HERE / "modules.txt").read_text(encoding="utf-8").split()
+        for path in (library / f"{name}.py", library / name / "__init__.py")
+        if path.is_file()
+    ]
+
+
+def questions() -> tuple[list[Query], list[Judgement]]:
+    queries, judgements = [], []
+    columns = {"question": {"question"}, "modules": {"modules"}}
+    for number, (_, (text, modules)) in enumerate(read_table(_HERE / "questions.tsv", columns)):
+        queries.append(Query(f"q{number}", text))
+        judgements += [Judgement(f"q{number}", module) for module in modules.split()]
+    return queries, judgements
+
+
+def _documentation(path: Path) -> str:
+    """The module's docstring, then the first paragraph of each public class's and function's."""
+    module = ast.parse(path.read_bytes())
+    paragraphs = [ast.get_docstring(module) or ""]
+    for node in module.body:
+        if isinstance(node, ast.ClassDef | ast.FunctionDef) and not node.name.startswith("_"):
+            paragraphs.append((ast.get_docstring(node) or "").partition("\n\n")[0])
+    return "\n\n".join(filter(None, paragraphs))

@@ -1,0 +1,229 @@
+"""`Index`, the public API: build, load, search and evaluate."""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from dsi_t5x.corpus.fields import to_text
+from dsi_t5x.corpus.sources import PathLike, Source, read_corpus
+from dsi_t5x.corpus.splits import read_dataset
+from dsi_t5x.docids.trie import NONE, Trie
+from dsi_t5x.errors import DsiError
+from dsi_t5x.evaluation.trec import write_run
+from dsi_t5x.model.t5 import T5
+from dsi_t5x.retriever import Candidate, Retriever
+from dsi_t5x.settings import MAX_K
+from dsi_t5x.store.build_folder import BuildFolder
+from dsi_t5x.store.manifest import read_manifest
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Hit:
+    """A document that a search found. `score` is the log-probability of its `docid`."""
+
+    id: str
+    docid: str
+    score: float
+    title: str
+    text: str
+
+
+class Index:
+    """A Differentiable Search Index in a folder. Get one from `build` or `load`."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self._path = Path(folder)
+        self._manifest = read_manifest(self._path)
+        files = BuildFolder(self._path / self._manifest.build)
+        self._corpus = files.read_documents()
+        self._table = files.read_docids(self._corpus, self._manifest.docid_fingerprint)
+        self._queries, judgements = files.read_training_pairs()
+        self._seen = {judgement.document_id for judgement in judgements}
+        self._tokenizer = files.read_tokenizer()
+        self._params = (
+            files.read_weights(self._table.fingerprint) if self._manifest.training else None
+        )
+
+    @classmethod
+    def load(cls, folder: PathLike) -> Self:
+        """Opens an index folder. This needs no network."""
+        return cls(folder)
+
+    @classmethod
+    def build(
+        cls,
+        source: Source,
+        out: PathLike,
+        *,
+        queries: Source | None = None,
+        qrels: Source | None = None,
+        dev_qrels: Source | None = None,
+        recipe: str | None = None,
+        model: PathLike | None = None,
+        docids: PathLike = "semantic",
+        embeddings: PathLike | np.ndarray | None = None,
+        minutes: float | None = None,
+        steps: int | None = None,
+        seed: int = 0,
+        gin: str | Sequence[str] = (),
+        prepare_only: bool = False,
+        overwrite: bool = False,
+    ) -> Self:
+        """Indexes `source` into the folder `out`, and opens it.
+
+        Args:
+          source: A BEIR folder, a folder of text files, a JSON Lines file, or documents in memory.
+          out: A new or empty folder, or one that holds an index.
+          queries: The texts of the queries that `qrels` and `dev_qrels` name.
+          qrels: Judgements to train on. With none, the index is zero-shot.
+          dev_qrels: Judgements to watch progress with.
+          recipe: The method. `paper` is the default.
+          model: A T5 on the Hugging Face hub or in a folder, or a size from `gin/models`.
+          docids: `semantic`, `naive`, `atomic`, or the path of a docid table.
+          embeddings: Vectors to cluster, one row a document, as an array or a `.npy` file.
+          minutes: How long the whole call may take.
+          steps: How many steps to train for, in place of `minutes`.
+          seed: Decides the docids, the order of examples and dropout.
+          gin: Gin bindings, such as `"Clustering.c=10"`.
+          prepare_only: Stop before training.
+          overwrite: Replace the index in `out`.
+
+        Raises:
+          DsiError: The input or a setting is wrong, or `out` holds something else.
+        """
+        started = time.monotonic()
+        # Searching needs none of these, and they are slow to import.
+        from dsi_t5x import recipes
+        from dsi_t5x.building import build, docid_choice, job
+
+        job.check_length(steps, minutes)
+        corpus = read_corpus(source)
+        train, dev = job.read_splits(source, queries, qrels, dev_qrels, corpus.places)
+        recipe = recipe or recipes.DEFAULT
+        request = job.Job(
+            corpus=corpus,
+            train=train,
+            dev=dev,
+            docids=docid_choice.DocidChoice.read(corpus, docids, embeddings, seed),
+            recipe=recipe,
+            settings=recipes.resolve(recipe, model, [gin] if isinstance(gin, str) else gin),
+            seed=seed,
+            steps=steps,
+            minutes=minutes,
+            started=started,
+        )
+        build.build(request, Path(out), prepare_only=prepare_only, overwrite=overwrite)
+        return cls.load(out)
+
+    def __len__(self) -> int:
+        return len(self._corpus.documents)
+
+    def search(self, text: str, k: int = 10) -> list[Hit]:
+        """The best `k` documents for a query, best first. `k` may be from 1 to 1,000."""
+        return self.search_many([text], k)[0]
+
+    def search_many(self, texts: Iterable[str], k: int = 10) -> list[list[Hit]]:
+        """One list of hits for each text. This is faster than searching for each in turn."""
+        if isinstance(texts, str):
+            raise DsiError("search_many takes a list of texts; for a single one, call search")
+        return [
+            [self._hit(candidate) for candidate in ranking if candidate.row != NONE]
+            for ranking in self._rank(list(texts), k)
+        ]
+
+    def evaluate(
+        self,
+        dataset: PathLike | None = None,
+        split: str = "test",
+        *,
+        queries: Source | None = None,
+        qrels: Source | None = None,
+        baselines: bool = False,
+        run: PathLike | None = None,
+    ) -> dict[str, Any]:
+        """Scores the index on judged queries. `docs/evaluation.md` describes the result.
+
+        Args:
+          dataset: A BEIR folder. Its corpus is not read.
+          split: Which of its `qrels/SPLIT.tsv` to use.
+          queries: Queries to use in place of the folder's, as a file or in memory.
+          qrels: Judgements to use in place of the folder's, likewise.
+          baselines: Also score BM25 and a dual encoder, on the same documents and queries.
+          run: A file to write the rankings to, as a TREC run.
+        """
+        from dsi_t5x.evaluation import measures, report
+
+        judged = read_dataset(dataset, split, queries, qrels, self._corpus.places)
+        rankings = self._rank([query.text for query in judged.queries], measures.DEPTH)
+        # An invalid docid keeps its rank, and is a miss there.
+        ours = {
+            query.id: [
+                (self._table.ids[row] if row != NONE else f"<invalid-docid-{rank}>", score)
+                for rank, (row, score) in enumerate(ranking, start=1)
+            ]
+            for query, ranking in zip(judged.queries, rankings, strict=True)
+        }
+        result = {
+            "recipe": self._manifest.recipe,
+            **report.summary(ours, judged, self._seen, self._queries),
+        }
+        if not self._manifest.settings.decoding.constrained:
+            invalid = [row == NONE for ranking in rankings for row, _ in ranking]
+            result["invalid_docids"] = sum(invalid) / len(invalid)
+        if run is not None:
+            write_run(ours, Path(run), self._manifest.recipe)
+        if baselines:
+            result["baselines"] = report.baselines(self._corpus.documents, judged, self._seen)
+        return result
+
+    def info(self) -> dict[str, Any]:
+        """What the index holds and how it was made, as `dsi info --json` prints it."""
+        manifest = dataclasses.asdict(self._manifest)
+        return {
+            "recipe": manifest["recipe"],
+            "documents": len(self),
+            "training_queries": len(self._queries),
+            "seen_documents": len(self._seen),
+            "docids": manifest["docids"],
+            "longest_docid": self._table.depth,
+            "docid_table": str(BuildFolder(self._path / manifest["build"]).docids),
+            "format_version": manifest["version"],
+            **{name: manifest[name] for name in ("seed", "training", "settings")},
+        }
+
+    @functools.cached_property
+    def _retriever(self) -> Retriever:
+        if self._params is None:
+            raise DsiError(
+                f"{self._path} is prepared but not trained; run dsi index without --prepare-only"
+            )
+        settings = self._manifest.settings
+        return Retriever(
+            network=T5(settings.network, len(self._table.vocabulary), settings.tasks.writes_text),
+            params=self._params,
+            tokenizer=self._tokenizer,
+            trie=Trie.build(self._table.tokens),
+            tasks=settings.tasks,
+            decoding=settings.decoding,
+        )
+
+    def _rank(self, texts: Sequence[str], k: int) -> list[list[Candidate]]:
+        if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_K:
+            raise DsiError(f"k is {k!r}; give a whole number from 1 to {MAX_K:,}")
+        checked = [to_text(f"query {i}", "text", text) for i, text in enumerate(texts, start=1)]
+        for number, text in enumerate(checked, start=1):
+            if not text.strip():
+                raise DsiError(f"query {number} is empty; give some text to search for")
+        label = "Searching" if len(texts) > 1 else None
+        return self._retriever.rank(self._retriever.encode_queries(checked), int(k), label)
+
+    def _hit(self, candidate: Candidate) -> Hit:
+        document = self._corpus.documents[candidate.row]
+        return Hit(
+            **document._asdict(), docid=self._table.docid(candidate.row), score=candidate.score
+        )

@@ -1,0 +1,1 @@
+"""Offline jobs, each a small command over the library. Run them from a checkout."""
