@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -183,7 +184,7 @@ class Index:
 
     def info(self) -> dict[str, Any]:
         """What the index holds and how it was made, as `dsi info --json` prints it."""
-        manifest = dataclasses.asdict(self._manifest)
+        manifest = json.loads(self._manifest.to_json())
         return {
             "recipe": manifest["recipe"],
             "documents": len(self),

@@ -26,7 +26,7 @@ def print_scores(result: Mapping[str, Any]) -> None:
     """Scores in percent. Seen and unseen get rows of their own when there are both."""
     systems = {f"DSI ({result['recipe']})": result}
     systems |= {_SYSTEMS[name]: scores for name, scores in result.get("baselines", {}).items()}
-    rows = [("", "Queries", *_MEASURES)]
+    rows: list[tuple[str, ...]] = [("", "Queries", *_MEASURES)]
     for name, scores in systems.items():
         parts = {name: scores}
         if scores["seen"]["queries"] and scores["unseen"]["queries"]:

@@ -25,7 +25,7 @@ def run(app: typer.Typer) -> None:
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:
-        _fail(f"{error.format_message()} See --help.", status=2)
+        _fail(f"{error.format_message().rstrip('.')}; see --help", status=2)
     except DsiError as error:
         _fail(str(error))
     except OSError as error:

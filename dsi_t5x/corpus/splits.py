@@ -78,7 +78,7 @@ def read_dataset(
         if queries is None:
             queries = beir_queries(folder)
         if qrels is None and not (qrels := beir_qrels(folder, split)).exists():
-            splits = sorted(path.stem for path in qrels.parent.glob("*.tsv"))
+            splits = sorted(path.stem for path in Path(folder).glob("qrels/*.tsv"))
             remedy = f"choose a split from {', '.join(splits)}" if splits else "add the judgements"
             raise DsiError(f"{qrels} does not exist; {remedy}")
     if queries is None or qrels is None:

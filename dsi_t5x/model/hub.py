@@ -41,7 +41,7 @@ def read_weights(model: str) -> dict[str, np.ndarray]:
         paths = [model_file(model, name) for name in set(_read_json(index)["weight_map"].values())]
     else:
         raise DsiError(f"model {model!r} has no model.safetensors; {_SAVE_AGAIN}")
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     for path in paths:
         try:
             weights |= safetensors.numpy.load_file(path)

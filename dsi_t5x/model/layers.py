@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from dsi_t5x.settings import T5Config
 
 _MASKED = -1e9
+_FEW_ROWS = 40
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
     "gelu": functools.partial(nn.gelu, approximate=True),
@@ -47,9 +48,21 @@ class Dense(nn.Module):
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch features"]:
         init = nn.initializers.variance_scaling(self.init_variance, "fan_in", "normal")
         kernel = param_with_axes("kernel", init, (x.shape[-1], self.features), axes=self.axes)
-        # XLA's CPU backend has its fastest kernels, forward and backward, for two dimensions.
-        rows = x.reshape(-1, x.shape[-1]) @ kernel.astype(x.dtype)
+        rows = _multiply(x.reshape(-1, x.shape[-1]), jnp.asarray(kernel, x.dtype))
         return rows.reshape(*x.shape[:-1], self.features)
+
+
+def _multiply(
+    rows: Float[Array, "rows inputs"], kernel: Float[Array, "inputs features"]
+) -> Float[Array, "rows features"]:
+    """`rows @ kernel`, arranged for the few rows of a single query.
+
+    On a CPU, XLA hands plain products to YNNPACK, which is best for many rows. A product with a
+    transposed left side goes to Eigen, which takes half the time for few.
+    """
+    if jax.default_backend() == "cpu" and 1 < len(rows) <= _FEW_ROWS:
+        return jnp.einsum("ir,if->rf", jax.lax.optimization_barrier(rows.T), kernel)
+    return rows @ kernel
 
 
 class Table(nn.Module):

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dsi_t5x.model.t5 import T5, Params
 
-Batch = Mapping[str, Int[Array, "batch length"]]
+Batch = Mapping[str, Int[Array | np.ndarray, "batch length"]]
 
 
 def cross_entropy(

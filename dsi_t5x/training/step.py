@@ -1,8 +1,9 @@
 """One update of the weights, with the batch split over every local device."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
@@ -13,6 +14,7 @@ from dsi_t5x.model.t5 import T5, Params
 
 _CPU_BATCH = 16
 _PAPER_BATCH = 128
+_LEAST_SIZE = 1e-3
 
 
 class TrainState(NamedTuple):
@@ -34,13 +36,28 @@ def choose_batch_size(requested: int | None) -> int:
     return requested
 
 
+def adafactor() -> optax.GradientTransformation:
+    """T5's optimizer, before the learning rate. It moves each tensor in proportion to its size.
+
+    This equals `optax.adafactor`, whose last stage makes a copy of every weight at each step.
+    """
+
+    def scale_by_size(update: Float[Array, "*shape"], param: Any) -> Float[Array, "*shape"]:
+        return update * jnp.maximum(jnp.sqrt(jnp.mean(jnp.square(param))), _LEAST_SIZE)
+
+    return optax.chain(
+        optax.scale_by_factored_rms(),
+        optax.clip_by_block_rms(1.0),
+        optax.stateless_with_tree_map(scale_by_size),
+    )
+
+
 class TrainStep:
     """The compiled step. Each call gives up the state that it is handed."""
 
     def __init__(self, network: T5, seed: int) -> None:
         self._network, self._seed = network, seed
-        # Adafactor moves each tensor in proportion to its size. T5's sizes differ widely.
-        self._optimizer = optax.adafactor(learning_rate=1.0)
+        self._optimizer = adafactor()
         mesh = Mesh(jax.local_devices(), ("data",))
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self._split = NamedSharding(mesh, PartitionSpec("data"))
@@ -62,5 +79,5 @@ class TrainStep:
             self._network, state.params, batch, key
         )
         directions, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
-        params = jax.tree.map(lambda p, d: p + learning_rate * d, state.params, directions)
+        params = jax.tree.map(lambda p, d: p - learning_rate * d, state.params, directions)
         return TrainState(params, optimizer), loss

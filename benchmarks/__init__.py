@@ -1,0 +1,1 @@
+"""Speed and quality measurements. `docs/results.md` has their method and figures."""

@@ -1,0 +1,85 @@
+import json
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from dsi_t5x import Document, Index
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+TOPICS = {
+    "volcano": "Lava and ash erupt from the crater when pressure builds below.",
+    "violin": "A bow drawn over four strings makes the wooden body sing.",
+    "bread": "Yeast makes dough rise before it is baked in a hot oven.",
+    "glacier": "Packed snow turns to ice and creeps down the valley.",
+    "chess": "Two players move pieces until one king is checkmated.",
+    "honey bee": "Workers gather nectar from flowers and store it in the hive.",
+    "lighthouse": "A rotating lamp warns ships of rocks along the coast.",
+    "comet": "Its tail of dust and gas points away from the sun.",
+    "coffee": "Roasted beans are ground and brewed with boiling water.",
+    "bicycle": "Pedals drive a chain that turns the rear wheel.",
+    "desert": "Little rain falls on the dunes, where camels travel.",
+    "library": "Readers borrow books from the shelves and return them.",
+}
+TRAIN = {"t1": ("what erupts lava", "volcano"), "t2": ("how does dough rise", "bread")}
+DEV = {"v1": ("lamp that warns ships", "lighthouse")}
+TEST = {
+    "q1": ("lava and ash erupt", "volcano"),
+    "q2": ("workers gather nectar", "honey bee"),
+    "q3": ("pedals drive a chain", "bicycle"),
+}
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+@pytest.fixture(scope="session")
+def documents():
+    return [Document(name, text, name.title()) for name, text in TOPICS.items()]
+
+
+@pytest.fixture(scope="session")
+def beir(tmp_path_factory, documents):
+    folder = tmp_path_factory.mktemp("beir")
+    corpus = [{"_id": d.id, "title": d.title, "text": d.text} for d in documents]
+    write_jsonl(folder / "corpus.jsonl", corpus)
+    queries = [{"_id": name, "text": text} for name, (text, _) in (TRAIN | DEV | TEST).items()]
+    write_jsonl(folder / "queries.jsonl", queries)
+    (folder / "qrels").mkdir()
+    for split, judged in {"train": TRAIN, "dev": DEV, "test": TEST}.items():
+        rows = "".join(f"{query}\t{name}\t1\n" for query, (_, name) in judged.items())
+        (folder / "qrels" / f"{split}.tsv").write_text("query-id\tcorpus-id\tscore\n" + rows)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """Options under which a network with random weights learns a dozen documents in seconds."""
+    return {"model": "tiny", "steps": 80, "docids": "naive"}
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, beir, tiny):
+    """The folder of a trained index. A test that changes it must copy it first."""
+    out = tmp_path_factory.mktemp("trained")
+    Index.build(beir, out, **tiny)
+    return out
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    from dsi_t5x.model.tokenizer import Tokenizer
+
+    return Tokenizer.from_pretrained("google-t5/t5-small")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if "DSI_DATA_DIR" not in os.environ:
+        pytest.skip("DSI_DATA_DIR is not set")
+    return Path(os.environ["DSI_DATA_DIR"])

@@ -1,0 +1,109 @@
+import json
+import shutil
+
+import pytest
+
+from dsi_t5x import DsiError, Index
+from dsi_t5x.store import writer
+from dsi_t5x.store.build_folder import BuildFolder
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".dsi-lock")
+    return {path: path.read_bytes() for path in files}
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "moved")
+
+
+def test_a_moved_index_is_up_to_date_and_searches_alike(folder, trained, beir, tiny, capsys):
+    before = contents(folder)
+    assert Index.build(beir, folder, **tiny).search("lava") == Index.load(trained).search("lava")
+    assert "is up to date" in capsys.readouterr().err
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"steps": 5}, "steps or minutes"),
+        ({"seed": 1}, "seed"),
+        ({"docids": "atomic"}, "docids"),
+        ({"gin": "Decoding.beam_size = 3"}, "settings"),
+        ({"qrels": [("t1", "comet")]}, "training queries"),
+    ],
+)
+def test_a_finished_index_is_not_replaced_unasked(folder, beir, tiny, change, named):
+    before = contents(folder)
+    with pytest.raises(DsiError, match=f"differs in: {named}; .*--overwrite"):
+        Index.build(beir, folder, **tiny | change)
+    assert contents(folder) == before
+
+
+def test_overwrite_replaces_the_index_and_nothing_else(folder):
+    (folder / "build-2").mkdir()
+    (folder / "build-2" / "mine.txt").write_text("mine")
+    index = Index.build(["new"], folder, model="tiny", prepare_only=True, overwrite=True)
+    assert len(index) == 1
+    assert not (folder / "build-1").exists()
+    assert (folder / "build-2" / "mine.txt").read_text() == "mine"
+
+
+def test_a_failed_overwrite_leaves_the_old_index(folder, monkeypatch):
+    def full_disk(*args):
+        raise OSError("No space left on device")
+
+    before = Index.load(folder).search("lava")
+    monkeypatch.setattr(BuildFolder, "write_tokenizer", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        Index.build(["new"], folder, model="tiny", prepare_only=True, overwrite=True)
+    assert Index.load(folder).search("lava") == before
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "manifest.json", "build-1/notes.txt"])
+def test_someone_elses_folder_is_never_written_over(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(DsiError, match="is not an index folder"):
+        Index.build(["text"], tmp_path, model="tiny", overwrite=True)
+    assert contents(tmp_path) == {tmp_path / name: b"{}"}
+
+
+def test_a_second_writer_is_refused(tmp_path):
+    with writer.new_build(tmp_path, {}), pytest.raises(DsiError, match="another process"):
+        Index.build(["text"], tmp_path, model="tiny", prepare_only=True)
+
+
+def test_a_prepared_folder_refuses_search_until_it_is_trained(tmp_path):
+    prepared = Index.build(["text"], tmp_path, model="tiny", prepare_only=True)
+    with pytest.raises(DsiError, match="prepared but not trained"):
+        prepared.search("text")
+    assert len(Index.build(["text"], tmp_path, model="tiny", steps=1).search("text")) == 1
+
+
+def test_another_docid_table_is_noticed(folder):
+    path = folder / "build-1" / "docids.tsv"
+    swapped = path.read_text().replace("comet", "?").replace("chess", "comet").replace("?", "chess")
+    path.write_text(swapped)
+    with pytest.raises(DsiError, match=r"docids\.tsv is not the table"):
+        Index.load(folder)
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "tokenizer.json", "corpus.jsonl"])
+def test_a_cut_file_is_named(folder, name):
+    path = folder / "build-1" / name
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(DsiError, match=name):
+        Index.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"version": 99}, "upgrade dsi-t5x"), ({"build": "../x"}, "damaged")]
+)
+def test_a_newer_or_damaged_manifest_is_refused(folder, change, message):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(DsiError, match=message):
+        Index.load(folder)

@@ -1,0 +1,135 @@
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+
+from dsi_t5x import Document, Query
+from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.model.tokenizer import EOS
+from dsi_t5x.pipeline.examples import term_set, write_examples
+from dsi_t5x.pipeline.mixture import batches, build_mixture
+from dsi_t5x.pipeline.preprocessors import ExampleMaker
+from dsi_t5x.recipes import resolve
+from dsi_t5x.retriever import Retriever
+
+FIRST_DOCID = 32_128
+TEXT = "The cat and the other cat chased a red ball down every street in town, then slept. " * 2
+
+
+class Pipeline:
+    """The mixture of documents, whose docids are "x 0", "x 1" and so on, under gin bindings."""
+
+    def __init__(self, folder, tokenizer, texts, pairs=(), **bindings):
+        gin = [f"Tasks.{name} = {value!r}" for name, value in bindings.items()]
+        self.settings = resolve("paper", "tiny", gin)
+        documents = [Document(str(row), text) for row, text in enumerate(texts)]
+        self.table = DocidTable.from_docids(
+            [d.id for d in documents], [("x", d.id) for d in documents]
+        )
+        write_examples(folder, documents, pairs, self.table, tokenizer)
+        self.maker = ExampleMaker.create(self.settings.tasks, tokenizer, FIRST_DOCID)
+        size = FIRST_DOCID + len(self.table.vocabulary)
+        self.mixture = build_mixture(
+            "test", folder, self.maker, vocab_size=size, documents=len(texts), pairs=len(pairs)
+        )
+
+    def examples(self, count, seed=0, skip=0):
+        stream = batches(self.mixture, self.maker.lengths(self.table.depth), count, seed, skip)
+        batch = next(stream)
+        rows = zip(batch["encoder_input_tokens"], batch["decoder_target_tokens"], strict=True)
+        return [(a[a != 0].tolist(), b[b != 0].tolist()) for a, b in rows]
+
+    def docid(self, row):
+        return (self.table.target(row) + FIRST_DOCID).tolist()
+
+
+@pytest.fixture
+def pipeline(tmp_path, tokenizer):
+    return lambda *args, **bindings: Pipeline(tmp_path, tokenizer, *args, **bindings)
+
+
+@pytest.mark.parametrize(
+    ("rates", "share"), [({}, 1 / 33), ({"indexing_rate": 1, "retrieval_rate": 3}, 3 / 4)]
+)
+def test_the_observed_ratio_matches_the_rates(pipeline, rates, share):
+    made = pipeline(["one", "two", "three"], [(Query("q", "which"), "0")], **rates)
+    count, prompt = 8_000, made.maker.query_prompt
+    observed = np.mean([inputs[: len(prompt)] == prompt for inputs, _ in made.examples(count)])
+    assert observed == pytest.approx(share, abs=4 * np.sqrt(share * (1 - share) / count))
+
+
+def test_each_epoch_is_a_new_seeded_shuffle_of_every_document(pipeline):
+    count = 3_000
+    made = pipeline(["text"] * count)
+    rows = [targets[1] - FIRST_DOCID - 2 for _, targets in made.examples(2 * count)]
+    first, second = rows[:count], rows[count:]
+    assert sorted(first) == sorted(second) == list(range(count))
+    assert first != second
+    # A shuffle through a window would leave early documents early.
+    assert abs(np.corrcoef(first, range(count))[0, 1]) < 0.08
+    assert made.examples(50) == made.examples(50) != made.examples(50, seed=1)
+    assert made.examples(50, skip=1) == made.examples(100)[50:]
+
+
+def test_training_and_search_tokenise_alike(pipeline, tokenizer):
+    texts = ["Où est le CAFÉ?", "  spaced\tout\n", "東京 2020", "a </s> b <pad> <extra_id_0>", TEXT]
+    pairs = [(Query(str(row), text), str(row)) for row, text in enumerate(texts)]
+    made = pipeline(texts, pairs, indexing_rate=1e-9)
+    fields = dict.fromkeys(field.name for field in dataclasses.fields(Retriever))
+    retriever = Retriever(**fields | {"tokenizer": tokenizer, "tasks": made.settings.tasks})
+    searched = [(ids, made.docid(row)) for row, ids in enumerate(retriever.encode_queries(texts))]
+    assert sorted(made.examples(len(texts))) == sorted(searched)
+    assert all(ids.count(EOS) == 1 and max(ids) < 32_000 for ids, _ in searched)
+
+
+def test_a_query_is_trained_on_each_of_its_relevant_documents(pipeline):
+    query = Query("q", "which")
+    made = pipeline(["a", "b", "c"], [(query, "0"), (query, "2")], indexing_rate=1e-9)
+    assert sorted(targets for _, targets in made.examples(2)) == [made.docid(0), made.docid(2)]
+
+
+def test_the_direct_and_set_representations(pipeline, tokenizer):
+    terms = "cat chased red ball street town slept"
+    assert term_set(TEXT) == terms
+    for representation, text in {"direct": TEXT, "set": terms}.items():
+        made = pipeline([TEXT], representation=representation, document_length=6)
+        assert made.examples(1) == [
+            (*tokenizer.encode_inputs("document:", [text], 6), made.docid(0))
+        ]
+
+
+def test_the_inverted_representation_reaches_every_run(pipeline, tokenizer):
+    made = pipeline([TEXT], representation="inverted", document_length=6)
+    ids, prompt = tokenizer.encode_one(TEXT), made.maker.document_prompt
+    runs = {(*prompt, *ids[start : start + 6], EOS) for start in range(len(ids) - 5)}
+    assert {tuple(inputs) for inputs, _ in made.examples(1_000)} == runs
+
+
+@pytest.mark.parametrize("method", ["targets2inputs", "bidirectional"])
+def test_methods_that_write_the_text(pipeline, tokenizer, method):
+    made = pipeline([TEXT], indexing_method=method)
+    text, docid = tokenizer.encode_one(TEXT)[:32], made.docid(0)
+    forward = ([*made.maker.document_prompt, *text, EOS], docid)
+    backward = ([*made.maker.docid_prompt, *docid, EOS], [*text, EOS])
+    examples = made.examples(400)
+    assert examples.count(forward) + examples.count(backward) == 400
+    assert examples.count(forward) == (
+        pytest.approx(200, abs=40) if method == "bidirectional" else 0
+    )
+
+
+@pytest.mark.parametrize("text", [TEXT, "cat", ""], ids=["long", "short", "empty"])
+def test_span_corruption_hides_spans_of_the_docid_and_text(pipeline, tokenizer, text):
+    made = pipeline([text], indexing_method="span_corruption")
+    original = made.docid(0) + tokenizer.encode_one(text)[:32]
+    sentinels, hidden = range(32_000, 32_100), set()
+    for inputs, targets in made.examples(300):
+        assert inputs[-1] == targets[-1] == EOS
+        starts = [i for i, token in enumerate(targets) if token in sentinels]
+        spans = {targets[a]: targets[a + 1 : b] for a, b in itertools.pairwise([*starts, -1])}
+        kept = inputs[len(made.maker.document_prompt) : -1]
+        assert [t for token in kept for t in spans.get(token, [token])] == original
+        assert sum(map(len, spans.values())) == max(1, round(0.15 * len(original)))
+        hidden.update(*spans.values())
+    assert hidden == set(original)

@@ -1,0 +1,58 @@
+import gin
+import pytest
+
+from dsi_t5x import DsiError
+from dsi_t5x.recipes import as_gin, resolve
+
+
+def test_the_paper_recipe():
+    settings = resolve("paper", None, [])
+    assert settings.pretrained.weights == "google-t5/t5-small"
+    assert (settings.tasks.indexing_rate, settings.tasks.retrieval_rate) == (32, 1)
+    assert settings.decoding.beam_size == 10
+    assert settings == resolve("paper", "small", [])
+
+
+def test_the_recorded_gin_config_gives_the_same_settings():
+    settings = resolve(
+        "paper", "tiny", ["Tasks.query_prompt = 'it\\'s %a @b\\n'", "Clustering.c=7"]
+    )
+    assert settings.clustering.c == 7
+    assert resolve("paper", None, [as_gin(settings)]) == settings
+
+
+def test_bindings_do_not_leak_between_calls_or_into_the_callers_config():
+    gin.parse_config("CALLERS_MACRO = 5")
+    resolve("paper", "tiny", ["Training.epochs = 3"])
+    assert resolve("paper", "tiny", []).training.epochs != 3
+    assert gin.query_parameter("%CALLERS_MACRO") == 5
+    gin.clear_config()
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("Clustering.k = 1", "Clustering.k cannot be 1: .* greater than or equal to 2"),
+        ("Tasks.representation = 'bag'", "cannot be 'bag': .*'direct', 'set' or 'inverted'"),
+        ("Tasks.representation = set", "binding 'Tasks.representation = set' is not valid"),
+        ("Clustering.depth = 3", "doesn't have a parameter named 'depth'"),
+        ("Nothing.k = 3", "No configurable matching 'Nothing'"),
+        ("Clustering.k = (", "is not valid"),
+        ("Pretrained.tokenizer = None", "random weights need a tokenizer"),
+    ],
+)
+def test_a_bad_binding_is_refused_in_one_line(binding, message):
+    with pytest.raises(DsiError, match=message) as error:
+        resolve("paper", "tiny", [binding])
+    assert "\n" not in str(error.value)
+
+
+def test_an_unknown_recipe_is_refused():
+    with pytest.raises(DsiError, match=r"no recipe 'best'; choose from .*paper"):
+        resolve("best", None, [])
+
+
+def test_a_model_of_another_family_is_refused(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    with pytest.raises(DsiError, match="of type 'gpt2'; choose one of type 't5'"):
+        resolve("paper", tmp_path, [])

@@ -1,0 +1,113 @@
+import os
+import subprocess
+import sys
+import types
+
+import numpy as np
+import optax
+import pytest
+import safetensors.numpy
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from dsi_t5x import DsiError, Index
+from dsi_t5x.settings import Training
+from dsi_t5x.training import budget
+from dsi_t5x.training.loop import learning_rate
+from dsi_t5x.training.step import TrainStep, adafactor
+
+
+def weights(folder):
+    return safetensors.numpy.load_file(next(folder.glob("build-*/weights.safetensors")))
+
+
+def test_our_adafactor_is_optaxs():
+    rng = np.random.default_rng(0)
+    params = {"matrix": rng.random((130, 200), np.float32), "zeros": np.zeros(5, np.float32)}
+    optimizers = adafactor(), optax.adafactor(learning_rate=-1.0)
+    states = [optimizer.init(params) for optimizer in optimizers]
+    for scale in (1, 10, 0.1):
+        gradients = {name: scale * rng.normal(size=p.shape) for name, p in params.items()}
+        steps = [o.update(gradients, s, params) for o, s in zip(optimizers, states, strict=True)]
+        (ours, theirs), states = zip(*steps, strict=True)
+        for name in params:
+            np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-5)
+
+
+def test_the_learning_rate_rises_then_falls_to_zero():
+    training = Training(learning_rate=2, warmup=0.2)
+    rates = [learning_rate(training, progress) for progress in (0, 0.1, 0.2, 0.6, 1)]
+    assert rates == pytest.approx([0.2, 1.1, 2, 1, 0])
+
+
+@pytest.mark.parametrize(("done_before", "expected"), [(0, [0, 0.5, 1]), (0.25, [0.25, 0.75, 1])])
+def test_a_time_budget_ends_early_by_its_reserve(monkeypatch, done_before, expected):
+    clock = iter([20, 20, 55, 90])
+    monkeypatch.setattr(budget, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
+    timed = budget.TimeBudget(deadline=100)
+    timed.begin(done_before)
+    assert [timed.progress(step, reserve=10) for step in range(3)] == expected
+
+
+def test_minutes_that_are_too_few_still_give_an_index_and_say_why_it_is_bad(
+    tmp_path, documents, capsys
+):
+    index = Index.build(documents, tmp_path, model="tiny", docids="naive", minutes=1e-6)
+    assert index.info()["training"]["steps"] == 1
+    assert "give more --minutes" in capsys.readouterr().err
+
+
+def test_summaries_reach_tensorboard(trained):
+    events = EventAccumulator(str(trained / "build-1" / "tensorboard")).Reload()
+    assert set(events.Tags()["tensors"]) == {
+        "train/loss",
+        "train/learning_rate",
+        "train/indexing_accuracy",
+        "dev/hits@1",
+        "dev/hits@10",
+    }
+    assert [event.step for event in events.Tensors("train/loss")] == list(range(10, 81, 10))
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(tmp_path, documents, tiny):
+    with pytest.raises(DsiError, match=r"the loss is nan at step \d+; lower Training"):
+        Index.build(documents, tmp_path, gin="Training.learning_rate = 1e30", **tiny)
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, beir, monkeypatch, capsys):
+    gin = [
+        "Training.checkpoint_minutes = 0",
+        "T5Config.dropout_rate = 0.1",
+        "Tasks.representation = 'inverted'",
+        "Tasks.document_length = 4",
+    ]
+    options = {"model": "tiny", "steps": 5, "gin": gin}
+    Index.build(beir, tmp_path / "unbroken", **options)
+
+    def interrupted(self, state, batch, step, rate, real=TrainStep.__call__):
+        if step == 3:
+            raise KeyboardInterrupt
+        return real(self, state, batch, step, rate)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(TrainStep, "__call__", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            Index.build(beir, tmp_path / "resumed", **options)
+    Index.build(beir, tmp_path / "resumed", **options)
+    assert "Resuming from step 3" in capsys.readouterr().err
+    np.testing.assert_equal(weights(tmp_path / "resumed"), weights(tmp_path / "unbroken"))
+
+
+def test_four_devices_train_as_one_does(tmp_path, beir):
+    Index.build(beir, tmp_path / "one", model="tiny", steps=3)
+    command = ["index", beir, "--out", tmp_path / "four", "--model", "tiny", "--steps", "3"]
+    finished = subprocess.run(
+        [sys.executable, "-m", "dsi_t5x", *command],
+        env=os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "on 4 CPU devices" in finished.stderr
+    four = weights(tmp_path / "four")
+    for name, tensor in weights(tmp_path / "one").items():
+        np.testing.assert_allclose(four[name], tensor, atol=1e-4, err_msg=name)
