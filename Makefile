@@ -19,7 +19,7 @@ bench: .venv/installed-dev
 
 # Needs uv. Keeps the pins that still hold. PyTorch's CUDA libraries are left for it to pin.
 constraints:
-	uv pip compile setup.py --extra dev --extra peer --universal --python-version 3.11 \
+	uv pip compile setup.py --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 	sed -i.old -E '/^(nvidia-|cuda-|triton)/d' constraints.txt && rm constraints.txt.old
 

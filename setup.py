@@ -37,6 +37,7 @@ setup(
         "seqio>=0.0.20",  # 0.0.19 brings tfds-nightly and an old TensorFlow.
         "tensorboard>=2.22",
         "tensorflow>=2.22",
+        "tensorstore>=0.1.70",
         "threadpoolctl>=3",
         "tokenizers>=0.22",
         "tqdm>=4.66",
@@ -44,6 +45,16 @@ setup(
     ],
     extras_require={
         "dev": ["hypothesis", "mypy", "pytest", "ruff"],
+        # What T5X, airio and jestimator need from PyPI. requirements-t5x.txt has those three.
+        "t5x": [
+            "apache-beam==2.78.0",
+            "cached-property",
+            "chex",
+            "clu>=0.0.12",
+            "fiddle>=0.3.1",
+            "grain",
+        ],
+        "tpu": ["jax[tpu]; sys_platform == 'linux' and platform_machine == 'x86_64'"],
         # The oracles of the parity tests, and the other side of the benchmarks.
         "peer": ["torch==2.13.0", "transformers>=5"],
     },

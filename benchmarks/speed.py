@@ -24,10 +24,9 @@ from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.corpus.sources import read_queries
 from dsi_t5x.corpus.splits import beir_queries
 from dsi_t5x.model.t5 import T5
-from dsi_t5x.pipeline.mixture import batches, build_mixture
-from dsi_t5x.pipeline.preprocessors import ExampleMaker
-from dsi_t5x.store.build_folder import BuildFolder
-from dsi_t5x.store.manifest import read_manifest
+from dsi_t5x.pipeline.mixture import batches
+from dsi_t5x.pipeline.task_data import TaskData
+from dsi_t5x.store.prepared import Prepared
 from dsi_t5x.training.step import TrainStep, choose_batch_size
 
 OUT = Path(__file__).parent / "out"
@@ -63,12 +62,10 @@ def matmul_gflops(size: int = 2_048) -> float:
 def measure(corpus: Path, out: Path, steps: int, queries: int) -> dict[str, dict[str, float]]:
     # One step at a vanishing rate gives a real index folder that holds the pretrained weights.
     index = Index.build(corpus, out, recipe="paper", steps=1, gin="Training.learning_rate=1e-12")
-    manifest = read_manifest(out)
-    settings, folder = manifest.settings, BuildFolder(out / manifest.build)
-    table = folder.read_docids(folder.read_documents(), manifest.docid_fingerprint)
-    network = T5(settings.network, len(table.vocabulary))
-    maker = ExampleMaker.create(settings.tasks, folder.read_tokenizer(), network.first_output)
-    lengths = maker.lengths(table.depth)
+    prepared = Prepared.open(str(out))
+    settings, table = prepared.manifest.settings, prepared.table
+    data = TaskData(prepared, settings)
+    lengths = data.lengths
     peer = Peer(
         str(settings.pretrained.weights),
         table,
@@ -85,23 +82,15 @@ def measure(corpus: Path, out: Path, steps: int, queries: int) -> dict[str, dict
         texts,
     )
 
-    mixture = build_mixture(
-        "speed",
-        folder.examples,
-        maker,
-        vocab_size=network.first_output + network.num_docid_tokens,
-        documents=len(index),
-        pairs=len(folder.read_training_pairs()[1]),
-    )
     batch_size = choose_batch_size(None)
-    train_step = TrainStep(network, seed=0)
-    state = train_step.initial_state(folder.read_weights(table.fingerprint))
+    train_step = TrainStep(T5.create(settings, len(table.vocabulary)), seed=0)
+    state = train_step.initial_state(prepared.files.read_weights(table.fingerprint))
 
     def our_step(batch: Mapping[str, np.ndarray]) -> None:
         nonlocal state
         state, _ = jax.block_until_ready(train_step(state, batch, 0, 1e-4))
 
-    some_batches = list(itertools.islice(batches(mixture, lengths, batch_size, seed=0), steps))
+    some_batches = list(itertools.islice(batches(data, batch_size, seed=0), steps))
     train = side_by_side({"ours": our_step, "peer": peer.train_step}, some_batches)
     return {
         "train_examples_per_second": {name: batch_size / s for name, s in train.items()},

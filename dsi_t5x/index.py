@@ -1,8 +1,8 @@
 """`Index`, the public API: build, load, search and evaluate."""
 
 import dataclasses
-import functools
 import json
+import os
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,14 +13,13 @@ import numpy as np
 from dsi_t5x.corpus.fields import to_text
 from dsi_t5x.corpus.sources import PathLike, Source, read_corpus
 from dsi_t5x.corpus.splits import read_dataset
-from dsi_t5x.docids.trie import NONE, Trie
+from dsi_t5x.docids.trie import NONE
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.trec import write_run
-from dsi_t5x.model.t5 import T5
-from dsi_t5x.retriever import Candidate, Retriever
+from dsi_t5x.retriever import Candidate
 from dsi_t5x.settings import MAX_K
-from dsi_t5x.store.build_folder import BuildFolder
-from dsi_t5x.store.manifest import read_manifest
+from dsi_t5x.store.manifest import MANIFEST, is_manifest
+from dsi_t5x.store.prepared import Prepared
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,17 +37,15 @@ class Index:
     """A Differentiable Search Index in a folder. Get one from `build` or `load`."""
 
     def __init__(self, folder: PathLike) -> None:
-        self._path = Path(folder)
-        self._manifest = read_manifest(self._path)
-        files = BuildFolder(self._path / self._manifest.build)
-        self._corpus = files.read_documents()
-        self._table = files.read_docids(self._corpus, self._manifest.docid_fingerprint)
-        self._queries, judgements = files.read_training_pairs()
-        self._seen = {judgement.document_id for judgement in judgements}
-        self._tokenizer = files.read_tokenizer()
-        self._params = (
-            files.read_weights(self._table.fingerprint) if self._manifest.training else None
-        )
+        self._prepared = prepared = Prepared.open(os.fspath(folder), whole=True)
+        self._manifest, self._table = prepared.manifest, prepared.table
+        self._documents = prepared.files.read_documents(self._table)
+        self._training = prepared.trained_on(self._manifest.settings.tasks)
+        self._retriever = None
+        if self._manifest.training:
+            self._retriever = prepared.retriever(
+                prepared.files.read_weights(self._table.fingerprint)
+            )
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
@@ -107,6 +104,7 @@ class Index:
         train, dev = job.read_splits(source, queries, qrels, dev_qrels, corpus.places)
         recipe = recipe or recipes.DEFAULT
         request = job.Job(
+            source=source,
             corpus=corpus,
             train=train,
             dev=dev,
@@ -122,7 +120,7 @@ class Index:
         return cls.load(out)
 
     def __len__(self) -> int:
-        return len(self._corpus.documents)
+        return len(self._documents)
 
     def search(self, text: str, k: int = 10) -> list[Hit]:
         """The best `k` documents for a query, best first. `k` may be from 1 to 1,000."""
@@ -150,7 +148,7 @@ class Index:
         """Scores the index on judged queries. `docs/evaluation.md` describes the result.
 
         Args:
-          dataset: A BEIR folder. Its corpus is not read.
+          dataset: A BEIR folder, whose corpus is not read, or a folder prepared from one.
           split: Which of its `qrels/SPLIT.tsv` to use.
           queries: Queries to use in place of the folder's, as a file or in memory.
           qrels: Judgements to use in place of the folder's, likewise.
@@ -159,27 +157,27 @@ class Index:
         """
         from dsi_t5x.evaluation import measures, report
 
-        judged = read_dataset(dataset, split, queries, qrels, self._corpus.places)
-        rankings = self._rank([query.text for query in judged.queries], measures.DEPTH)
-        # An invalid docid keeps its rank, and is a miss there.
-        ours = {
+        if dataset is not None and is_manifest(Path(dataset, MANIFEST)):
+            stored = Prepared.open(os.fspath(dataset))
+            stored.require_split(split)
+            own_queries, own_qrels = stored.files.split_files(split)
+            dataset, queries, qrels = None, queries or own_queries, qrels or own_qrels
+        judged = read_dataset(dataset, split, queries, qrels, self._prepared.rows)
+        found = self._rank([query.text for query in judged.queries], measures.DEPTH)
+        rankings = {
             query.id: [
-                (self._table.ids[row] if row != NONE else f"<invalid-docid-{rank}>", score)
-                for rank, (row, score) in enumerate(ranking, start=1)
+                (None if row == NONE else self._table.ids[row], score) for row, score in hits
             ]
-            for query, ranking in zip(judged.queries, rankings, strict=True)
+            for query, hits in zip(judged.queries, found, strict=True)
         }
-        result = {
-            "recipe": self._manifest.recipe,
-            **report.summary(ours, judged, self._seen, self._queries),
-        }
-        if not self._manifest.settings.decoding.constrained:
-            invalid = [row == NONE for ranking in rankings for row, _ in ranking]
-            result["invalid_docids"] = sum(invalid) / len(invalid)
+        recipe, constrained = self._manifest.recipe, self._manifest.settings.decoding.constrained
+        result = {"recipe": recipe} | report.summary(
+            rankings, judged, self._training, constrained=constrained
+        )
         if run is not None:
-            write_run(ours, Path(run), self._manifest.recipe)
+            write_run(report.as_run(rankings), Path(run), recipe)
         if baselines:
-            result["baselines"] = report.baselines(self._corpus.documents, judged, self._seen)
+            result["baselines"] = report.baselines(self._documents, judged, self._training)
         return result
 
     def info(self) -> dict[str, Any]:
@@ -188,32 +186,21 @@ class Index:
         return {
             "recipe": manifest["recipe"],
             "documents": len(self),
-            "training_queries": len(self._queries),
-            "seen_documents": len(self._seen),
+            "training_queries": len(self._training.queries),
+            "seen_documents": len(self._training.relevant_documents & set(self._table.ids)),
             "docids": manifest["docids"],
             "longest_docid": self._table.depth,
-            "docid_table": str(BuildFolder(self._path / manifest["build"]).docids),
+            "docid_table": str(self._prepared.files.docids),
             "format_version": manifest["version"],
             **{name: manifest[name] for name in ("seed", "training", "settings")},
         }
 
-    @functools.cached_property
-    def _retriever(self) -> Retriever:
-        if self._params is None:
-            raise DsiError(
-                f"{self._path} is prepared but not trained; run dsi index without --prepare-only"
-            )
-        settings = self._manifest.settings
-        return Retriever(
-            network=T5(settings.network, len(self._table.vocabulary), settings.tasks.writes_text),
-            params=self._params,
-            tokenizer=self._tokenizer,
-            trie=Trie.build(self._table.tokens),
-            tasks=settings.tasks,
-            decoding=settings.decoding,
-        )
-
     def _rank(self, texts: Sequence[str], k: int) -> list[list[Candidate]]:
+        if self._retriever is None:
+            raise DsiError(
+                f"{self._prepared.location} is prepared but not trained; "
+                "run dsi index without --prepare-only"
+            )
         if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_K:
             raise DsiError(f"k is {k!r}; give a whole number from 1 to {MAX_K:,}")
         checked = [to_text(f"query {i}", "text", text) for i, text in enumerate(texts, start=1)]
@@ -224,7 +211,7 @@ class Index:
         return self._retriever.rank(self._retriever.encode_queries(checked), int(k), label)
 
     def _hit(self, candidate: Candidate) -> Hit:
-        document = self._corpus.documents[candidate.row]
+        document = self._documents[candidate.row]
         return Hit(
             **document._asdict(), docid=self._table.docid(candidate.row), score=candidate.score
         )

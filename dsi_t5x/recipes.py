@@ -1,4 +1,4 @@
-"""Gin files and bindings into `Settings`. This is the only module that imports gin."""
+"""Gin files and bindings into settings, for both runners."""
 
 import contextlib
 import dataclasses
@@ -6,43 +6,99 @@ import os
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import gin
 import pydantic
 
 from dsi_t5x.corpus.sources import PathLike
 from dsi_t5x.errors import DsiError
-from dsi_t5x.model.t5_weights import pretrained_sizes
-from dsi_t5x.settings import Clustering, Settings
+from dsi_t5x.settings import Pod, Run, Settings, T5Config
+from dsi_t5x.slices import Slice
+from dsi_t5x.training.start import stated_sizes
 
 DEFAULT = "paper"
 GIN_FOLDER = Path(__file__).parent / "gin"
 _SECTIONS: dict[str, type] = typing.get_type_hints(Settings)
+_T5X_NAMES = ("train.", "evaluate.", "infer.", "trainer.", "utils.", "seqio.", "t5x.", "import ")
 
-for _section in _SECTIONS.values():
+Section = TypeVar("Section")
+
+for _section in (*_SECTIONS.values(), Run, Pod):
     gin.register(module="dsi")(_section)
 gin.add_config_file_search_path(str(GIN_FOLDER))
 
 
 def resolve(recipe: str, model: PathLike | None, bindings: Sequence[str]) -> Settings:
-    """The settings of a recipe, then a model, then bindings, each overriding the one before.
+    """The settings of a recipe, then a model, then bindings, each overriding the one before."""
+    with configured(recipe, model, bindings):
+        return bound_settings()
 
-    `model` names a file in `gin/models`, or else pretrained weights. Sizes that gin leaves unbound
-    are those of the pretrained weights.
+
+def resolve_pod(
+    recipe: str | None, model: str, pod: str, bindings: Sequence[str], **macros: str
+) -> tuple[Settings, Run, Slice]:
+    """What T5X would make of these files, found without T5X. Bindings of its own names are left."""
+    files = [gin_file("models", model), gin_file("pods", pod), gin_file("runs", "defaults")]
+    given = [f"{name.upper()} = {value!r}" for name, value in macros.items()]
+    ours = [binding for binding in bindings if not is_for_t5x(binding)]
+    with configured(recipe or DEFAULT, None, [*given, *ours], files):
+        settings, run = bound_settings(), bound(Run)
+        return settings, run, Slice.of(bound(Pod), run.batch_size, settings.network.num_heads)
+
+
+@contextlib.contextmanager
+def configured(
+    recipe: str, model: PathLike | None, bindings: Sequence[str], files: Sequence[str] = ()
+) -> Iterator[None]:
+    """Within this, gin holds these bindings alone. Those of the calling program come back after.
+
+    `model` names a file in `gin/models`, or else pretrained weights.
     """
-    values = _bound_values(recipe, model, bindings)
-    pretrained = _validate(values).pretrained
-    if pretrained.weights:
-        values["network"] = pretrained_sizes(pretrained.weights) | values["network"]
-    elif not pretrained.tokenizer:
-        raise DsiError("random weights need a tokenizer; bind Pretrained.tokenizer")
-    return _validate(values)
+    callers, locked = gin.config_str(), gin.config_is_locked()
+    gin.clear_config()
+    try:
+        gin.parse_config_file(gin_file("recipes", recipe))
+        if model in names("models"):
+            gin.parse_config_file(gin_file("models", str(model)))
+        elif model is not None:
+            gin.bind_parameter("dsi.Pretrained.weights", os.fspath(model))
+        for file in files:
+            gin.parse_config_file(file)
+        for binding in bindings:
+            with _explaining(f"the gin binding {binding!r}"):
+                gin.parse_config(binding)
+        yield
+    finally:
+        gin.clear_config()
+        gin.parse_config(callers)
+        if locked:
+            gin.finalize()
 
 
-def clustering(bindings: Sequence[str]) -> Clustering:
-    """The default recipe's settings for docids. Unlike `resolve`, this looks up no T5."""
-    return _validate(_bound_values(DEFAULT, None, bindings)).clustering
+def bound(section: type[Section], defaults: Mapping[str, Any] | None = None) -> Section:
+    """One class of `settings`, as gin binds it now."""
+    with _explaining(f"a gin macro of {section.__name__}"):
+        values = {**(defaults or {}), **gin.get_bindings(section)}
+    try:
+        return pydantic.TypeAdapter(section).validate_python(values)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        name = f"{section.__name__}.{first['loc'][0]}"
+        raise DsiError(f"{name} cannot be {first['input']!r}: {first['msg']}") from error
+
+
+def bound_settings() -> Settings:
+    """The settings as gin binds them now. Sizes that it leaves open are the pretrained weights'."""
+    settings = Settings(**{name: bound(section) for name, section in _SECTIONS.items()})
+    if not (weights := settings.pretrained.weights):
+        return settings
+    return dataclasses.replace(settings, network=bound(T5Config, stated_sizes(weights)))
+
+
+def is_for_t5x(binding: str) -> bool:
+    """Whether a binding can be read only where T5X is installed."""
+    return binding.lstrip().startswith(_T5X_NAMES)
 
 
 def as_gin(settings: Settings) -> str:
@@ -53,36 +109,16 @@ def as_gin(settings: Settings) -> str:
     )
 
 
-def _bound_values(
-    recipe: str, model: PathLike | None, bindings: Sequence[str]
-) -> dict[str, dict[str, Any]]:
-    if recipe not in _names("recipes"):
-        raise DsiError(f"there is no recipe {recipe!r}; choose from {', '.join(_names('recipes'))}")
-    with _empty_gin_config():
-        gin.parse_config_file(str(GIN_FOLDER / "recipes" / f"{recipe}.gin"))
-        if model in _names("models"):
-            gin.parse_config_file(str(GIN_FOLDER / "models" / f"{model}.gin"))
-        elif model is not None:
-            gin.bind_parameter("dsi.Pretrained.weights", os.fspath(model))
-        for binding in bindings:
-            with _explaining(f"the gin binding {binding!r}"):
-                gin.parse_config(binding)
-        with _explaining("a gin macro"):
-            return {name: gin.get_bindings(section) for name, section in _SECTIONS.items()}
-
-
-def _names(folder: str) -> list[str]:
+def names(folder: str) -> list[str]:
     return sorted(path.stem for path in (GIN_FOLDER / folder).glob("*.gin"))
 
 
-def _validate(values: Mapping[str, Any]) -> Settings:
-    try:
-        return pydantic.TypeAdapter(Settings).validate_python(values)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        section, key = first["loc"][:2]
-        name = f"{_SECTIONS[str(section)].__name__}.{key}"
-        raise DsiError(f"{name} cannot be {first['input']!r}: {first['msg']}") from error
+def gin_file(folder: str, name: str) -> str:
+    """The path of one of the project's gin files, such as `gin_file("pods", "base_v4")`."""
+    if name not in names(folder):
+        kind = folder.removesuffix("s")
+        raise DsiError(f"there is no {kind} {name!r}; choose from {', '.join(names(folder))}")
+    return str(GIN_FOLDER / folder / f"{name}.gin")
 
 
 @contextlib.contextmanager
@@ -95,17 +131,3 @@ def _explaining(subject: str) -> Iterator[None]:
             f"{subject} is not valid ({cause}); write it like Clustering.c=10 or "
             "\"Tasks.representation='set'\", with a name from docs/settings.md"
         ) from error
-
-
-@contextlib.contextmanager
-def _empty_gin_config() -> Iterator[None]:
-    """Gin's bindings are global. This keeps ours and those of the calling program apart."""
-    callers, locked = gin.config_str(), gin.config_is_locked()
-    gin.clear_config()
-    try:
-        yield
-    finally:
-        gin.clear_config()
-        gin.parse_config(callers)
-        if locked:
-            gin.finalize()

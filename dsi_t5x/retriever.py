@@ -32,6 +32,14 @@ class Candidate(NamedTuple):
     score: float
 
 
+class Generated(NamedTuple):
+    """Each query's beams, best first. An unfilled one scores -inf."""
+
+    rows: Int[Array, "batch beams"]
+    scores: Float[Array, "batch beams"]
+    tokens: Int[Array, "batch beams depth"]
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Retriever:
     """Ranks documents. `dsi search`, `dsi eval` and the checks during training all use it."""
@@ -58,7 +66,7 @@ class Retriever:
         rankings: list[list[Candidate]] = [[] for _ in inputs]
         with console.progress_bar(label, len(inputs)) as bar:
             for positions, tokens in padded_batches(inputs, max(1, at_once // beams), lengths):
-                rows, scores = jax.device_get(
+                rows, scores, _ = jax.device_get(
                     generate(
                         self.network,
                         self.params,
@@ -89,8 +97,8 @@ def generate(
     *,
     num_beams: int,
     constrained: bool,
-) -> tuple[Int[Array, "batch beams"], Float[Array, "batch beams"]]:
-    """The documents that the network generates, and their log-probabilities, best first."""
+) -> Generated:
+    """The docids that the network generates, with their documents and log-probabilities."""
     model = network.bind({"params": params})
     memory, cache = model.start_decoding(inputs, trie.depth)
     first_docid = network.config.vocab_size
@@ -113,4 +121,5 @@ def generate(
         return jnp.take_along_axis(jax.nn.log_softmax(logits), outputs, axis=-1, mode="clip"), cache
 
     beams = beam_search(tree, score_children, cache, batch=len(inputs), num_beams=num_beams)
-    return trie.find(jnp.where(beams.paths == NONE, END, tree.tokens(beams.paths))), beams.scores
+    tokens = jnp.where(beams.paths == NONE, END, tree.tokens(beams.paths))
+    return Generated(trie.find(tokens), beams.scores, tokens)

@@ -45,12 +45,12 @@ class Tasks:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pretrained:
-    """Where training starts: names on the Hugging Face hub, or folders.
+    """Where training starts: a T5 on the Hugging Face hub or in a folder, or a T5X checkpoint.
 
     With no `weights` they are random. With no `tokenizer`, it is the one beside the weights.
     """
 
-    weights: str | None = None
+    weights: str | None = "google-t5/t5-small"
     tokenizer: str | None = None
 
 
@@ -109,3 +109,29 @@ class Settings:
     network: T5Config
     training: Training
     decoding: Decoding
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Run:
+    """Where and how T5X runs. `gin/runs/defaults.gin` binds these to macros, and describes them."""
+
+    recipe: str
+    data_dir: str
+    model_dir: str
+    mixture: str
+    cache_dir: str | None
+    use_cache: bool
+    split: str
+    queries: str | None
+    checkpoint: str | None
+    batch_size: PositiveInt
+    steps: PositiveInt
+    seed: NonNegativeInt
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Pod:
+    """A TPU slice, by gcloud's name for it, and the block of its chips that shares one model."""
+
+    slice: str | None = None
+    model_parallel_submesh: tuple[PositiveInt, ...] | None = None

@@ -1,12 +1,17 @@
+import importlib.util
 import json
 import os
+import sys
 from pathlib import Path
 
 import hypothesis
 import pytest
 
 from dsi_t5x import Document, Index
+from dsi_t5x.cli import commands
+from dsi_t5x.cli.running import run
 
+os.environ.setdefault("NO_GCE_CHECK", "true")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -83,3 +88,23 @@ def data_dir():
     if "DSI_DATA_DIR" not in os.environ:
         pytest.skip("DSI_DATA_DIR is not set")
     return Path(os.environ["DSI_DATA_DIR"])
+
+
+@pytest.fixture
+def dsi(monkeypatch, capsys):
+    """Runs a command in this process, and returns its status, its output and its notes."""
+
+    def call(*arguments, app=commands.app):
+        monkeypatch.setattr(sys, "argv", ["dsi", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            run(app)
+        return ended.value.code or 0, *capsys.readouterr()
+
+    return call
+
+
+def pytest_collection_modifyitems(items):
+    if importlib.util.find_spec("t5x") is None:
+        for item in items:
+            if item.get_closest_marker("t5x"):
+                item.add_marker(pytest.mark.skip(reason="T5X is not installed"))

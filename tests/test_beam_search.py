@@ -105,7 +105,7 @@ def teacher_forced(network, params, inputs, sequences):
 def test_cached_decoding_equals_scoring_every_docid(writes_text):
     network, params = small_network(writes_text)
     trie = Trie.build(TABLE.tokens)
-    rows, scores = generate(network, params, trie, INPUTS, num_beams=6, constrained=True)
+    rows, scores, _ = generate(network, params, trie, INPUTS, num_beams=6, constrained=True)
     for query, inputs in enumerate(INPUTS):
         expected = teacher_forced(network, params, inputs, [t[t != END] for t in TABLE.tokens])
         assert rows[query].tolist() == np.argsort(-expected).tolist()
@@ -121,7 +121,7 @@ def test_unconstrained_decoding_equals_scoring_every_sequence(writes_text):
     valid = {tuple(TABLE.target(row).tolist()): row for row in range(6)}
 
     trie = Trie.build(TABLE.tokens)
-    rows, scores = generate(network, params, trie, INPUTS[:1], num_beams=1000, constrained=False)
+    rows, scores, _ = generate(network, params, trie, INPUTS[:1], num_beams=1000, constrained=False)
     rows, scores = np.asarray(rows[0, : len(sequences)]), np.asarray(scores[0, : len(sequences)])
     expected = teacher_forced(network, params, INPUTS[0], sequences)
     np.testing.assert_allclose(scores, np.sort(expected)[::-1], atol=1e-4)

@@ -7,24 +7,10 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Hit, Index
-from dsi_t5x.cli import commands, printing
-from dsi_t5x.cli.running import run
+from dsi_t5x.cli import printing
 from dsi_t5x.demo.corpus import module_documents, questions
 from dsi_t5x.evaluation.trec import read_run
 from tools import build_docids
-
-
-@pytest.fixture
-def dsi(monkeypatch, capsys):
-    """Runs a command in this process, and returns its status, its output and its notes."""
-
-    def call(*arguments, app=commands.app):
-        monkeypatch.setattr(sys, "argv", ["dsi", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            run(app)
-        return ended.value.code or 0, *capsys.readouterr()
-
-    return call
 
 
 def offline(*arguments):

@@ -124,6 +124,7 @@ def test_texts_that_cannot_be_learned_are_named_and_still_indexed(tmp_path, caps
         ({"docids": "naive", "embeddings": np.ones((1, 1))}, "semantic docids alone"),
         ({"queries": {"q": "text"}}, "queries are given without judgements"),
         ({"qrels": [("q", "0")]}, "judgements are given without queries"),
+        ({"gin": "Pretrained.tokenizer = None"}, "come with no tokenizer"),
         ({"gin": "T5Config.vocab_size = 100"}, "tokenizer has 32,100 tokens and the network 100"),
     ],
 )

@@ -83,6 +83,18 @@ def test_a_prepared_folder_refuses_search_until_it_is_trained(tmp_path):
     assert len(Index.build(["text"], tmp_path, model="tiny", steps=1).search("text")) == 1
 
 
+def test_test_judgements_are_read_only_into_a_prepared_folder(tmp_path, beir, trained, capsys):
+    source = shutil.copytree(beir, tmp_path / "beir")
+    Index.build(source, tmp_path / "whole", model="tiny", prepare_only=True)
+    index = Index.load(trained)
+    assert index.evaluate(tmp_path / "whole") == index.evaluate(beir)
+    with pytest.raises(DsiError, match="has no split 'test'"):
+        index.evaluate(trained)
+    (source / "qrels" / "test.tsv").write_text("broken")
+    Index.build(source, tmp_path / "partial", model="tiny", prepare_only=True)
+    assert "The test split is left out" in capsys.readouterr().err
+
+
 def test_another_docid_table_is_noticed(folder):
     path = folder / "build-1" / "docids.tsv"
     swapped = path.read_text().replace("comet", "?").replace("chess", "comet").replace("?", "chess")

@@ -8,7 +8,7 @@ from dsi_t5x import DsiError, recipes
 from dsi_t5x.model.embedder import Embedder
 from dsi_t5x.model.loss import cross_entropy
 from dsi_t5x.model.t5 import T5
-from dsi_t5x.model.t5_weights import pretrained_params
+from dsi_t5x.model.t5_weights import pretrained_params, read_hugging_face
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -19,7 +19,8 @@ TEXTS = ["Where is the café?", "The river runs past the old mill, and on to the
 
 def load_t5(model, spellings=((1,),)):
     network = T5(recipes.resolve("paper", model, []).network, len(spellings), writes_text=True)
-    return network, pretrained_params(network, str(model), spellings, seed=0)
+    tensors = read_hugging_face(str(model), network.config)
+    return network, pretrained_params(network, str(model), tensors, spellings)
 
 
 def both_logits(network, params, theirs, inputs, decoder_inputs):
@@ -33,11 +34,12 @@ def both_logits(network, params, theirs, inputs, decoder_inputs):
     return np.asarray(ours), expected.numpy()
 
 
+@pytest.mark.parametrize("targets", [2, 60], ids=["unprojected inputs", "projected inputs"])
 @pytest.mark.parametrize("model", ["google-t5/t5-small", "google/flan-t5-small"])
-def test_t5_gives_hugging_faces_logits(model):
+def test_t5_gives_hugging_faces_logits(model, targets):
     their_tokenizer = transformers.AutoTokenizer.from_pretrained(model)
     inputs = their_tokenizer(TEXTS, padding=True, return_tensors="np").input_ids
-    decoder_inputs = np.pad(inputs[:, :24], ((0, 0), (1, 0)))
+    decoder_inputs = np.pad(inputs[:, :targets], ((0, 0), (1, 0)))
     seven = their_tokenizer("7", add_special_tokens=False).input_ids
     theirs = transformers.T5ForConditionalGeneration.from_pretrained(model).eval()
     ours, expected = both_logits(*load_t5(model, [seven]), theirs, inputs, decoder_inputs)
@@ -81,7 +83,9 @@ def test_t5_loads_from_a_folder_and_gives_hugging_faces_loss(saved_t5):
 def test_sizes_that_the_weights_do_not_have_are_refused(saved_t5):
     config = recipes.resolve("paper", saved_t5[0], ["T5Config.mlp_dim = 64"]).network
     with pytest.raises(DsiError, match=r"of shape \(16, 64\), and model .* has shape \(16, 32\)"):
-        pretrained_params(T5(config, 1), str(saved_t5[0]), [[1]], seed=0)
+        pretrained_params(
+            T5(config, 1), "saved", read_hugging_face(str(saved_t5[0]), config), [[1]]
+        )
 
 
 def mean_pooled(model, texts):

@@ -1,17 +1,14 @@
-import dataclasses
 import itertools
 
 import numpy as np
 import pytest
 
-from dsi_t5x import Document, Query
-from dsi_t5x.docids.table import DocidTable
+from dsi_t5x import Index, Query
 from dsi_t5x.model.tokenizer import EOS
-from dsi_t5x.pipeline.examples import term_set, write_examples
-from dsi_t5x.pipeline.mixture import batches, build_mixture
-from dsi_t5x.pipeline.preprocessors import ExampleMaker
-from dsi_t5x.recipes import resolve
-from dsi_t5x.retriever import Retriever
+from dsi_t5x.pipeline.examples import term_set
+from dsi_t5x.pipeline.mixture import batches
+from dsi_t5x.pipeline.task_data import TaskData
+from dsi_t5x.store.prepared import Prepared
 
 FIRST_DOCID = 32_128
 TEXT = "The cat and the other cat chased a red ball down every street in town, then slept. " * 2
@@ -20,33 +17,29 @@ TEXT = "The cat and the other cat chased a red ball down every street in town, t
 class Pipeline:
     """The mixture of documents, whose docids are "x 0", "x 1" and so on, under gin bindings."""
 
-    def __init__(self, folder, tokenizer, texts, pairs=(), **bindings):
+    def __init__(self, folder, texts, pairs=(), **bindings):
         gin = [f"Tasks.{name} = {value!r}" for name, value in bindings.items()]
-        self.settings = resolve("paper", "tiny", gin)
-        documents = [Document(str(row), text) for row, text in enumerate(texts)]
-        self.table = DocidTable.from_docids(
-            [d.id for d in documents], [("x", d.id) for d in documents]
-        )
-        write_examples(folder, documents, pairs, self.table, tokenizer)
-        self.maker = ExampleMaker.create(self.settings.tasks, tokenizer, FIRST_DOCID)
-        size = FIRST_DOCID + len(self.table.vocabulary)
-        self.mixture = build_mixture(
-            "test", folder, self.maker, vocab_size=size, documents=len(texts), pairs=len(pairs)
-        )
+        docids = folder / "docids.tsv"
+        docids.write_text("".join(f"{row}\tx {row}\n" for row in range(len(texts))))
+        judged = {"queries": {query for query, _ in pairs}, "qrels": [(q.id, d) for q, d in pairs]}
+        options = {"model": "tiny", "gin": gin, "docids": docids, **(judged if pairs else {})}
+        Index.build(texts, folder / "data", prepare_only=True, overwrite=True, **options)
+        self.prepared = Prepared.open(str(folder / "data"))
+        self.data = TaskData(self.prepared, self.prepared.manifest.settings)
+        self.maker = self.data.maker
 
     def examples(self, count, seed=0, skip=0):
-        stream = batches(self.mixture, self.maker.lengths(self.table.depth), count, seed, skip)
-        batch = next(stream)
+        batch = next(batches(self.data, count, seed, skip))
         rows = zip(batch["encoder_input_tokens"], batch["decoder_target_tokens"], strict=True)
         return [(a[a != 0].tolist(), b[b != 0].tolist()) for a, b in rows]
 
     def docid(self, row):
-        return (self.table.target(row) + FIRST_DOCID).tolist()
+        return (self.prepared.table.target(row) + FIRST_DOCID).tolist()
 
 
 @pytest.fixture
-def pipeline(tmp_path, tokenizer):
-    return lambda *args, **bindings: Pipeline(tmp_path, tokenizer, *args, **bindings)
+def pipeline(tmp_path):
+    return lambda *args, **bindings: Pipeline(tmp_path, *args, **bindings)
 
 
 @pytest.mark.parametrize(
@@ -72,12 +65,11 @@ def test_each_epoch_is_a_new_seeded_shuffle_of_every_document(pipeline):
     assert made.examples(50, skip=1) == made.examples(100)[50:]
 
 
-def test_training_and_search_tokenise_alike(pipeline, tokenizer):
+def test_training_and_search_tokenise_alike(pipeline):
     texts = ["Où est le CAFÉ?", "  spaced\tout\n", "東京 2020", "a </s> b <pad> <extra_id_0>", TEXT]
     pairs = [(Query(str(row), text), str(row)) for row, text in enumerate(texts)]
     made = pipeline(texts, pairs, indexing_rate=1e-9)
-    fields = dict.fromkeys(field.name for field in dataclasses.fields(Retriever))
-    retriever = Retriever(**fields | {"tokenizer": tokenizer, "tasks": made.settings.tasks})
+    retriever = made.prepared.retriever(params={})
     searched = [(ids, made.docid(row)) for row, ids in enumerate(retriever.encode_queries(texts))]
     assert sorted(made.examples(len(texts))) == sorted(searched)
     assert all(ids.count(EOS) == 1 and max(ids) < 32_000 for ids, _ in searched)

@@ -38,7 +38,6 @@ def test_bindings_do_not_leak_between_calls_or_into_the_callers_config():
         ("Clustering.depth = 3", "doesn't have a parameter named 'depth'"),
         ("Nothing.k = 3", "No configurable matching 'Nothing'"),
         ("Clustering.k = (", "is not valid"),
-        ("Pretrained.tokenizer = None", "random weights need a tokenizer"),
     ],
 )
 def test_a_bad_binding_is_refused_in_one_line(binding, message):

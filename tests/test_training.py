@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from dsi_t5x import DsiError, Index
 from dsi_t5x.settings import Training
 from dsi_t5x.training import budget
-from dsi_t5x.training.loop import learning_rate
+from dsi_t5x.training.loop import schedule
 from dsi_t5x.training.step import TrainStep, adafactor
 
 
@@ -35,7 +35,7 @@ def test_our_adafactor_is_optaxs():
 
 def test_the_learning_rate_rises_then_falls_to_zero():
     training = Training(learning_rate=2, warmup=0.2)
-    rates = [learning_rate(training, progress) for progress in (0, 0.1, 0.2, 0.6, 1)]
+    rates = np.interp([0, 0.1, 0.2, 0.6, 1], *schedule(training))
     assert rates == pytest.approx([0.2, 1.1, 2, 1, 0])
 
 

@@ -28,10 +28,12 @@ def build_docids(
     from dsi_t5x.building.docid_choice import DocidChoice
     from dsi_t5x.corpus.sources import read_corpus
     from dsi_t5x.docids.table_file import write_docid_table
+    from dsi_t5x.settings import Clustering
 
     if out.exists() and not overwrite:
         raise DsiError(f"{out} exists; choose another name, or replace it with --overwrite")
-    clustering = recipes.clustering(gin or ())
+    with recipes.configured(recipes.DEFAULT, None, gin or ()):
+        clustering = recipes.bound(Clustering)
     choice = DocidChoice.read(read_corpus(source), docids, embeddings, seed)
     out.parent.mkdir(parents=True, exist_ok=True)
     table = choice.table(clustering)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Container, Iterator
 from pathlib import Path
 
+from dsi_t5x import console
 from dsi_t5x.building.docid_choice import DocidChoice
 from dsi_t5x.corpus.records import Query
 from dsi_t5x.corpus.sources import Corpus, Source, is_beir
@@ -14,11 +15,13 @@ from dsi_t5x.corpus.splits import Split, beir_qrels, beir_queries
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import Settings
 
+EVALUATION = "evaluation queries"
 LENGTH = "steps or minutes"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
+    source: Source
     corpus: Corpus
     train: Split
     dev: Split
@@ -34,15 +37,23 @@ class Job:
     @property
     def pairs(self) -> list[tuple[Query, str]]:
         """The retrieval task: each training query with each relevant document's id."""
-        return (
-            list(self.train.pairs(self.corpus.places)) if self.settings.tasks.retrieval_rate else []
-        )
+        return list(self.train.pairs(self.corpus.places))
 
-    def digests(self) -> dict[str, str]:
+    def read_test(self) -> Split:
+        """A BEIR folder's test split. No build depends on it, so a broken one is left out."""
+        if is_beir(self.source) and (qrels := _if_present(beir_qrels(self.source, "test"))):
+            try:
+                return Split.read(beir_queries(self.source), qrels, self.corpus.places)
+            except DsiError as error:
+                console.note(f"The test split is left out: {error}")
+        return Split()
+
+    def digests(self, test: Split) -> dict[str, str]:
         """A digest of each thing that decides the result, under its name in messages."""
         parts = {
             "documents": self.corpus.documents,
             "training queries": self.pairs,
+            EVALUATION: [[s.queries, s.grades] for s in (self.dev, test)],
             "docids": self.docids.identity,
             "settings": [self.recipe, dataclasses.asdict(self.settings)],
             "seed": self.seed,

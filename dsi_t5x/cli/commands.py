@@ -30,13 +30,8 @@ def index(
     dev_qrels: Annotated[
         Path | None, Option(metavar="FILE", help="Judgements to watch progress with.")
     ] = None,
-    recipe: Annotated[
-        str | None, Option(metavar="NAME", help="The method.  [default: paper]")
-    ] = None,
-    model: Annotated[
-        str | None,
-        Option(metavar="NAME", help="A T5 on the hub or in a folder, or tiny, small or base."),
-    ] = None,
+    recipe: options.Recipe = None,
+    model: options.Model = None,
     docids: options.Docids = "semantic",
     embeddings: options.Embeddings = None,
     minutes: Annotated[

@@ -19,7 +19,7 @@ def print_hits(hits: Sequence["Hit"]) -> None:
         text = " ".join((f"{hit.title}: {hit.text}" if hit.title else hit.text).split())
         snippet = text if len(text) <= _SNIPPET else text[: _SNIPPET - 3] + "..."
         rows.append((str(rank), f"{hit.score:.2f}", hit.id, hit.docid, snippet))
-    _print_table(rows, ">><<<")
+    print_table(rows, ">><<<")
 
 
 def print_scores(result: Mapping[str, Any]) -> None:
@@ -34,7 +34,7 @@ def print_scores(result: Mapping[str, Any]) -> None:
         for label, part in parts.items():
             values = (f"{100 * part[measure.lower()]:.1f}" for measure in _MEASURES)
             rows.append((label, f"{part['queries']:,}", *values))
-    _print_table(rows, "<>>>>>>")
+    print_table(rows, "<>>>>>>")
     if not result["seen"]["queries"]:
         print("All are unseen: none asks for a document that had a training query.")
     elif not result["unseen"]["queries"]:
@@ -58,15 +58,16 @@ def print_info(facts: Mapping[str, Any]) -> None:
                 "Trained",
                 f"{console.counted(training['steps'], 'step')} of {training['batch_size']}",
             ),
-            ("Indexing accuracy", f"{training['indexing_accuracy']:.1%}"),
             *((f"Dev {name.title()}", f"{value:.1%}") for name, value in training["dev"].items()),
         ]
+        if training["indexing_accuracy"] is not None:
+            rows.append(("Indexing accuracy", f"{training['indexing_accuracy']:.1%}"))
     else:
         rows.append(("Trained", "no, only prepared"))
-    _print_table(rows, "<<")
+    print_table(rows, "<<")
 
 
-def _print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
+def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
     cells = [[console.printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

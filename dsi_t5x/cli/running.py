@@ -1,6 +1,8 @@
 """How every command of the project starts and ends."""
 
+import ctypes
 import os
+import platform
 import sys
 
 import typer
@@ -22,6 +24,7 @@ def new_app(description: str | None = None) -> typer.Typer:
 def run(app: typer.Typer) -> None:
     """Runs a command. A user's mistake ends it with one line, and no traceback."""
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    _reuse_memory()
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:
@@ -30,6 +33,14 @@ def run(app: typer.Typer) -> None:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _reuse_memory() -> None:
+    """Has glibc keep freed memory. It otherwise maps and faults in 250 MB at each training step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8  # From malloc.h.
+        for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _fail(message: str, status: int = 1) -> None:

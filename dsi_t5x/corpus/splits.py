@@ -1,7 +1,7 @@
 """A split: queries joined to their judgements, and checked against a corpus."""
 
 import dataclasses
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -22,21 +22,26 @@ class Split:
     unknown_queries: list[Judgement] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def read(cls, queries: Source, qrels: Source, document_ids: Container[str]) -> Self:
-        """Reads a split and says what does not match. One in which nothing matches is refused."""
-        by_id = {query.id: query for query in read_queries(queries)}
-        judgements = read_judgements(qrels)
+    def join(
+        cls, queries: Iterable[Query], judgements: Sequence[Judgement], document_ids: Container[str]
+    ) -> Self:
+        by_id = {query.id: query for query in queries}
         grades: dict[str, dict[str, int]] = {}
         for query_id, document_id, grade in judgements:
             if grade > 0 and query_id in by_id:
                 grades.setdefault(query_id, {})[document_id] = grade
-        split = cls(
+        return cls(
             [by_id[query_id] for query_id in grades],
             grades,
             [j for j in judgements if j.document_id not in document_ids],
             [j for j in judgements if j.query_id not in by_id],
         )
 
+    @classmethod
+    def read(cls, queries: Source, qrels: Source, document_ids: Container[str]) -> Self:
+        """Reads a split and says what does not match. One in which nothing matches is refused."""
+        judgements = read_judgements(qrels)
+        split = cls.join(read_queries(queries), judgements, document_ids)
         name = qrels if is_path(qrels) else "qrels"
         mismatches = list(split._mismatches())
         if not any(split.pairs(document_ids)):
@@ -53,6 +58,10 @@ class Split:
         """Each query with each of its relevant documents that is among `document_ids`."""
         for query in self.queries:
             yield from ((query, name) for name in self.grades[query.id] if name in document_ids)
+
+    @property
+    def relevant_documents(self) -> set[str]:
+        return {name for grades in self.grades.values() for name in grades}
 
     def _mismatches(self) -> Iterator[str]:
         for kind, names in (

@@ -1,5 +1,6 @@
 """Batched beam search over a tree, as one loop on the device."""
 
+import operator
 from typing import NamedTuple, Protocol
 
 import jax
@@ -105,4 +106,4 @@ def _best_candidates(
 
 def _take_beams(rows: Array, picks: Int[Array, "batch count"]) -> Array:
     """`rows[b, picks[b]]` for each query `b`."""
-    return rows[jnp.arange(len(rows))[:, None], picks]
+    return jax.vmap(operator.getitem)(rows, picks)

@@ -53,3 +53,11 @@ class DocidTable:
     def target(self, row: int) -> Int[np.ndarray, " length"]:
         """What the model learns to write: the docid, then END unless decoding stops there."""
         return self.tokens[row, : np.count_nonzero(self.tokens[row]) + 1]
+
+    def id_of(self, docid: str) -> str | None:
+        """The document that a written docid names, if any."""
+        return self._ids_by_docid.get(docid)
+
+    @functools.cached_property
+    def _ids_by_docid(self) -> dict[str, str]:
+        return {self.docid(row): name for row, name in enumerate(self.ids)}

@@ -18,12 +18,16 @@ def write_docid_table(table: DocidTable, path: Path) -> None:
     write_table(path, itertools.chain([_COLUMNS], rows))
 
 
-def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
-    """Reads and checks a table. `documents` maps the corpus's ids, in order, to their places."""
+def read_docid_table(path: Path, documents: Mapping[str, str] | None = None) -> DocidTable:
+    """Reads and checks a table.
+
+    `documents` maps the corpus's ids, in order, to their places. Without it, the table's own rows
+    are taken for the corpus.
+    """
     docids: dict[str, tuple[str, ...]] = {}
     places: dict[str, str] = {}
     for place, (name, docid) in read_table(path, _COLUMNS):
-        if name not in documents:
+        if documents is not None and name not in documents:
             raise DsiError(f"{place}: the corpus has no document {name!r}; correct or remove it")
         if name in docids:
             raise DsiError(f"{place}: {name!r} already has a docid at {places[name]}; keep one")
@@ -33,6 +37,9 @@ def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
                 f"{place}: the docid has {len(docids[name])} tokens; give 1 to {MAX_DOCID_LENGTH}"
             )
 
+    documents = documents or places
+    if not documents:
+        raise DsiError(f"{path} is empty; give a docid for each document")
     if missing := [name for name in documents if name not in docids]:
         raise DsiError(
             f"{path} has no line for {console.counted(len(missing), 'document')} "

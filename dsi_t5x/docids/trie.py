@@ -1,7 +1,8 @@
 """The docids as a trie of flat arrays, which a jitted loop can walk with gathers."""
 
 import dataclasses
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -63,6 +64,13 @@ class Trie:
             root_width=int(widths[ROOT]),
             width=int(widths[1:].max()),
         )
+
+    def arrays(self) -> dict[str, Array]:
+        """The arrays by name, for a checkpoint."""
+        return {name: value for name, value in vars(self).items() if not isinstance(value, int)}
+
+    def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
+        return dataclasses.replace(self, **arrays)
 
     def children(self, nodes: Int[Array, "*shape"], width: int) -> Int[Array, "*shape width"]:
         """Each node's first `width` children, then NONE. NONE has no children."""

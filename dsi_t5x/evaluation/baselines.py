@@ -1,5 +1,6 @@
 """BM25 and a dual encoder, both untrained, to set a DSI's scores beside."""
 
+import logging
 from collections.abc import Iterable, Sequence
 
 import bm25s
@@ -12,6 +13,8 @@ from dsi_t5x.evaluation.trec import Run
 from dsi_t5x.model.embedder import Embedder
 
 DUAL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
 
 
 def bm25(documents: Sequence[Document], queries: Sequence[Query], k: int) -> Run:

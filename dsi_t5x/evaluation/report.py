@@ -1,6 +1,7 @@
 """What `dsi eval` reports: scores with seen and unseen apart, and what could mislead."""
 
-from collections.abc import Container, Sequence
+import statistics
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from dsi_t5x import console
@@ -10,20 +11,38 @@ from dsi_t5x.evaluation.baselines import bm25, dual_encoder
 from dsi_t5x.evaluation.measures import DEPTH, score
 from dsi_t5x.evaluation.trec import Run
 
+Rankings = Mapping[str, Sequence[tuple[str | None, float]]]
+"""Like a run, with None for the id of an invalid docid."""
 
-def summary(
-    run: Run, split: Split, seen: Container[str], training: Sequence[Query]
-) -> dict[str, Any]:
-    """A run's scores, and the counts of what does not belong in the split."""
-    return _seen_and_unseen(run, split, seen) | {
-        "judgements_of_unknown_documents": len(split.unknown_documents),
-        "judgements_of_unknown_queries": len(split.unknown_queries),
-        "queries_trained_on": len(trained_on(split.queries, training)),
+
+def as_run(rankings: Rankings) -> Run:
+    """An invalid docid keeps its rank, as a miss."""
+    return {
+        query_id: [
+            (name or f"<invalid-docid-{rank}>", score) for rank, (name, score) in enumerate(hits, 1)
+        ]
+        for query_id, hits in rankings.items()
     }
 
 
-def baselines(documents: Sequence[Document], split: Split, seen: Container[str]) -> dict[str, Any]:
+def summary(
+    rankings: Rankings, split: Split, training: Split, *, constrained: bool
+) -> dict[str, Any]:
+    """The DSI's scores, and the counts of what does not belong in the split."""
+    result = _seen_and_unseen(as_run(rankings), split, training.relevant_documents) | {
+        "judgements_of_unknown_documents": len(split.unknown_documents),
+        "judgements_of_unknown_queries": len(split.unknown_queries),
+        "queries_trained_on": len(trained_on(split.queries, training.queries)),
+    }
+    if not constrained:
+        names = (name for hits in rankings.values() for name, _ in hits)
+        result["invalid_docids"] = statistics.fmean(name is None for name in names)
+    return result
+
+
+def baselines(documents: Sequence[Document], split: Split, training: Split) -> dict[str, Any]:
     """Each baseline's scores."""
+    seen = training.relevant_documents
     return {
         baseline.__name__: _seen_and_unseen(baseline(documents, split.queries, DEPTH), split, seen)
         for baseline in (bm25, dual_encoder)

@@ -2,7 +2,7 @@
 
 import re
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +16,18 @@ Run = Mapping[str, Sequence[tuple[str, float]]]
 _ESCAPES = re.compile(r"(?:%[0-9A-F]{2})+")
 
 
+def format_run(run: Run, tag: str) -> Iterator[str]:
+    """A run's lines. Scores are nudged apart where they tie, since TREC tools sort by score."""
+    for query_id, ranking in run.items():
+        previous = np.float32(np.inf)
+        for rank, (name, score) in enumerate(ranking, start=1):
+            previous = min(np.float32(score), np.nextafter(previous, np.float32(-np.inf)))
+            yield f"{_escape(query_id)} Q0 {_escape(name)} {rank} {previous!s} {_escape(tag)}\n"
+
+
 def write_run(run: Run, path: Path, tag: str) -> None:
-    """Writes a run. Scores are nudged apart where they tie, since TREC tools sort by score."""
     with path.open("w", encoding="utf-8") as file:
-        for query_id, ranking in run.items():
-            previous = np.float32(np.inf)
-            for rank, (document_id, score) in enumerate(ranking, start=1):
-                previous = min(np.float32(score), np.nextafter(previous, np.float32(-np.inf)))
-                file.write(
-                    f"{_escape(query_id)} Q0 {_escape(document_id)} {rank} {previous!s} {tag}\n"
-                )
+        file.writelines(format_run(run, tag))
 
 
 def read_run(path: Path) -> Run:

@@ -40,15 +40,19 @@ def dropout(x: Float[Array, "*batch length dim"], rate: float) -> Float[Array, "
 class Dense(nn.Module):
     """A matrix product with no bias."""
 
+    inputs: int
     features: int
     axes: tuple[str, str]
     init_variance: float = 1.0
 
     @nn.compact
-    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch features"]:
+    def kernel(self) -> Float[Array, "inputs features"]:
         init = nn.initializers.variance_scaling(self.init_variance, "fan_in", "normal")
-        kernel = param_with_axes("kernel", init, (x.shape[-1], self.features), axes=self.axes)
-        rows = _multiply(x.reshape(-1, x.shape[-1]), jnp.asarray(kernel, x.dtype))
+        shape = (self.inputs, self.features)
+        return jnp.asarray(param_with_axes("kernel", init, shape, axes=self.axes))
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch features"]:
+        rows = _multiply(x.reshape(-1, self.inputs), self.kernel().astype(x.dtype))
         return rows.reshape(*x.shape[:-1], self.features)
 
 
@@ -103,12 +107,17 @@ class Mlp(nn.Module):
         gated = len(config.mlp_activations) > 1
         branches = [
             _ACTIVATIONS[activation](
-                Dense(config.mlp_dim, ("embed", "mlp"), name=f"wi_{i}" if gated else "wi")(x)
+                Dense(
+                    config.emb_dim,
+                    config.mlp_dim,
+                    ("embed", "mlp"),
+                    name=f"wi_{i}" if gated else "wi",
+                )(x)
             )
             for i, activation in enumerate(config.mlp_activations)
         ]
         hidden = dropout(functools.reduce(jnp.multiply, branches), dropout_rate)
-        return Dense(config.emb_dim, ("mlp", "embed"), name="wo")(hidden)
+        return Dense(config.mlp_dim, config.emb_dim, ("mlp", "embed"), name="wo")(hidden)
 
 
 class Attention(nn.Module):
@@ -120,27 +129,50 @@ class Attention(nn.Module):
         config = self.config
         width, axes = config.num_heads * config.head_dim, ("embed", "joined_kv")
         # T5 does not scale attention logits: the factor is folded into the first query weights.
-        self.query = Dense(width, axes, init_variance=1 / config.head_dim)
-        self.key = Dense(width, axes)
-        self.value = Dense(width, axes)
-        self.out = Dense(config.emb_dim, ("joined_kv", "embed"))
+        self.query = Dense(config.emb_dim, width, axes, init_variance=1 / config.head_dim)
+        self.key = Dense(config.emb_dim, width, axes)
+        self.value = Dense(config.emb_dim, width, axes)
+        self.out = Dense(width, config.emb_dim, ("joined_kv", "embed"))
 
     def project(self, x: Float[Array, "*batch length dim"]) -> KeysValues:
         return KeysValues(self._split_heads(self.key(x)), self._split_heads(self.value(x)))
 
-    @nn.compact
     def __call__(
         self,
         x: Float[Array, "*batch queries dim"],
-        memory: KeysValues,
+        memory: KeysValues | Float[Array, "batch length dim"],
         bias: Float[Array, "*#batch #heads #queries length"],
         dropout_rate: float,
     ) -> Float[Array, "*batch queries dim"]:
+        """Attends to projected keys and values, or to states that are not projected at all.
+
+        For a few queries, the latter is less work for the same result: it moves the key projection
+        onto the queries, and applies the value projection after the weighted sum.
+        """
         queries = self._split_heads(self.query(x))
-        logits = jnp.einsum("...qd,...kd->...qk", queries, memory.keys)
-        weights = nn.softmax(logits.astype(jnp.float32) + bias).astype(x.dtype)
-        heads = jnp.einsum("...qk,...kd->...qd", dropout(weights, dropout_rate), memory.values)
+        if isinstance(memory, KeysValues):
+            logits = jnp.einsum("...qd,...kd->...qk", queries, memory.keys)
+            weights = self._weights(logits, bias, dropout_rate)
+            heads = jnp.einsum("...qk,...kd->...qd", weights, memory.values)
+        else:
+            key, value = (
+                dense.kernel().astype(x.dtype).reshape(-1, self.config.num_heads, queries.shape[-1])
+                for dense in (self.key, self.value)
+            )
+            probes = jnp.einsum("bhqd,ehd->bhqe", queries, key)
+            weights = self._weights(
+                jnp.einsum("bhqe,bke->bhqk", probes, memory), bias, dropout_rate
+            )
+            mixed = jnp.einsum("bhqk,bke->bhqe", weights, memory)
+            heads = jnp.einsum("bhqe,ehd->bhqd", mixed, value)
         return self.out(heads.swapaxes(-2, -3).reshape(*x.shape[:-1], -1))
+
+    @nn.compact
+    def _weights(
+        self, logits: Float[Array, "*shape"], bias: Float[Array, "*#shape"], dropout_rate: float
+    ) -> Float[Array, "*shape"]:
+        weights = nn.softmax(logits.astype(jnp.float32) + bias).astype(logits.dtype)
+        return dropout(weights, dropout_rate)
 
     def _split_heads(
         self, x: Float[Array, "*batch length width"]

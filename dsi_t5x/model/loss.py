@@ -15,7 +15,15 @@ Batch = Mapping[str, Int[Array | np.ndarray, "batch length"]]
 def cross_entropy(
     network: T5, params: Params, batch: Batch, dropout_key: PRNGKeyArray | None = None
 ) -> Float[Array, ""]:
-    """The mean cross-entropy of the target tokens in a batch from `EncDecFeatureConverter`.
+    """The mean cross-entropy of the target tokens in a batch from `EncDecFeatureConverter`."""
+    log_probs = target_log_probs(network, params, batch, dropout_key)
+    return -jnp.average(log_probs, weights=batch["decoder_loss_weights"])
+
+
+def target_log_probs(
+    network: T5, params: Params, batch: Batch, dropout_key: PRNGKeyArray | None = None
+) -> Float[Array, "batch targets"]:
+    """The log-probability of each target token.
 
     The softmax spans all of the network's outputs, with no regard to the trie. Search sums these
     same log-probabilities, and masks invalid tokens after the softmax.
@@ -29,5 +37,4 @@ def cross_entropy(
     )
     log_probs = jax.nn.log_softmax(jnp.asarray(logits))
     labels = batch["decoder_target_tokens"][..., None] - network.first_output
-    losses = -jnp.take_along_axis(log_probs, labels, axis=-1, mode="clip")[..., 0]
-    return jnp.average(losses, weights=batch["decoder_loss_weights"])
+    return jnp.take_along_axis(log_probs, labels, axis=-1, mode="clip")[..., 0]

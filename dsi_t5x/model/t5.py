@@ -1,6 +1,7 @@
 """The encoder-decoder that both tasks share: T5, with docid tokens after its text tokens."""
 
-from typing import Any, NamedTuple
+import math
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from flax import linen as nn
@@ -8,9 +9,11 @@ from jaxtyping import Array, Float, Int
 
 from dsi_t5x.model.layers import Dense, KeysValues, Table, mask_bias
 from dsi_t5x.model.t5_stacks import Decoder, Encoder, PaddingBias
-from dsi_t5x.settings import T5Config
+from dsi_t5x.settings import Settings, T5Config
 
 Params = dict[str, Any]
+
+_ROW_MULTIPLE = 64
 
 
 class Memory(NamedTuple):
@@ -31,6 +34,15 @@ class T5(nn.Module):
     num_docid_tokens: int
     writes_text: bool = False
 
+    @classmethod
+    def create(cls, settings: Settings, num_docid_tokens: int) -> Self:
+        return cls(settings.network, num_docid_tokens, settings.tasks.writes_text)
+
+    @property
+    def docid_rows(self) -> int:
+        """Docid tables have spare rows, up to a multiple that divides among a pod's chips."""
+        return math.ceil(self.num_docid_tokens / _ROW_MULTIPLE) * _ROW_MULTIPLE
+
     @property
     def first_output(self) -> int:
         return 0 if self.writes_text else self.config.vocab_size
@@ -38,12 +50,12 @@ class T5(nn.Module):
     def setup(self) -> None:
         config = self.config
         self.token_embedder = Table(config.vocab_size, config.emb_dim)
-        self.docid_embedder = Table(self.num_docid_tokens, config.emb_dim)
+        self.docid_embedder = Table(self.docid_rows, config.emb_dim)
         self.encoder = Encoder(config)
         self.decoder = Decoder(config)
         if not config.logits_via_embedding:
-            self.logits_dense = Dense(config.vocab_size, ("embed", "vocab"))
-            self.docid_logits = Table(self.num_docid_tokens, config.emb_dim, config.emb_dim**-0.5)
+            self.logits_dense = Dense(config.emb_dim, config.vocab_size, ("embed", "vocab"))
+            self.docid_logits = Table(self.docid_rows, config.emb_dim, config.emb_dim**-0.5)
 
     def __call__(
         self,
@@ -73,7 +85,7 @@ class T5(nn.Module):
     ) -> Float[Array, "batch targets outputs"]:
         hidden = self.decoder(
             self._embed(decoder_input_tokens),
-            self.decoder.memorise(encoded),
+            encoded,
             _padding(encoder_input_tokens),
             self.config.dropout_rate * enable_dropout,
         )
@@ -113,6 +125,7 @@ class T5(nn.Module):
         if tied:
             hidden *= self.config.emb_dim**-0.5
         docids = hidden @ (self.docid_embedder() if tied else self.docid_logits()).T
+        docids = docids[..., : self.num_docid_tokens]
         if not self.writes_text:
             return docids
         text = hidden @ self.token_embedder().T if tied else self.logits_dense(hidden)

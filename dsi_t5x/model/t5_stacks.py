@@ -17,6 +17,9 @@ from dsi_t5x.settings import T5Config
 
 PaddingBias = Float[Array, "batch 1 1 inputs"]
 
+_FEW_TARGETS = 4
+"""Inputs this many times as long as the targets are attended to without being projected."""
+
 
 class EncoderLayer(nn.Module):
     config: T5Config
@@ -66,13 +69,15 @@ class DecoderLayer(nn.Module):
         self,
         x: Float[Array, "batch targets dim"],
         bias: Float[Array, "heads targets targets"],
-        memory: KeysValues,
+        encoded: Float[Array, "batch inputs dim"],
         padding: PaddingBias,
         rate: float,
     ) -> Float[Array, "batch targets dim"]:
         y = self.pre_self_attention_layer_norm(x)
         x += dropout(self.self_attention(y, self.self_attention.project(y), bias, rate), rate)
-        return self._read_inputs(x, memory, padding, rate)
+        if _FEW_TARGETS * x.shape[1] <= encoded.shape[1]:
+            return self._read_inputs(x, encoded, padding, rate)
+        return self._read_inputs(x, self.encoder_decoder_attention.project(encoded), padding, rate)
 
     def step(
         self,
@@ -98,7 +103,11 @@ class DecoderLayer(nn.Module):
         return self._read_inputs(x, memory, padding, 0.0), cache
 
     def _read_inputs(
-        self, x: Float[Array, "batch n dim"], memory: KeysValues, padding: PaddingBias, rate: float
+        self,
+        x: Float[Array, "batch n dim"],
+        memory: KeysValues | Array,
+        padding: PaddingBias,
+        rate: float,
     ) -> Float[Array, "batch n dim"]:
         y = self.pre_cross_attention_layer_norm(x)
         x += dropout(self.encoder_decoder_attention(y, memory, padding, rate), rate)
@@ -127,14 +136,14 @@ class Decoder(nn.Module):
     def __call__(
         self,
         x: Float[Array, "batch targets dim"],
-        memories: list[KeysValues],
+        encoded: Float[Array, "batch inputs dim"],
         padding: PaddingBias,
         rate: float,
     ) -> Float[Array, "batch targets dim"]:
         bias = self.relpos_bias(x.shape[1])
         x = dropout(x, rate)
-        for layer, memory in zip(self.layers, memories, strict=True):
-            x = layer(x, bias, memory, padding, rate)
+        for layer in self.layers:
+            x = layer(x, bias, encoded, padding, rate)
         return dropout(self.decoder_norm(x), rate)
 
     def step(

@@ -1,6 +1,7 @@
 """The weights that training starts from: a Hugging Face T5's, or random ones."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from jaxtyping import Float, PRNGKeyArray
 from dsi_t5x.errors import DsiError
 from dsi_t5x.model import hub
 from dsi_t5x.model.t5 import T5, Params
+from dsi_t5x.settings import T5Config
 
 _ACTIVATIONS = {"relu": ("relu",), "gated-gelu": ("gelu", "linear")}
 _SIZES = {
@@ -61,18 +63,33 @@ def random_params(network: T5, key: PRNGKeyArray) -> Params:
     return dict(network.init(key, tokens, tokens)["params"])
 
 
-def pretrained_params(
-    network: T5, model: str, spellings: Sequence[Sequence[int]], seed: int
-) -> Params:
-    """A pretrained T5's weights. `spellings[t]` holds the text tokens of docid token `t`."""
+def read_hugging_face(model: str, config: T5Config) -> dict[str, np.ndarray]:
+    """A Hugging Face T5's tensors, under our names and in our orientation."""
     weights = hub.read_weights(model)
-    found = _rename(weights, network)
-    output_rows = weights.get("lm_head.weight", found.get("token_embedder/embedding"))
-    if output_rows is not None:
+    found = _rename(weights, config)
+    if (output_rows := weights.get("lm_head.weight", weights.get("shared.weight"))) is not None:
         found["logits_dense/kernel"] = output_rows.T
-        found["docid_logits/embedding"] = _docid_rows(output_rows, spellings, seed)
-    if (input_rows := found.get("token_embedder/embedding")) is not None:
-        found["docid_embedder/embedding"] = _docid_rows(input_rows, spellings, seed)
+    return found
+
+
+def pretrained_params(
+    network: T5,
+    model: str,
+    tensors: Mapping[str, np.ndarray],
+    spellings: Sequence[Sequence[int]] = (),
+    seed: int = 0,
+) -> Params:
+    """The network's weights from the `tensors` of `model`, with docid rows added if it has none.
+
+    `spellings[t]` holds the text tokens that spell docid token `t`.
+    """
+    found = dict(tensors)
+    spellings = list(itertools.islice(itertools.cycle(spellings), network.docid_rows))
+    if spellings and "docid_embedder/embedding" not in found:
+        if (rows := found.get("token_embedder/embedding")) is not None:
+            found["docid_embedder/embedding"] = _docid_rows(rows, spellings, seed)
+        if (kernel := found.get("logits_dense/kernel")) is not None:
+            found["docid_logits/embedding"] = _docid_rows(kernel.T, spellings, seed)
 
     shapes = jax.eval_shape(lambda: random_params(network, jax.random.key(0)))
     params = {}
@@ -87,9 +104,7 @@ def pretrained_params(
     return traverse_util.unflatten_dict(params, sep="/")
 
 
-def _rename(weights: dict[str, np.ndarray], network: T5) -> dict[str, np.ndarray]:
-    """The tensors that have a place in the network, under its names and in its orientation."""
-    config = network.config
+def _rename(weights: dict[str, np.ndarray], config: T5Config) -> dict[str, np.ndarray]:
     names = {}
     for stack, layers in (
         ("encoder", config.num_encoder_layers),

@@ -1,5 +1,6 @@
 """Text to token ids. Training and search both get theirs here, with no TensorFlow."""
 
+import hashlib
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -41,6 +42,10 @@ class Tokenizer:
     @classmethod
     def from_pretrained(cls, model: str) -> Self:
         return cls(hub.model_file(model, "tokenizer.json"))
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.path.read_bytes()).hexdigest()
 
     @property
     def size(self) -> int:

@@ -1,20 +1,3 @@
-"""SeqIO tasks and their mixture. Only this package imports TensorFlow.
+"""SeqIO tasks, their mixtures and their cache."""
 
-TensorFlow merely feeds examples here, so it is kept quiet and away from the accelerators.
-"""
-
-import contextlib
-import os
-
-# JAX sets this to 1, at which TensorFlow reports a machine without a GPU as an error.
-if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-os.environ.setdefault("NO_GCE_CHECK", "true")
-
-import tensorflow as tf
-
-# A program that has already given TensorFlow its devices cannot take them back.
-with contextlib.suppress(RuntimeError):
-    tf.config.set_visible_devices([], "GPU")
-    tf.config.set_visible_devices([], "TPU")
+import dsi_t5x.quiet_tensorflow  # noqa: F401  (must come before SeqIO imports TensorFlow)

@@ -1,24 +1,22 @@
-"""Tokenised documents and queries as TFRecord files, and the SeqIO sources that read them.
+"""Tokenised documents and queries as TFRecord files.
 
 The files hold whole texts and no prompts, so they serve every setting of `Tasks`.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
-import seqio
 import tensorflow as tf
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from dsi_t5x.corpus.records import Document, Query
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.model.tokenizer import Tokenizer
+from dsi_t5x.settings import Tasks
 
-DOCUMENTS = "documents.tfrecord"
-QUERIES = "queries.tfrecord"
-_FEATURES = {DOCUMENTS: ("text", "terms", "docid"), QUERIES: ("text", "docid")}
+FILES = {"indexing": "documents.tfrecord", "retrieval": "queries.tfrecord"}
+_FEATURES = {"indexing": ("text", "terms", "docid"), "retrieval": ("text", "docid")}
 _WORD = re.compile(r"\w+(?:['\u2019.-]\w+)*")
 
 
@@ -29,6 +27,14 @@ def term_set(text: str) -> str:
         if word.lower() not in ENGLISH_STOP_WORDS:
             terms.setdefault(word.lower(), word)
     return " ".join(terms.values())
+
+
+def indexing_inputs(
+    documents: Iterable[Document], tokenizer: Tokenizer, tasks: Tasks
+) -> list[list[int]]:
+    """The input by which each document should find itself. For `inverted`, its first run."""
+    texts = (term_set(d.content) if tasks.representation == "set" else d.content for d in documents)
+    return tokenizer.encode_inputs(tasks.document_prompt, texts, tasks.document_length)
 
 
 def write_examples(
@@ -42,62 +48,30 @@ def write_examples(
     folder.mkdir(exist_ok=True)
     rows = {name: row for row, name in enumerate(table.ids)}
     _write(
-        folder / DOCUMENTS,
+        folder,
+        "indexing",
         tokenizer.encode(document.content for document in documents),
         tokenizer.encode(term_set(document.content) for document in documents),
         (table.target(rows[document.id]).tolist() for document in documents),
     )
     _write(
-        folder / QUERIES,
+        folder,
+        "retrieval",
         tokenizer.encode(query.text for query, _ in pairs),
         (table.target(rows[name]).tolist() for _, name in pairs),
     )
 
 
-def _write(path: Path, *columns: Iterable[Sequence[int]]) -> None:
-    with tf.io.TFRecordWriter(str(path)) as writer:
+def _write(folder: Path, kind: str, *columns: Iterable[Sequence[int]]) -> None:
+    with tf.io.TFRecordWriter(str(folder / FILES[kind])) as writer:
         for values in zip(*columns, strict=True):
             example = tf.train.Example()
-            for name, ids in zip(_FEATURES[path.name], values, strict=True):
+            for name, ids in zip(_FEATURES[kind], values, strict=True):
                 example.features.feature[name].int64_list.value.extend(ids)
             writer.write(example.SerializeToString())
 
 
-class ShuffledSource(seqio.DataSource):
-    """The records of one file, in a new order over all of them each epoch.
-
-    SeqIO's own shuffle is a window of 1,000 examples, and a DSI forgets what it has not seen
-    lately. The source does not tell SeqIO its size, or a small one would be cached in its first
-    order.
-    """
-
-    def __init__(self, path: Path, size: int) -> None:
-        super().__init__(splits=["train"], performs_internal_shuffling=True)
-        self._path, self._size = path, size
-
-    @property
-    def supports_arbitrary_sharding(self) -> bool:
-        return True
-
-    def list_shards(self, split: str) -> Sequence[str]:
-        return [str(self._path)]
-
-    def get_dataset(
-        self,
-        split: str = "train",
-        shuffle: bool = True,
-        seed: int | None = None,
-        shard_info: seqio.ShardInfo | None = None,
-        **unused: Any,
-    ) -> tf.data.Dataset:
-        records = tf.data.TFRecordDataset(self.list_shards(split))
-        if shard_info:
-            records = records.shard(shard_info.num_shards, shard_info.index)
-        if shuffle:
-            records = records.shuffle(self._size, seed=seed, reshuffle_each_iteration=True)
-        return records.map(self._parse)
-
-    def _parse(self, record: tf.Tensor) -> Mapping[str, tf.Tensor]:
-        ids = tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True)
-        parsed = tf.io.parse_single_example(record, dict.fromkeys(_FEATURES[self._path.name], ids))
-        return {name: tf.cast(value, tf.int32) for name, value in parsed.items()}
+def parse_record(record: tf.Tensor, kind: str) -> dict[str, tf.Tensor]:
+    ids = tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True)
+    parsed = tf.io.parse_single_example(record, dict.fromkeys(_FEATURES[kind], ids))
+    return {name: tf.cast(value, tf.int32) for name, value in parsed.items()}

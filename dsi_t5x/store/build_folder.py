@@ -1,19 +1,21 @@
 """The files of one build of an index, and how each is written and read."""
 
 import dataclasses
-import json
+import random
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import jax
 import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
-from dsi_t5x.corpus.delimited import write_table
-from dsi_t5x.corpus.records import Document, Judgement, Query
-from dsi_t5x.corpus.sources import Corpus, read_corpus, read_judgements, read_queries
+from dsi_t5x.corpus.records import Document, Judgement
+from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
+from dsi_t5x.corpus.splits import Split
+from dsi_t5x.corpus.writing import write_judgements, write_records
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.table_file import read_docid_table, write_docid_table
 from dsi_t5x.errors import DsiError
@@ -21,11 +23,21 @@ from dsi_t5x.model.t5 import Params
 from dsi_t5x.model.tokenizer import Tokenizer
 
 _DOCUMENTS = "corpus.jsonl"
-_QUERIES = "train-queries.jsonl"
-_JUDGEMENTS = "train-qrels.tsv"
+_SAMPLE = "sample.jsonl"
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = "weights.safetensors"
 _GIN = "config.gin"
+_SAMPLE_SIZE = 256
+
+TRAINING_OUTPUT = (_WEIGHTS, "checkpoints", "tensorboard")
+BULKY = (_DOCUMENTS, "examples", *TRAINING_OUTPUT)
+
+Item = TypeVar("Item")
+
+
+def fixed_sample(items: Sequence[Item]) -> list[Item]:
+    """Up to 256 items, the same ones each time."""
+    return random.Random(0).sample(items, min(len(items), _SAMPLE_SIZE))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,27 +60,42 @@ class BuildFolder:
     def tensorboard(self) -> Path:
         return self.path / "tensorboard"
 
-    def write_documents(self, documents: Iterable[Document]) -> None:
-        self._write_records(_DOCUMENTS, documents)
+    def write_documents(self, documents: Sequence[Document]) -> None:
+        write_records(self.path / _DOCUMENTS, documents)
+        write_records(self.path / _SAMPLE, fixed_sample(documents))
 
-    def read_documents(self) -> Corpus:
-        return read_corpus(self.path / _DOCUMENTS)
+    def read_documents(self, table: DocidTable) -> list[Document]:
+        documents = read_corpus(self.path / _DOCUMENTS).documents
+        if [document.id for document in documents] != table.ids:
+            raise DsiError(
+                f"{self.path / _DOCUMENTS} does not hold the documents of {self.docids}; "
+                "restore it or index again"
+            )
+        return documents
 
-    def write_training_pairs(self, pairs: Sequence[tuple[Query, str]]) -> None:
-        """Records each training query with each document that it was trained to find."""
-        self._write_records(_QUERIES, dict.fromkeys(query for query, _ in pairs))
-        rows = [("query-id", "corpus-id", "score"), *((q.id, name, "1") for q, name in pairs)]
-        write_table(self.path / _JUDGEMENTS, rows)
+    def read_sample(self) -> list[Document]:
+        """The documents on which indexing accuracy is measured."""
+        return read_corpus(self.path / _SAMPLE).documents
 
-    def read_training_pairs(self) -> tuple[list[Query], list[Judgement]]:
-        judgements = read_judgements(self.path / _JUDGEMENTS)
-        return read_queries(self.path / _QUERIES) if judgements else [], judgements
+    def write_split(self, name: str, split: Split) -> None:
+        queries, qrels = self.split_files(name)
+        write_records(queries, split.queries)
+        grades = split.grades.items()
+        write_judgements(qrels, (Judgement(q, *pair) for q, row in grades for pair in row.items()))
+
+    def split_files(self, name: str) -> tuple[Path, Path]:
+        """A split's queries and judgements."""
+        return self.path / f"{name}-queries.jsonl", self.path / f"{name}-qrels.tsv"
+
+    def read_split(self, name: str, document_ids: Container[str]) -> Split:
+        queries, qrels = self.split_files(name)
+        return Split.join(read_queries(queries), read_judgements(qrels), document_ids)
 
     def write_docids(self, table: DocidTable) -> None:
         write_docid_table(table, self.docids)
 
-    def read_docids(self, corpus: Corpus, fingerprint: str) -> DocidTable:
-        table = read_docid_table(self.docids, corpus.places)
+    def read_docids(self, fingerprint: str) -> DocidTable:
+        table = read_docid_table(self.docids)
         if table.fingerprint != fingerprint:
             raise DsiError(
                 f"{self.docids} is not the table that this index was made with; "
@@ -103,11 +130,3 @@ class BuildFolder:
         except (OSError, safetensors.SafetensorError) as error:
             raise DsiError(f"{path} is unreadable ({error}); restore it or index again") from error
         return traverse_util.unflatten_dict(flat, sep="/")
-
-    def _write_records(self, name: str, records: Iterable[Document | Query]) -> None:
-        with (self.path / name).open("w", encoding="utf-8") as file:
-            for record in records:
-                fields = record._asdict()
-                print(
-                    json.dumps({"_id": fields.pop("id"), **fields}, ensure_ascii=False), file=file
-                )

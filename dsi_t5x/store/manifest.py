@@ -20,7 +20,7 @@ _VERSION = 1
 class TrainingSummary:
     steps: int
     batch_size: int
-    indexing_accuracy: float
+    indexing_accuracy: float | None
     dev: dict[str, float]
     """Hits on the `dev` queries, if there were any."""
 
@@ -38,6 +38,9 @@ class Manifest:
     inputs: dict[str, str]
     """A digest of each input, by which the same command knows that it is up to date."""
     docid_fingerprint: str
+    documents: int
+    training_pairs: int
+    splits: tuple[Annotated[str, pydantic.Field(pattern="^(train|dev|test)$")], ...]
     training: TrainingSummary | None
     """None in a folder that is prepared and not trained."""
 

@@ -25,6 +25,8 @@ _MARKER = "dsi-inputs.json"
 
 def existing_index(out: Path) -> Manifest | None:
     """The manifest in `out`, if there is one. Refuses a folder that is someone else's."""
+    if out.parts and out.parts[0].endswith(":"):
+        raise DsiError(f"{out} is in a bucket; write to a local folder, and copy that there")
     if is_manifest(out / MANIFEST):
         return read_manifest(out)
     if out.is_dir():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from dsi_t5x import console
 from dsi_t5x.model.loss import Batch
@@ -17,7 +18,7 @@ from dsi_t5x.training.budget import Budget
 from dsi_t5x.training.monitor import Monitor
 from dsi_t5x.training.step import TrainStep
 
-_SECONDS_TO_FINISH = 6
+_SECONDS_TO_FINISH = 10
 """Kept back from a time budget, beyond the last check, to write the index and exit."""
 
 
@@ -27,11 +28,9 @@ class Trained(NamedTuple):
     scores: Mapping[str, float]
 
 
-def learning_rate(training: Training, progress: float) -> float:
-    """Rises from a tenth of the peak over the warm-up, then falls in a line to zero."""
-    if progress < training.warmup:
-        return training.learning_rate * (0.1 + 0.9 * progress / training.warmup)
-    return training.learning_rate * (1 - progress) / (1 - training.warmup)
+def schedule(training: Training) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of the learning rate, by progress: up from a tenth, then down to zero."""
+    return np.array([0, training.warmup, 1]), training.learning_rate * np.array([0.1, 1, 0])
 
 
 def train(
@@ -55,14 +54,14 @@ def train(
         first_step, saved_at = step, time.monotonic()
         batches = batches_from(step)
         while progress < 1:
-            rate = learning_rate(training, progress)
+            rate = float(np.interp(progress, *schedule(training)))
             state, loss = train_step(state, next(batches), step, rate)
             if step == first_step:
                 jax.block_until_ready(loss)
                 budget.begin(progress)
                 monitor.begin(progress)
             step += 1
-            progress = budget.progress(step, monitor.check_seconds + _SECONDS_TO_FINISH)
+            progress = budget.progress(step, 1.5 * monitor.check_seconds + _SECONDS_TO_FINISH)
             monitor.record(step, progress, state.params, loss, rate)
             if time.monotonic() - saved_at >= 60 * training.checkpoint_minutes and progress < 0.99:
                 checkpoints.save(Checkpoint(state, step, progress))

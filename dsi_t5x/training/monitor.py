@@ -63,13 +63,13 @@ class Monitor:
 
     def check(self, step: int, progress: float, params: Params) -> Mapping[str, float]:
         self._summarise_losses(step)
+        parts = [self._status(step, progress)]
         started = time.monotonic()
         scores = self._check(params)
         self.check_seconds = time.monotonic() - started
         wait = max(_FIRST_CHECK_SECONDS, _TRAINING_PER_CHECK * self.check_seconds)
         self._next_check = time.monotonic() + wait
 
-        parts = [self._status(step, progress)]
         for name, value in scores.items():
             group = "train" if name == INDEXING_ACCURACY else "dev"
             self._writer.add_scalar(f"{group}/{name}", value, step)

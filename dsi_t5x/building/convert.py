@@ -1,0 +1,96 @@
+"""Between index folders and T5X checkpoints. Neither way needs T5X."""
+
+import dataclasses
+import shutil
+
+import numpy as np
+
+from dsi_t5x import recipes
+from dsi_t5x.errors import DsiError
+from dsi_t5x.model.t5 import T5
+from dsi_t5x.model.t5_weights import pretrained_params
+from dsi_t5x.settings import Settings
+from dsi_t5x.store import remote, run_record, t5x_checkpoint, writer
+from dsi_t5x.store.build_folder import TRAINING_OUTPUT
+from dsi_t5x.store.manifest import TrainingSummary
+from dsi_t5x.store.prepared import Prepared
+from dsi_t5x.store.run_record import RunRecord
+from dsi_t5x.training.start import require_fit, starting_params
+
+
+def to_checkpoint(prepared: Prepared, out: str, settings: Settings | None, seed: int) -> str:
+    """Writes `OUT/checkpoint_0`: an index's weights or, given `settings`, a new run's."""
+    if remote.glob(remote.join(out, "*")):
+        raise DsiError(f"{out} is not empty; choose a new folder")
+    manifest, table = prepared.manifest, prepared.table
+    if settings is None:
+        settings, params = manifest.settings, prepared.files.read_weights(table.fingerprint)
+    else:
+        require_fit(prepared.tokenizer, settings)
+        params = starting_params(settings, table, prepared.tokenizer, seed)
+    state = {
+        "target": params,
+        "state": {"step": np.zeros((), np.int32)},
+        "flax_mutables": {"trie": prepared.trie.arrays()},
+    }
+    with remote.writing(out) as folder:
+        t5x_checkpoint.write_checkpoint(folder, state)
+        RunRecord(
+            recipe=manifest.recipe,
+            settings=settings,
+            seed=seed,
+            batch_size=0,
+            converted=True,
+            docid_fingerprint=table.fingerprint,
+            tokenizer=prepared.tokenizer.digest,
+        ).write(str(folder))
+    return remote.join(out, "checkpoint_0")
+
+
+def to_index(source: str, prepared: Prepared, out: str, *, overwrite: bool) -> str:
+    """Makes `out` an index of a checkpoint, or of a model folder's best. Returns the one used."""
+    checkpoint = run_record.choose_checkpoint(source)
+    record, table = RunRecord.require_beside(checkpoint), prepared.table
+    record.require_data(checkpoint, table.fingerprint, prepared.tokenizer.digest)
+    # Pods compute in bfloat16. The weights are float32, which a CPU multiplies faster.
+    network = dataclasses.replace(record.settings.network, dtype="float32")
+    settings = dataclasses.replace(record.settings, network=network)
+
+    with remote.writing(out) as root:
+        if writer.existing_index(root) and not overwrite:
+            raise DsiError(
+                f"{out} already holds an index; choose another folder, or use --overwrite"
+            )
+        tensors = t5x_checkpoint.read_tensors(checkpoint)
+        params = pretrained_params(T5.create(settings, len(table.vocabulary)), checkpoint, tensors)
+        inputs = prepared.manifest.inputs | {"settings": "those of a T5X run"}
+        with writer.new_build(root, inputs) as folder:
+            ignore = shutil.ignore_patterns(*TRAINING_OUTPUT)
+            shutil.copytree(prepared.files.path, folder.path, ignore=ignore, dirs_exist_ok=True)
+            folder.write_gin(recipes.as_gin(settings))
+            folder.write_weights(params, table.fingerprint)
+            manifest = dataclasses.replace(
+                prepared.manifest,
+                build=folder.path.name,
+                recipe=record.recipe,
+                seed=record.seed,
+                settings=settings,
+                inputs=inputs,
+                training=_summary(checkpoint, record),
+            )
+            writer.commit(folder, manifest)
+    return checkpoint
+
+
+def _summary(checkpoint: str, record: RunRecord) -> TrainingSummary:
+    step, model_dir = t5x_checkpoint.step_of(checkpoint), run_record.model_dir_of(checkpoint)
+    queries, documents = (
+        run_record.logged_metrics(model_dir, kind).get(step, {})
+        for kind in ("queries", "documents")
+    )
+    return TrainingSummary(
+        steps=step,
+        batch_size=record.batch_size,
+        indexing_accuracy=documents.get("indexing_accuracy"),
+        dev={name: queries[name] for name in ("hits@1", "hits@10") if name in queries},
+    )

@@ -1,0 +1,79 @@
+"""What SeqIO tasks are made from. Tasks ask for it only when they are used."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+
+import seqio
+import tensorflow as tf
+
+from dsi_t5x.docids.table import END
+from dsi_t5x.model.tokenizer import EOS
+from dsi_t5x.pipeline.preprocessors import ExampleMaker
+from dsi_t5x.settings import Settings
+from dsi_t5x.store.prepared import Prepared
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TaskData:
+    prepared: Prepared
+    settings: Settings
+    cache_dir: str | None = None
+    queries: str | None = None
+    """A file of queries to run, which becomes the split `infer`."""
+
+    @functools.cached_property
+    def maker(self) -> ExampleMaker:
+        first_docid = self.settings.network.vocab_size
+        return ExampleMaker.create(self.settings.tasks, self.prepared.tokenizer, first_docid)
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        return self.maker.lengths(self.prepared.table.depth)
+
+
+GetData = Callable[[], TaskData]
+
+
+class JointVocabulary(seqio.Vocabulary):
+    """Text tokens, then docid tokens. Examples arrive as ids, so it serves to decode docids."""
+
+    def __init__(self, data: GetData) -> None:
+        super().__init__()
+        self._data = data
+
+    @property
+    def eos_id(self) -> int:
+        return EOS
+
+    @property
+    def unk_id(self) -> None:
+        return None
+
+    @property
+    def _base_vocab_size(self) -> int:
+        return self._data().maker.first_docid + len(self._data().prepared.table.vocabulary)
+
+    def _encode(self, s: str) -> Sequence[int]:
+        return self._data().prepared.tokenizer.encode_one(s)
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        """A docid as it is written, and "" for all padding. Text cannot pass for a docid."""
+        if not any(ids):
+            return ""
+        first, names = self._data().maker.first_docid, self._data().prepared.table.vocabulary
+        tokens = (
+            names[i - first] if i >= first else f"<text {i}>" for i in ids if i != first + END
+        )
+        return " ".join(tokens) or "<no tokens>"
+
+    def _encode_tf(self, s: tf.Tensor) -> tf.Tensor:
+        return tf.py_function(lambda text: [self._encode(text.numpy().decode())], [s], tf.int32)
+
+    def _decode_tf(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.py_function(lambda row: self._decode(row.numpy().tolist()), [ids], tf.string)
+
+
+def features(data: GetData) -> dict[str, seqio.Feature]:
+    """One vocabulary for both sides and all tasks, as a mixture requires."""
+    return dict.fromkeys(("inputs", "targets"), seqio.Feature(JointVocabulary(data), add_eos=False))

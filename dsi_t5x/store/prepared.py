@@ -1,0 +1,87 @@
+"""The data in an index folder, trained or not: all that a run needs besides its settings."""
+
+import dataclasses
+import functools
+from typing import Self
+
+from dsi_t5x.corpus.splits import Split
+from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.docids.trie import Trie
+from dsi_t5x.errors import DsiError
+from dsi_t5x.model.t5 import T5, Params
+from dsi_t5x.model.tokenizer import Tokenizer
+from dsi_t5x.retriever import Retriever
+from dsi_t5x.settings import Tasks
+from dsi_t5x.store import remote
+from dsi_t5x.store.build_folder import BULKY, BuildFolder
+from dsi_t5x.store.manifest import MANIFEST, Manifest, read_manifest
+
+CACHE = "cache"
+"""Where, inside the folder, SeqIO's cache goes unless told otherwise."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Prepared:
+    """Reads each part when it is first asked for."""
+
+    location: str
+    manifest: Manifest
+    files: BuildFolder
+
+    @classmethod
+    def open(cls, location: str, *, whole: bool = False) -> Self:
+        """Opens a folder. Unless `whole`, a remote one's documents and weights are not fetched."""
+        if remote.is_remote(location) and not remote.exists(remote.join(location, MANIFEST)):
+            raise DsiError(f"{location} holds no {MANIFEST}; prepare the data there first")
+        folder = remote.local_copy(location, (CACHE,) if whole else (CACHE, *BULKY))
+        manifest = read_manifest(folder)
+        return cls(location, manifest, BuildFolder(folder / manifest.build))
+
+    @property
+    def examples(self) -> str:
+        """Where the TFRecord files are, which TensorFlow reads in place."""
+        return remote.join(self.location, self.manifest.build, self.files.examples.name)
+
+    @functools.cached_property
+    def table(self) -> DocidTable:
+        return self.files.read_docids(self.manifest.docid_fingerprint)
+
+    @functools.cached_property
+    def trie(self) -> Trie:
+        return Trie.build(self.table.tokens)
+
+    @functools.cached_property
+    def rows(self) -> dict[str, int]:
+        """Each document's row in the table, by its id."""
+        return {name: row for row, name in enumerate(self.table.ids)}
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        return self.files.read_tokenizer()
+
+    def split(self, name: str) -> Split:
+        """A stored split, or an empty one."""
+        return self.files.read_split(name, self.rows) if name in self.manifest.splits else Split()
+
+    def trained_on(self, tasks: Tasks) -> Split:
+        """The queries that a run with these settings trains on."""
+        return self.split("train") if tasks.retrieval_rate else Split()
+
+    def retriever(self, params: Params) -> Retriever:
+        """Search over this data, under the manifest's settings."""
+        settings = self.manifest.settings
+        return Retriever(
+            network=T5.create(settings, len(self.table.vocabulary)),
+            params=params,
+            tokenizer=self.tokenizer,
+            trie=self.trie,
+            tasks=settings.tasks,
+            decoding=settings.decoding,
+        )
+
+    def require_split(self, name: str) -> None:
+        if name not in self.manifest.splits:
+            raise DsiError(
+                f"{self.location} has no split {name!r} (it has {list(self.manifest.splits)}); "
+                f"prepare it from a BEIR folder with qrels/{name}.tsv"
+            )

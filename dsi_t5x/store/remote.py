@@ -1,0 +1,117 @@
+"""Folders in buckets, such as `gs://`. They are worked on in a local copy, through TensorFlow."""
+
+import contextlib
+import functools
+import os
+import posixpath
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+
+from dsi_t5x.errors import DsiError
+
+_KEPT: list[tempfile.TemporaryDirectory[str]] = []
+
+
+def is_remote(location: str | os.PathLike[str]) -> bool:
+    return "://" in os.fspath(location)
+
+
+def join(location: str, *names: str) -> str:
+    return posixpath.join(location, *names)
+
+
+def exists(location: str) -> bool:
+    with _files(location) as files:
+        return files.exists(location)
+
+
+def glob(pattern: str) -> list[str]:
+    with _files(pattern) as files:
+        return sorted(files.glob(pattern))
+
+
+def read_text(location: str) -> str:
+    with _files(location) as files, files.GFile(location) as file:
+        return file.read()
+
+
+def write_text(location: str, text: str) -> None:
+    with _files(location) as files:
+        files.makedirs(posixpath.dirname(location) or ".")
+        with files.GFile(location, "w") as file:
+            file.write(text)
+
+
+def remove(location: str) -> None:
+    with _files(location) as files:
+        files.rmtree(location)
+
+
+@functools.cache
+def local_copy(location: str, skip: tuple[str, ...] = ()) -> Path:
+    """A local folder as it is, or a copy of a remote one that lasts as long as the process.
+
+    The copy leaves out the files and folders whose names begin as one of `skip` does.
+    """
+    if not is_remote(location):
+        return Path(location)
+    folder = _scratch()
+    _copy(location.rstrip("/"), str(folder), skip)
+    return folder
+
+
+def local_file(location: str) -> Path:
+    """A local file as it is, or a copy of a remote one."""
+    if not is_remote(location):
+        return Path(location)
+    path = _scratch() / posixpath.basename(location)
+    with _files(location) as files:
+        files.copy(location, str(path))
+    return path
+
+
+@contextlib.contextmanager
+def writing(location: str) -> Iterator[Path]:
+    """Yields a local folder to fill. A remote `location`, which must be new, gets it afterwards."""
+    if not is_remote(location):
+        yield Path(location)
+        return
+    if exists(location):
+        raise DsiError(f"{location} exists; choose a new folder, or delete that one")
+    with tempfile.TemporaryDirectory(prefix="dsi-") as folder:
+        yield Path(folder)
+        _copy(folder, location, skip=(".dsi-lock",))
+    local_copy.cache_clear()
+
+
+def _scratch() -> Path:
+    _KEPT.append(tempfile.TemporaryDirectory(prefix="dsi-"))
+    return Path(_KEPT[-1].name)
+
+
+def _copy(source: str, target: str, skip: tuple[str, ...]) -> None:
+    """Copies folders before files, so that a manifest arrives after all that it names."""
+    with _files(source if is_remote(source) else target) as files:
+        files.makedirs(target)
+        names = [name.rstrip("/") for name in files.listdir(source)]
+        folders = {
+            name: files.isdir(join(source, name)) for name in names if not name.startswith(skip)
+        }
+        for name in sorted(folders, key=lambda name: not folders[name]):
+            if folders[name]:
+                _copy(join(source, name), join(target, name), skip)
+            else:
+                files.copy(join(source, name), join(target, name), overwrite=True)
+
+
+@contextlib.contextmanager
+def _files(location: str) -> Iterator[ModuleType]:
+    from dsi_t5x.quiet_tensorflow import tf
+
+    try:
+        yield tf.io.gfile
+    except tf.errors.OpError as error:
+        cause = error.message.partition("\n")[0]
+        raise DsiError(f"{location}: {cause}; check the path and your access to it") from error

@@ -1,0 +1,155 @@
+"""What the gin files in `runs/` ask for, worked out from the data folder and the settings."""
+
+import functools
+import os
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax.experimental import multihost_utils
+from jaxtyping import Array, Float, Int
+from t5x import partitioning, utils
+
+from dsi_t5x import recipes
+from dsi_t5x.errors import DsiError
+from dsi_t5x.pipeline import cache, registry
+from dsi_t5x.pipeline.evaluation_tasks import INFER
+from dsi_t5x.pipeline.task_data import TaskData
+from dsi_t5x.settings import Pod, Run
+from dsi_t5x.store import remote, run_record
+from dsi_t5x.store.run_record import RunRecord
+from dsi_t5x.t5x_bridge.model import DsiModel
+from dsi_t5x.training.loop import schedule
+from dsi_t5x.training.start import require_fit
+
+registry.register(cache.NAME)
+
+
+def data() -> TaskData:
+    _join_hosts()
+    return registry.data_from_gin(_run().mixture)
+
+
+def model() -> DsiModel:
+    settings, prepared = data().settings, data().prepared
+    require_fit(prepared.tokenizer, settings)
+    return DsiModel(
+        settings, len(prepared.table.vocabulary), prepared.trie, registry.vocabulary(_run().mixture)
+    )
+
+
+def partitioner() -> partitioning.PjitPartitioner:
+    """The pod's model parallelism. With no pod file, each device holds a whole model."""
+    _join_hosts()
+    whole = (1, 1, 1, 1) if jax.default_backend() == "tpu" else (1, 1)
+    return partitioning.PjitPartitioner(
+        model_parallel_submesh=recipes.bound(Pod).model_parallel_submesh or whole
+    )
+
+
+def model_dir() -> str:
+    """The folder to train in. A new one gets a record of the run, and an old one must match it."""
+    run, settings, prepared = _run(), data().settings, data().prepared
+    if record := RunRecord.read(run.model_dir):
+        record.require_match(run.model_dir, prepared, settings)
+        if record.converted:
+            raise DsiError(
+                f"{run.model_dir} holds a converted checkpoint; train in a new MODEL_DIR, "
+                "with that checkpoint as Pretrained.weights"
+            )
+    elif run_record.checkpoints_in(run.model_dir):
+        raise DsiError(
+            f"{run.model_dir} holds the checkpoints of another program; choose a new one"
+        )
+    multihost_utils.sync_global_devices("run record read")
+    first = remote.join(run.model_dir, "checkpoint_0")
+    if jax.process_index() == 0:
+        # T5X saves step 0 after it has fetched a batch, which a run resumed there would miss.
+        if record and run_record.checkpoints_in(run.model_dir) == [first]:
+            remote.remove(first)
+        RunRecord(
+            recipe=run.recipe,
+            settings=settings,
+            seed=run.seed,
+            batch_size=run.batch_size,
+            docid_fingerprint=prepared.table.fingerprint,
+            tokenizer=prepared.tokenizer.digest,
+        ).write(run.model_dir)
+    multihost_utils.sync_global_devices("run record written")
+    return run.model_dir
+
+
+def checkpoint() -> str:
+    """The checkpoint to decode with: the one named, or the model folder's best on `dev`."""
+    chosen = run_record.choose_checkpoint(_run().checkpoint or _run().model_dir)
+    RunRecord.require_beside(chosen).require_match(chosen, data().prepared, data().settings)
+    return chosen
+
+
+def evaluation_dir() -> str:
+    return run_record.evaluation_dir(_run().model_dir, _run().split)
+
+
+def watched_metric() -> str | None:
+    """The summary by which the best checkpoints are chosen. With no `dev`, the latest are kept."""
+    return f"inference_eval/{_run().mixture}_queries/eval/hits@1" if _has_dev() else None
+
+
+def training_dataset() -> utils.DatasetConfig:
+    return _dataset(_run().mixture, "train", shuffle=True, use_cached=data().cache_dir is not None)
+
+
+def watched_dataset() -> utils.DatasetConfig:
+    """What is decoded during training: `dev` if there is one, and a sample of the documents."""
+    return _dataset(_run().mixture + ("_eval" if _has_dev() else "_documents"), "dev")
+
+
+def evaluation_dataset() -> utils.DatasetConfig:
+    split = _run().split
+    data().prepared.require_split(split)
+    return _dataset(f"{_run().mixture}_eval", split)
+
+
+def inference_dataset() -> utils.DatasetConfig:
+    return _dataset(f"{_run().mixture}_queries", INFER if data().queries else _run().split)
+
+
+def one_machine_schedule() -> Callable[[Int[Array, ""]], Float[Array, ""]]:
+    """The learning rate of `dsi index --steps`."""
+    steps, corners = _run().steps, schedule(data().settings.training)
+    return lambda step: jnp.interp(step / steps, *corners)
+
+
+def _dataset(
+    name: str, split: str, shuffle: bool = False, use_cached: bool = False
+) -> utils.DatasetConfig:
+    run = _run()
+    return utils.DatasetConfig(
+        name, data().lengths, split, run.batch_size, shuffle, run.seed, use_cached=use_cached
+    )
+
+
+def _has_dev() -> bool:
+    return "dev" in data().prepared.manifest.splits
+
+
+def _run() -> Run:
+    return recipes.bound(Run)
+
+
+@functools.cache
+def _join_hosts() -> None:
+    """Starts JAX's distributed service, which Orbax needs and `t5x.eval` has no flag for.
+
+    `DSI_HOSTS` is `tpu`, for JAX to find a slice's hosts, or else `ADDRESS:PORT,COUNT,INDEX`.
+    """
+    hosts = os.environ.get("DSI_HOSTS")
+    if jax.distributed.is_initialized():
+        return
+    if hosts == "tpu":
+        jax.distributed.initialize()
+    elif hosts:
+        address, count, index = hosts.split(",")
+        jax.distributed.initialize(address, int(count), int(index))
+    elif jax.process_count() > 1:
+        raise DsiError("this slice has several hosts; set DSI_HOSTS=tpu on each of them")

@@ -1,0 +1,35 @@
+"""A run's first state."""
+
+from typing import Any
+
+import flax
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray, PyTree
+from t5x import utils
+
+from dsi_t5x import recipes
+from dsi_t5x.settings import Run
+from dsi_t5x.t5x_bridge import run
+from dsi_t5x.training.start import starting_params
+
+
+class StateInitializer(utils.TrainStateInitializer):
+    """Starts a new run at step 0, from the weights that the one-machine loop would start from."""
+
+    def from_scratch(self, init_rng: PRNGKeyArray) -> Any:
+        state, data = super().from_scratch(init_rng), run.data()
+        prepared = data.prepared
+        params = starting_params(
+            data.settings, prepared.table, prepared.tokenizer, recipes.bound(Run).seed
+        )
+        return state.replace_params(_laid_out_like(state.params, params)).replace_flax_mutables(
+            _laid_out_like(state.flax_mutables, {"trie": prepared.trie.arrays()})
+        )
+
+
+def _laid_out_like(sharded: PyTree, values: PyTree) -> PyTree:
+    def shard(old: jax.Array, new: Any) -> jax.Array:
+        return jax.make_array_from_callback(old.shape, old.sharding, np.asarray(new).__getitem__)
+
+    return jax.tree.map(shard, sharded, flax.core.freeze(values))

@@ -1,0 +1,61 @@
+"""Runs of the real T5X, each a process of its own, started as the manual starts them."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dsi_t5x import Index
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+class T5x:
+    """A tiny model on a data folder."""
+
+    def __init__(self, data_dir, model_dir, bindings=(), run="train_short"):
+        self.data_dir, self.model_dir, self.bindings, self.run = data_dir, model_dir, bindings, run
+
+    def start(self, program, *bindings, env=None, flags=()):
+        files = [
+            "models/tiny",
+            "recipes/paper",
+            f"runs/{self.run if program == 'train' else program}",
+        ]
+        folders = [f"DATA_DIR={str(self.data_dir)!r}", f"MODEL_DIR={str(self.model_dir)!r}"]
+        command = [
+            *(sys.executable, "-m", f"t5x.{program}", *flags),
+            *(f"--gin_file=gin/{name}.gin" for name in files),
+            *(f"--gin.{binding}" for binding in (*folders, *self.bindings, *bindings)),
+        ]
+        self.model_dir.mkdir(exist_ok=True)
+        log = self.model_dir / f"{program}-{len(list(self.model_dir.glob('*.log')))}.log"
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                command, cwd=CHECKOUT, env=os.environ | (env or {}), stdout=file, stderr=file
+            )
+        process.log = log
+        return process
+
+    @staticmethod
+    def finish(*processes):
+        try:
+            for process in processes:
+                assert process.wait(timeout=900) == 0, process.log.read_text()[-5_000:]
+        finally:
+            for process in processes:
+                process.kill()
+
+
+@pytest.fixture(scope="session")
+def t5x():
+    return T5x
+
+
+@pytest.fixture(scope="session")
+def prepared(tmp_path_factory, beir):
+    folder = tmp_path_factory.mktemp("prepared")
+    Index.build(beir, folder, model="tiny", docids="naive", prepare_only=True)
+    return folder

@@ -1,0 +1,168 @@
+"""T5X and the one-machine loop are two runners of one job."""
+
+import json
+import shutil
+
+import flax
+import jax
+import numpy as np
+import pytest
+
+from dsi_t5x import DsiError, Index, recipes
+from dsi_t5x.pipeline.mixture import batches, training_mixture
+from dsi_t5x.pipeline.task_data import TaskData
+from dsi_t5x.store.prepared import Prepared
+from dsi_t5x.store.run_record import logged_metrics
+from dsi_t5x.store.t5x_checkpoint import read_tensors
+from dsi_t5x.training.step import TrainStep
+from tools import cache_tasks, convert_checkpoint
+
+pytestmark = pytest.mark.t5x
+
+
+@pytest.mark.parametrize("kind", ["semantic", "naive", "atomic", "table"])
+def test_t5x_eval_and_dsi_eval_agree(t5x, dsi, beir, documents, tmp_path, kind):
+    gin, options = ["Clustering.k=2", "Clustering.c=3"], {"docids": kind}
+    if kind == "semantic":
+        options["embeddings"] = np.random.default_rng(0).normal(size=(len(documents), 3))
+    if kind == "table":
+        options["docids"] = tmp_path / "titles.tsv"
+        options["docids"].write_text("".join(f"{d.id}\t{d.title}\n" for d in documents))
+        gin.append("Decoding.constrained=False")
+    folder = tmp_path / "index"
+    Index.build(beir, folder, model="tiny", gin=gin, prepare_only=True, **options)
+    index = Index.build(beir, folder, model="tiny", gin=gin, steps=40, **options)
+    assert dsi("to-t5x", folder, "--out", tmp_path / "model", app=convert_checkpoint.app)[0] == 0
+    t5x.finish(t5x(folder, tmp_path / "model", gin).start("eval"))
+
+    results = tmp_path / "model" / "eval-test"
+    theirs, ours = logged_metrics(str(results), "queries")[0], index.evaluate(beir)
+    for part in ("seen", "unseen"):
+        ours |= {f"{part}/{name}": value for name, value in ours.pop(part).items()}
+    assert theirs | {"recipe": "paper"} == pytest.approx(ours)
+    accuracy = logged_metrics(str(results), "documents")[0]["indexing_accuracy"]
+    assert accuracy == index.info()["training"]["indexing_accuracy"]
+
+    lines = (results / "inference_eval" / "dsi_queries-000000.jsonl").read_text().splitlines()
+    rankings = [[name for name, _ in json.loads(line)["prediction"] if name] for line in lines]
+    texts = [query.text for query in Prepared.open(str(folder)).split("test").queries]
+    assert rankings == [[hit.id for hit in hits] for hits in index.search_many(texts)]
+
+
+def test_an_index_continues_under_t5x_with_the_same_loss_and_update(t5x, dsi, trained, tmp_path):
+    import tensorflow as tf
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    start = dsi("to-t5x", trained, "--out", tmp_path / "start", app=convert_checkpoint.app)[
+        1
+    ].strip()
+    run = t5x(
+        trained, tmp_path / "model", [f"Pretrained.weights={start!r}", "TRAIN_STEPS=1", "PERIOD=1"]
+    )
+    process = run.start("train")
+
+    data = Prepared.open(str(trained))
+    settings, params = data.manifest.settings, data.files.read_weights(data.table.fingerprint)
+    step = TrainStep(data.retriever(params).network, seed=0)
+    batch = next(batches(TaskData(data, settings), 16, seed=0))
+    state, loss = step(step.initial_state(params), batch, 0, settings.training.learning_rate / 10)
+
+    t5x.finish(process)
+    [event] = EventAccumulator(str(tmp_path / "model" / "train")).Reload().Tensors("loss")
+    assert tf.make_ndarray(event.tensor_proto) == pytest.approx(float(loss), rel=1e-4)
+    updated = read_tensors(str(tmp_path / "model" / "checkpoint_1"))
+    name = "encoder/layers_0/mlp/wo/kernel"
+    np.testing.assert_allclose(
+        updated[name], state.params["encoder"]["layers_0"]["mlp"]["wo"]["kernel"], atol=1e-5
+    )
+
+
+def test_one_cache_serves_every_setting_and_only_its_own_data(dsi, prepared, beir, tmp_path):
+    folder = shutil.copytree(prepared, tmp_path / "data")
+    # Workers that are processes of their own, as on Dataflow, know only what the job sends them.
+    option = "--pipeline-option=--direct_running_mode=multi_processing"
+    assert dsi(folder, option, app=cache_tasks.app)[0] == 0
+    assert "up to date" in dsi(folder, app=cache_tasks.app)[2]
+
+    def examples(bindings, cache_dir):
+        settings = recipes.resolve("paper", "tiny", bindings)
+        data = TaskData(Prepared.open(str(folder)), settings, cache_dir)
+        return [
+            sorted(
+                (e["inputs"].tolist(), e["targets"].tolist()) for e in dataset.as_numpy_iterator()
+            )
+            for task in training_mixture("dsi", lambda: data).tasks
+            for dataset in [task.get_dataset(data.lengths, use_cached=bool(cache_dir), seed=0)]
+        ]
+
+    cache_dir = str(folder / "cache")
+    for bindings in ([], ["Tasks.representation='set'", "Tasks.indexing_method='targets2inputs'"]):
+        cached = examples(bindings, cache_dir)
+        assert cached == examples(bindings, None)
+        assert list(map(len, cached)) == [12, 2]
+
+    Index.build(["Other.", ""], folder, model="tiny", prepare_only=True, overwrite=True)
+    with pytest.raises(
+        DsiError, match="differs from the data in: documents, training queries, docids"
+    ):
+        examples([], cache_dir)
+    assert dsi(folder, app=cache_tasks.app)[0] == 1
+    assert dsi(folder, "--overwrite", app=cache_tasks.app)[0] == 0
+    assert examples([], cache_dir) == examples([], None)
+    (folder / "cache" / "dsi_indexing" / "COMPLETED").unlink()
+    with pytest.raises(DsiError, match="missing or unfinished"):
+        examples([], cache_dir)
+
+
+@pytest.mark.parametrize(
+    ("legacy", "tied"), [(True, False), (False, True)], ids=["public", "orbax"]
+)
+def test_a_checkpoint_of_the_stock_network_gives_its_logits(t5x, prepared, tmp_path, legacy, tied):
+    from t5x import adafactor, checkpoints, partitioning, train_state
+    from t5x.examples.t5 import network
+
+    from dsi_t5x.model.t5 import T5
+    from dsi_t5x.training.start import starting_params
+
+    sizes = {"vocab_size": 32_128, "emb_dim": 64, "num_heads": 4, "head_dim": 16, "mlp_dim": 128}
+    sizes |= {"num_encoder_layers": 2, "num_decoder_layers": 2, "logits_via_embedding": tied}
+    sizes["mlp_activations"] = ("relu",) if tied else ("gelu", "linear")
+    stock = network.Transformer(network.T5Config(**sizes))
+    inputs, targets = (
+        np.array([[5, 900, 31_000, 1], [7, 1, 0, 0]]),
+        np.array([[0, 4, 9], [0, 8, 6]]),
+    )
+    arguments = inputs, targets, np.ones_like(targets)
+    variables = jax.jit(lambda: stock.init(jax.random.key(0), *arguments, enable_dropout=False))()
+    expected = stock.apply({"params": variables["params"]}, *arguments, enable_dropout=False)
+
+    partitioner = partitioning.PjitPartitioner(1)
+    state = train_state.FlaxOptimTrainState.create(
+        adafactor.Adafactor(), flax.core.freeze(variables)
+    )
+    state = state.replace_step(jax.numpy.array(1_000_000))
+    (folder := tmp_path / "stock").mkdir()
+    if legacy:
+        checkpoints.Checkpointer(state, partitioner, str(folder)).save(state)
+        assert (
+            folder / "checkpoint_1000000" / "target.token_embedder.embedding" / ".zarray"
+        ).exists()
+    else:
+        manager = checkpoints.OrbaxCheckpointManagerInterface(str(folder), state, partitioner)
+        manager.save(state)
+        manager.close()
+
+    bindings = [f"T5Config.{name}={value!r}" for name, value in sizes.items()]
+    bindings.append(f"Pretrained.weights={str(folder / 'checkpoint_1000000')!r}")
+    bindings.append("Tasks.indexing_method='bidirectional'")  # Which keeps the logits of text.
+    frozen = ["TRAIN_STEPS=1", "PERIOD=1", "Training.learning_rate=1e-12"]
+    t5x.finish(t5x(prepared, tmp_path / "model", bindings + frozen).start("train"))
+
+    data = Prepared.open(str(prepared))
+    for weights in ([], [f"Pretrained.weights={str(tmp_path / 'model' / 'checkpoint_1')!r}"]):
+        settings = recipes.resolve("paper", "tiny", [*bindings, *weights])
+        ours = T5.create(settings, len(data.table.vocabulary))
+        logits = ours.apply(
+            {"params": starting_params(settings, data.table, data.tokenizer, 0)}, inputs, targets
+        )
+        np.testing.assert_allclose(logits[..., :32_128], expected, atol=1e-4)

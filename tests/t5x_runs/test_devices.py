@@ -1,0 +1,106 @@
+"""Several devices, several hosts and pre-emption, as far as a CPU can show them."""
+
+import collections
+import socket
+import time
+
+import numpy as np
+import pytest
+import seqio
+
+from dsi_t5x.pipeline.mixture import training_mixture
+from dsi_t5x.pipeline.task_data import TaskData
+from dsi_t5x.store.prepared import Prepared
+from dsi_t5x.store.run_record import checkpoints_in, logged_metrics
+from dsi_t5x.store.t5x_checkpoint import read_tensors, step_of
+
+pytestmark = pytest.mark.t5x
+
+
+def assert_same_weights(one, other, step, atol):
+    expected, found = (
+        read_tensors(str(run.model_dir / f"checkpoint_{step}")) for run in (one, other)
+    )
+    for name, tensor in expected.items():
+        np.testing.assert_allclose(found[name], tensor, atol=atol, rtol=0, err_msg=name)
+
+
+def test_data_2_by_model_2_matches_one_device(t5x, prepared, tmp_path):
+    bindings = ["TRAIN_STEPS=4", "PERIOD=4"]
+    one, four = (t5x(prepared, tmp_path / name, bindings) for name in ("one", "four"))
+    env = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"}
+    sharded = four.start("train", "Pod.model_parallel_submesh=(1,2)", env=env)
+    t5x.finish(one.start("train"), sharded)
+    assert "global_mesh devices shape: (2, 2)" in sharded.log.read_text()
+    assert_same_weights(one, four, 4, atol=1e-4)
+    for task in ("queries", "documents"):
+        assert logged_metrics(str(one.model_dir), task) == logged_metrics(str(four.model_dir), task)
+
+
+def test_two_processes_train_and_evaluate(t5x, prepared, tmp_path):
+    run = t5x(prepared, tmp_path / "model", ["TRAIN_STEPS=80", "PERIOD=40"])
+    for program in ("train", "eval"):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        hosts = (
+            {"DSI_HOSTS": f"{address},2,{i}", "JAX_COORDINATOR_BIND_ADDRESS": address}
+            for i in (0, 1)
+        )
+        t5x.finish(*[run.start(program, env=env) for env in hosts])
+
+    # Each host reads half of the documents, so all are learned only if both halves arrive.
+    assert logged_metrics(str(run.model_dir), "documents")[80]["indexing_accuracy"] == 1
+    assert logged_metrics(str(run.model_dir), "queries")[80]["queries"] == 1
+    results = run.model_dir / "eval-test"
+    assert [metrics["queries"] for metrics in logged_metrics(str(results), "queries").values()] == [
+        3
+    ]
+    [rankings] = (results / "inference_eval").glob("dsi_queries-0*.jsonl")
+    assert len(rankings.read_text().splitlines()) == 3
+
+
+@pytest.mark.parametrize("hosts", [2, 3])
+def test_hosts_together_see_each_document_once_an_epoch(prepared, hosts):
+    folder = Prepared.open(str(prepared))
+    data = TaskData(folder, folder.manifest.settings)
+    indexing, retrieval = training_mixture("dsi", lambda: data).tasks
+    epochs = [collections.Counter(), collections.Counter()]
+    for host in range(hosts):
+        options = {"seed": 0, "shard_info": seqio.ShardInfo(host, hosts), "num_epochs": 2}
+        docids = [
+            e["targets"].tobytes() for e in indexing.get_dataset(**options).as_numpy_iterator()
+        ]
+        epochs[0].update(docids[: 12 // hosts])
+        epochs[1].update(docids[12 // hosts :])
+        assert list(retrieval.get_dataset(**options)), "a host with no queries would stop training"
+    assert [sorted(epoch.values()) for epoch in epochs] == [[1] * 12] * 2
+
+
+def test_a_killed_run_ends_where_an_unbroken_one_does(t5x, prepared, tmp_path):
+    bindings = ["TRAIN_STEPS=70", "PERIOD=10", "KEEP=1", "T5Config.dropout_rate=0.1"]
+    bindings += [
+        "Tasks.representation='inverted'",
+        "Tasks.document_length=4",
+        "Tasks.indexing_rate=3",
+    ]
+    unbroken, killed = (t5x(prepared, tmp_path / name, bindings) for name in ("unbroken", "killed"))
+    reference = unbroken.start("train")
+    for step in (0, 20):
+        process = killed.start("train")
+        while not (killed.model_dir / f"checkpoint_{step}").exists():
+            assert process.poll() is None, process.log.read_text()[-5_000:]
+            time.sleep(0.02)
+        process.kill()
+        process.wait()
+    assert not (killed.model_dir / "checkpoint_70").exists()
+    t5x.finish(reference, killed.start("train"))
+    assert_same_weights(unbroken, killed, 70, atol=0)
+
+    dev = logged_metrics(str(unbroken.model_dir), "queries")
+    kept = sorted(map(step_of, checkpoints_in(str(unbroken.model_dir))))
+    assert len(kept) == 2
+    assert kept[-1] == 70
+    assert max(dev[step]["hits@1"] for step in kept) == max(
+        scores["hits@1"] for scores in dev.values()
+    )

@@ -1,0 +1,284 @@
+"""The tools around a pod run that need no T5X. `ram://` stands in for a bucket."""
+
+import importlib.util
+import json
+import os
+import shlex
+import subprocess
+import sys
+import uuid
+
+import numpy as np
+import pytest
+
+from dsi_t5x import Index, Query, recipes
+from dsi_t5x.pipeline import cache
+from dsi_t5x.store import remote, run_record
+from dsi_t5x.store.prepared import Prepared
+from tasks import natural_questions
+from tools import convert_checkpoint, launch_tpu, prepare_benchmark, sweep
+
+# Logs its arguments, and answers describe and the status check from a script.
+FAKE_GCLOUD = f"""#!{sys.executable}
+import json, pathlib, sys
+here, verb = pathlib.Path(__file__).parent, sys.argv[4]
+verb = "status" if "echo idle" in " ".join(sys.argv) else verb
+with (here / "calls").open("a") as calls:
+    print(json.dumps([verb, *sys.argv[5:]]), file=calls)
+script = json.loads((here / "script").read_text())
+answer = script[verb].pop(0) if script.get(verb) else ""
+(here / "script").write_text(json.dumps(script))
+sys.exit(1) if answer == "fail" else print(answer)
+"""
+
+
+@pytest.fixture
+def bucket():
+    return f"ram://{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def data(dsi, beir, bucket):
+    arguments = ["mine", "--folder", beir, "--docids", "naive", "--out", f"{bucket}/data"]
+    assert dsi(*arguments, app=prepare_benchmark.app)[0] == 0
+    return f"{bucket}/data"
+
+
+@pytest.fixture
+def gcloud(tmp_path, monkeypatch):
+    """Makes a fake the only gcloud on the path. Takes its script, and returns its calls."""
+    (tmp_path / "gcloud").write_text(FAKE_GCLOUD)
+    (tmp_path / "gcloud").chmod(0o755)
+    (tmp_path / "calls").touch()
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(launch_tpu, "_POLL_SECONDS", 0)
+
+    def install(**script):
+        (tmp_path / "script").write_text(json.dumps(script))
+        return lambda: [json.loads(line) for line in (tmp_path / "calls").read_text().splitlines()]
+
+    return install
+
+
+def launch(dsi, actions, data, *extra):
+    where = ["--name", "n", "--zone", "z", "--data-dir", data, "--model-dir", f"{data}-model"]
+    return dsi(
+        *actions.split(),
+        *where,
+        "--model",
+        "small",
+        "--pod",
+        "small_v5e",
+        *extra,
+        app=launch_tpu.app,
+    )
+
+
+def test_an_index_survives_the_round_trip_through_a_bucket(dsi, trained, data, bucket):
+    app = convert_checkpoint.app
+    assert (
+        dsi("to-t5x", trained, "--out", f"{bucket}/ckpt", app=app)[1]
+        == f"{bucket}/ckpt/checkpoint_0\n"
+    )
+    assert (
+        dsi("to-index", f"{bucket}/ckpt", "--data-dir", data, "--out", f"{bucket}/index", app=app)[
+            0
+        ]
+        == 0
+    )
+    assert Index.load(f"{bucket}/index").search("lava") == Index.load(trained).search("lava")
+
+
+def test_a_checkpoint_is_refused_with_other_docids(dsi, trained, beir, tmp_path):
+    app, other = convert_checkpoint.app, tmp_path / "other"
+    Index.build(beir, other, model="tiny", docids="atomic", prepare_only=True)
+    dsi("to-t5x", trained, "--out", tmp_path / "ckpt", app=app)
+    status, _, err = dsi(
+        "to-index", tmp_path / "ckpt", "--data-dir", other, "--out", tmp_path / "x", app=app
+    )
+    assert status == 1
+    assert "trained on other docids" in err
+
+
+def test_the_best_checkpoint_on_dev_is_chosen(tmp_path):
+    for name in (
+        "checkpoint_9",
+        "checkpoint_20",
+        "checkpoint_30",
+        "checkpoint_40.orbax-checkpoint-tmp",
+    ):
+        (tmp_path / name).mkdir()
+    assert run_record.choose_checkpoint(str(tmp_path)).endswith("checkpoint_30")
+    lines = [
+        json.dumps({"step": step, "hits@1": hits}) for step, hits in {5: 1, 9: 0.2, 20: 0.5}.items()
+    ]
+    remote.write_text(f"{tmp_path}/inference_eval/dsi_queries-metrics.jsonl", "\n".join(lines))
+    assert run_record.choose_checkpoint(str(tmp_path)).endswith("checkpoint_20")
+
+
+@pytest.mark.parametrize("pod", recipes.names("pods"))
+def test_each_pod_divides_its_model_and_the_papers_batch(pod):
+    _, run, tpu = recipes.resolve_pod(None, pod.split("_")[0], pod, [], data_dir="a", model_dir="b")
+    assert (run.batch_size, run.steps) == (128, 1_000_000)
+    assert tpu.topology.startswith(pod.split("_")[1])
+
+
+def test_launch_prints_commands_that_keep_paths_as_text(dsi, gcloud):
+    calls, odd = gcloud(), "gs://bucket/it's $HOME; %x"
+    status, out, _ = launch(dsi, "create eval delete", odd, "--spot")
+    create, evaluate, delete = map(shlex.split, out.splitlines())
+    assert (status, calls()) == (0, [])
+    assert {"--accelerator-type=v5litepod-4", "--spot", "--zone=z"} < set(create)
+    assert f"--gin.DATA_DIR={odd!r}" in shlex.split(evaluate[7].removeprefix("--command="))
+    assert delete[4:7] == ["delete", "n", "--quiet"]
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("SEED=0", "missing or unfinished"),
+        ("BATCH_SIZE=6", "a batch of 6 does not divide among the 4 copies"),
+        ("CACHE_DIR='cache'", "CACHE_DIR is 'cache', which the workers cannot see"),
+        ("Pod.model_parallel_submesh=(4,1,1,1)", "does not divide v5litepod-4"),
+        ("Pod.slice='v9-8'", "no slice 'v9-8'"),
+    ],
+)
+def test_launch_refuses_before_it_creates_a_slice(dsi, gcloud, data, binding, message):
+    calls = gcloud()
+    status, _, err = launch(dsi, "create train", data, "--run", "--gin", binding)
+    assert (status, calls()) == (1, [])
+    assert message in err
+
+
+def test_watch_recreates_a_preempted_slice_until_training_ends(dsi, gcloud, data):
+    calls = gcloud(
+        describe=["READY", "READY", "PREEMPTED", "PREEMPTED", "READY"],
+        status=["running\nrunning", "1\nrunning", "0\n0"],
+        create=["fail"],
+    )
+    assert launch(dsi, "watch delete", data, "--run", "--gin", "USE_CACHED_TASKS=False")[0] == 0
+    changes = [call for call in calls() if call[0] not in ("describe", "status")]
+    assert [call[0] for call in changes] == [
+        "delete",
+        "create",
+        "create",
+        "scp",
+        "ssh",
+        "ssh",
+        "delete",
+    ]
+    assert "t5x.train" in changes[-2][3]
+
+
+def test_a_failed_job_shows_its_log_and_frees_the_slice(dsi, gcloud, data):
+    calls = gcloud(describe=["READY", "READY"], status=["1"])
+    status, _, err = launch(
+        dsi, "watch eval delete", data, "--run", "--gin", "USE_CACHED_TASKS=False"
+    )
+    assert status == 1
+    assert "training stopped (1)" in err
+    assert [call[0] for call in calls()[-2:]] == ["ssh", "delete"]
+    assert "tail" in calls()[-2][3]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers run Linux, and have flock")
+def test_the_workers_scripts_report_a_jobs_end(dsi, tmp_path):
+    (tmp_path / "dsi-t5x/.venv/bin").mkdir(parents=True)
+    (tmp_path / "dsi-t5x/.venv/bin/activate").write_text(
+        'python() { echo "$DSI_HOSTS $2"; return 7; }'
+    )
+    out = launch(dsi, "train watch", "gs://bucket/data")[1]
+    start, status = (
+        shlex.split(line)[7].removeprefix("--command=")
+        for line in out.splitlines()
+        if " ssh " in line
+    )
+
+    def shell(script):
+        return subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True)
+
+    assert shell(status) == "idle\n"
+    shell(f"{start} wait")
+    assert shell(status) == "7\n"
+    assert (tmp_path / "dsi.log").read_text() == "tpu t5x.train\n"
+
+
+@pytest.mark.parametrize("changed", ["documents", "training queries", "tokenizer", "docids"])
+def test_a_cache_of_other_data_is_refused(dsi, gcloud, data, changed):
+    gcloud()
+    stamp = json.loads(cache.stamp(Prepared.open(data).manifest)) | {changed: "other"}
+    for kind in cache.KINDS:
+        remote.write_text(f"{cache.task_dir(f'{data}/cache', kind)}/COMPLETED", json.dumps(stamp))
+    assert f"differs from the data in: {changed};" in launch(dsi, "train", data, "--check")[2]
+
+
+def test_the_sweep_prints_what_is_left_and_gathers_what_is_done(dsi, bucket):
+    for seed, hits in ((0, 0.3), (1, 0.4)):
+        folder = f"{bucket}/nq10k/runs/base-naive/seed-{seed}/eval-test/inference_eval"
+        remote.write_text(
+            f"{folder}/dsi_queries-metrics.jsonl", json.dumps({"step": 5, "hits@1": hits})
+        )
+    options = ["nq10k", "--root", bucket, "--seeds", 2, "--docid-table", "tables/titles.tsv"]
+
+    lines = dsi(
+        "commands", *options, "--tfds-dir", "tfds", "--experiment", "docids", app=sweep.app
+    )[1].splitlines()
+    assert sum("prepare_benchmark" in line for line in lines) == 4
+    assert any("--docids tables/titles.tsv" in line for line in lines)
+    training = [line for line in lines if "t5x.train" in line]
+    assert len(training) == 6
+    assert not any("base-naive" in line for line in training)
+
+    rows = [line.split() for line in dsi("table", *options, app=sweep.app)[1].splitlines()]
+    assert ["docids", "base-naive", "2/2", "35.0", "±", "7.1", "-", "-", "28.1", "48.0"] in rows
+    assert ["sizes", "xxl-semantic", "0/2", "-", "-", "-", "48.5", "72.1"] in rows
+
+
+def test_every_pod_command_of_the_sweep_is_one_that_launch_accepts(dsi, bucket):
+    options = ["nq10k", "--root", bucket, "--tfds-dir", "tfds", "--tpu", "v5e", "--zone", "z"]
+    commands = map(shlex.split, dsi("commands", *options, app=sweep.app)[1].splitlines())
+    launches = [command[3:] for command in commands if "tools.launch_tpu" in command]
+    assert len(launches) == 20
+    for arguments in launches:
+        arguments.remove("--run")
+        assert dsi(*arguments, app=launch_tpu.app)[0] == 0
+
+
+def nq_record(number, title, words):
+    tokens = {"token": np.array([b"<p>", *words.encode().split()], object)}
+    tokens["is_html"] = np.arange(len(tokens["token"])) == 0
+    page = {"title": title.encode(), "tokens": tokens}
+    return {"id": str(number).encode(), "question": {"text": b"Why?"}, "document": page}
+
+
+def test_the_papers_rule_and_the_title_rule_for_nq():
+    long = "Word " * 900
+    pages = [("A", long + "one"), ("B", long.lower() + "two"), ("A", "Revised page")]
+    pairs = [natural_questions.Pair.of(nq_record(i, *page)) for i, page in enumerate(pages)]
+    assert pairs[2] == (Query("2", "why?"), "A", "revised page")
+    for by_title, expected in ((False, ["d0", "d0", "d1"]), (True, ["A", "B", "A"])):
+        made = natural_questions.contents({"train": pairs}, by_title)
+        assert [judgement.document_id for judgement in made.judgements["train"]] == expected
+
+
+def test_nq_subsets_follow_the_seed_and_not_the_order():
+    pairs = [natural_questions.Pair(Query(str(i), "q"), "", "") for i in range(100)]
+    chosen = natural_questions.subset(pairs, 10, seed=0)
+    assert len(chosen) == 10
+    assert chosen == natural_questions.subset(reversed(pairs), 10, seed=0)
+    assert chosen != natural_questions.subset(pairs, 10, seed=1)
+
+
+def test_without_t5x_what_needs_it_says_how_to_install_it(dsi, monkeypatch):
+    from tools import plan_pod
+
+    real = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name, *a: (name != "t5x" and real(name, *a)) or None
+    )
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    for name in [name for name in sys.modules if name.startswith("dsi_t5x.t5x_bridge")]:
+        monkeypatch.delitem(sys.modules, name)
+    status, _, err = dsi("--model", "base", "--pod", "base_v4", app=plan_pod.app)
+    assert status == 1
+    assert "pip install --no-deps -r requirements-t5x.txt" in err

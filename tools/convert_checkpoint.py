@@ -1,0 +1,57 @@
+"""Converts between index folders and T5X checkpoints: python -m tools.convert_checkpoint --help"""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dsi_t5x import console
+from dsi_t5x.cli import options
+from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.errors import DsiError
+
+app = new_app("Convert weights between index folders and T5X checkpoints. T5X is not needed.")
+
+
+@app.command()
+def to_t5x(
+    folder: Annotated[str, Argument(help="An index folder, or a prepared one.")],
+    out: Annotated[str, Option(metavar="DIR", help="A new folder for checkpoint_0.")],
+    model: options.Model = None,
+    gin: options.Gin = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Write an index's weights, or for a prepared folder a pretrained model's with docid rows."""
+    from dsi_t5x import recipes
+    from dsi_t5x.building.convert import to_checkpoint
+    from dsi_t5x.store.prepared import Prepared
+
+    prepared = Prepared.open(folder, whole=True)
+    settings = None
+    if prepared.manifest.training is None:
+        settings = recipes.resolve(prepared.manifest.recipe, model, gin or ())
+    elif model or gin:
+        raise DsiError(f"{folder} has weights and settings of its own; leave out --model and --gin")
+    print(to_checkpoint(prepared, out, settings, seed))
+
+
+@app.command()
+def to_index(
+    checkpoint: Annotated[
+        str, Argument(help="A checkpoint, or a model folder for its best on dev.")
+    ],
+    data_dir: Annotated[str, Option(metavar="DIR", help="The folder that it was trained on.")],
+    out: Annotated[str, Option(metavar="DIR", help="The index folder to write.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the index in DIR.")] = False,
+) -> None:
+    """Make an index folder that dsi search opens."""
+    from dsi_t5x.building import convert
+    from dsi_t5x.store.prepared import Prepared
+
+    used = convert.to_index(
+        checkpoint, Prepared.open(data_dir, whole=True), out, overwrite=overwrite
+    )
+    console.note(f"Made {out} from {used}.")
+
+
+if __name__ == "__main__":
+    run(app)

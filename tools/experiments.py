@@ -1,0 +1,85 @@
+"""The experiments of Tay et al. 2022, and the figures that the paper reports for them."""
+
+import dataclasses
+from collections.abc import Sequence
+
+KINDS = ("semantic", "naive", "atomic")
+_SIZES = ("base", "large", "xl", "xxl")
+_BENCHMARKS = ("nq10k", "nq100k", "nq320k")
+
+# Hits@1 and Hits@10 on each benchmark, from the paper's tables of supervised and zero-shot results.
+_SUPERVISED = {
+    ("base", "atomic"): ((13.0, 38.4), (23.8, 58.6), (20.7, 40.9)),
+    ("large", "atomic"): ((31.3, 59.4), (17.1, 52.3), (11.6, 37.6)),
+    ("xl", "atomic"): ((40.1, 76.9), (19.0, 55.3), (28.1, 61.9)),
+    ("xxl", "atomic"): ((39.4, 77.0), (25.3, 67.9), (24.0, 55.1)),
+    ("base", "naive"): ((28.1, 48.0), (18.7, 44.6), (6.7, 21.0)),
+    ("large", "naive"): ((34.7, 60.5), (21.2, 50.7), (13.3, 33.6)),
+    ("xl", "naive"): ((44.7, 66.4), (24.0, 55.1), (16.7, 58.1)),
+    ("xxl", "naive"): ((46.7, 77.9), (27.5, 62.4), (23.8, 55.9)),
+    ("base", "semantic"): ((33.9, 57.3), (19.0, 44.9), (27.4, 56.6)),
+    ("large", "semantic"): ((37.5, 65.1), (20.4, 50.2), (35.6, 62.6)),
+    ("xl", "semantic"): ((41.9, 67.1), (22.4, 52.2), (39.1, 66.8)),
+    ("xxl", "semantic"): ((48.5, 72.1), (26.9, 59.5), (40.4, 70.3)),
+}
+_ZERO_SHOT = {
+    ("xxl", "atomic"): ((25.7, 60.1), (23.0, 57.3), (25.1, 56.6)),
+    ("xxl", "naive"): ((43.4, 67.4), (17.4, 41.5), (9.2, 22.6)),
+    ("xxl", "semantic"): ((43.9, 68.8), (11.4, 26.6), (13.9, 31.1)),
+}
+# Hits@1 on NQ100K with naive docids, from the text. It names no size, and we take it for Base.
+_METHODS = {
+    "inputs2targets": 13.5,
+    "bidirectional": 13.2,
+    "targets2inputs": 0,
+    "span_corruption": 0,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """What sets one run apart. Experiments that share a variant share its runs."""
+
+    model: str
+    docids: str = "semantic"
+    setting: tuple[str, object] | None = None
+    """A field of `Tasks` and its value, where one differs from the recipe's."""
+
+    @property
+    def name(self) -> str:
+        return "-".join(map(str, (self.model, self.docids, *(self.setting or ()))))
+
+    @property
+    def bindings(self) -> tuple[str, ...]:
+        return (f"Tasks.{self.setting[0]}={self.setting[1]!r}",) if self.setting else ()
+
+
+def experiments(model: str, tables: Sequence[str]) -> dict[str, list[Variant]]:
+    """Each experiment's variants. `tables` names the user's own docid tables."""
+
+    def varying(field: str, others: Sequence[object], docids: str = "semantic") -> list[Variant]:
+        return [Variant(model, docids), *(Variant(model, docids, (field, v)) for v in others)]
+
+    kinds = (*KINDS, *tables)
+    return {
+        "docids": [Variant(model, kind) for kind in kinds],
+        "methods": varying("indexing_method", list(_METHODS)[1:], "naive"),
+        "representations": varying("representation", ("set", "inverted"))
+        + varying("document_length", (64, 128))[1:],
+        "ratios": varying("indexing_rate", (1, 4, 16, 64)),
+        "sizes": [Variant(size) for size in _SIZES],
+        "zero-shot": [Variant(model, kind, ("retrieval_rate", 0)) for kind in kinds],
+    }
+
+
+def paper_figures(benchmark: str, experiment: str, variant: Variant) -> tuple[float, ...]:
+    """Hits@1, then Hits@10, as far as the paper gives them in numbers."""
+    key = variant.model, variant.docids
+    if experiment == "methods" and (benchmark, variant.model) == ("nq100k", "base"):
+        return (_METHODS[str(variant.setting[1]) if variant.setting else "inputs2targets"],)
+    table = {None: _SUPERVISED, ("retrieval_rate", 0): _ZERO_SHOT}.get(variant.setting, {})
+    return (
+        table[key][_BENCHMARKS.index(benchmark)]
+        if key in table and benchmark in _BENCHMARKS
+        else ()
+    )

@@ -1,0 +1,101 @@
+"""Does a model fit a TPU slice? python -m tools.plan_pod --model xxl --pod xxl_v5e"""
+
+import importlib.util
+import logging
+import os
+from typing import Annotated
+
+from typer import Exit, Option
+
+from dsi_t5x import console
+from dsi_t5x.cli import options, printing
+from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.errors import DsiError
+
+_GIB = 2**30
+_NQ320K = 228_000
+
+app = new_app()
+
+
+@app.command()
+def plan_pod(
+    model: options.ModelFile,
+    pod: options.Pod,
+    data_dir: Annotated[
+        str | None, Option(metavar="DIR", help="A prepared folder, for its docids.")
+    ] = None,
+    documents: Annotated[
+        int, Option(min=1, help="With no data folder: the size of a made-up corpus.")
+    ] = _NQ320K,
+    atomic: Annotated[bool, Option("--atomic", help="Give that corpus atomic docids.")] = False,
+    recipe: options.Recipe = None,
+    gin: options.Gin = None,
+) -> None:
+    """Compile the training and decoding steps with the TPU compiler, and say whether they fit."""
+    # The compiler would otherwise look for a TPU, and ask the cloud's metadata server about it.
+    os.environ.update(
+        JAX_PLATFORMS="cpu",
+        TPU_SKIP_MDS_QUERY="1",
+        TPU_WORKER_HOSTNAMES="localhost",
+        TPU_WORKER_ID="0",
+    )
+    logging.getLogger("absl").setLevel(logging.ERROR)  # T5X warns of each weight that it factors.
+    import dsi_t5x.pipeline  # noqa: F401  (quiets TensorFlow before T5X imports it)
+    from dsi_t5x.t5x_bridge.planning import plan
+
+    if importlib.util.find_spec("libtpu") is None:
+        raise DsiError("this needs the TPU compiler; run: pip install -c constraints.txt '.[tpu]'")
+
+    import numpy as np
+    import seqio
+
+    from dsi_t5x import recipes
+    from dsi_t5x.docids import assignment
+    from dsi_t5x.docids.table import DocidTable
+    from dsi_t5x.docids.trie import Trie
+    from dsi_t5x.pipeline.preprocessors import ExampleMaker
+    from dsi_t5x.store.prepared import Prepared
+    from dsi_t5x.t5x_bridge.model import DsiModel
+    from dsi_t5x.training.start import starting_tokenizer
+
+    settings, job, tpu = recipes.resolve_pod(
+        recipe, model, pod, gin or (), data_dir="", model_dir=""
+    )
+    os.environ["TPU_ACCELERATOR_TYPE"] = tpu.name
+    if data_dir:
+        prepared = Prepared.open(data_dir)
+        table, tokenizer = prepared.table, prepared.tokenizer
+    else:
+        docids = assignment.atomic_docids(documents)
+        if not atomic:
+            # Heavy tails make clusters uneven, and so the tree deep, as real embeddings do.
+            points = np.random.default_rng(0).standard_t(3, (documents, 4))
+            docids = assignment.semantic_docids(
+                points, settings.clustering.k, settings.clustering.c, 0
+            )
+        table = DocidTable.from_docids([str(row) for row in range(documents)], docids)
+        tokenizer = starting_tokenizer(settings)
+
+    maker = ExampleMaker.create(settings.tasks, tokenizer, settings.network.vocab_size)
+    vocabulary = seqio.PassThroughVocabulary(maker.first_docid + len(table.vocabulary))
+    planned = DsiModel(settings, len(table.vocabulary), Trie.build(table.tokens), vocabulary)
+    console.note(
+        f"Compiling {model} for {tpu.name} ({tpu.topology}): a batch of {job.batch_size}, and "
+        f"{len(table.ids):,} docids of up to {console.counted(table.depth, 'token')}."
+    )
+    rows, fits = [("step", "GiB a chip", "of", "TFLOP", "fits")], True
+    for step in plan(planned, tpu, job.batch_size, maker.lengths(table.depth)):
+        gib = step.bytes_per_chip / _GIB
+        verdict = "yes" if not step.refusal and gib <= tpu.gib_per_chip else "no"
+        figures = ("", "") if step.refusal else (f"{gib:.2f}", f"{step.flops / 1e12:.2f}")
+        rows.append((step.name, figures[0], str(tpu.gib_per_chip), figures[1], verdict))
+        fits &= verdict == "yes"
+        if step.refusal:
+            console.note(f"{step.name}: {step.refusal}")
+    printing.print_table(rows, "<>>><")
+    raise Exit(0 if fits else 1)
+
+
+if __name__ == "__main__":
+    run(app)

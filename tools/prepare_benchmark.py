@@ -1,0 +1,79 @@
+"""Turns a benchmark into a data folder: python -m tools.prepare_benchmark nq10k --tfds-dir ..."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import dsi_t5x
+from dsi_t5x.cli import options, printing
+from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.errors import DsiError
+
+app = new_app()
+
+
+@app.command()
+def prepare_benchmark(
+    name: Annotated[
+        str,
+        Argument(
+            help="nq10k, nq100k, nq320k, nq320k_titles or beir_NAME. With --folder, any name."
+        ),
+    ],
+    out: Annotated[str, Option(metavar="DIR", help="The data folder to write.")],
+    tfds_dir: Annotated[str | None, Option(metavar="DIR", help="TFDS's data folder.")] = None,
+    folder: Annotated[
+        str | None, Option(metavar="DIR", help="The set as a BEIR folder, in place of TFDS.")
+    ] = None,
+    docids: options.Docids = "semantic",
+    embeddings: options.Embeddings = None,
+    seed: options.Seed = 0,
+    gin: options.Gin = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a local DIR.")] = False,
+) -> None:
+    """Prepare a benchmark, docids included, and print its counts beside the published ones."""
+    from dsi_t5x.pipeline.registry import BENCHMARK
+    from dsi_t5x.store import remote
+    from dsi_t5x.store.prepared import Prepared
+    from tasks import beir, natural_questions
+
+    benchmarks = natural_questions.BENCHMARKS | beir.BENCHMARKS
+    if name not in benchmarks and folder is None:
+        raise DsiError(f"there is no benchmark {name!r}; choose from {', '.join(benchmarks)}")
+    if (tfds_dir is None) == (folder is None):
+        raise DsiError("give either --tfds-dir or --folder")
+
+    with remote.writing(out) as root, tempfile.TemporaryDirectory(prefix="dsi-") as scratch:
+        if tfds_dir is not None:
+            benchmarks[name].read(tfds_dir, seed).write_beir(Path(scratch), seed)
+        dsi_t5x.Index.build(
+            remote.local_copy(folder or scratch),
+            root,
+            recipe="paper",
+            docids=remote.local_file(docids) if remote.is_remote(docids) else docids,
+            embeddings=embeddings and remote.local_file(embeddings),
+            seed=seed,
+            gin=gin or (),
+            prepare_only=True,
+            overwrite=overwrite,
+        )
+        prepared = Prepared.open(str(root))
+        counts = {"documents": prepared.manifest.documents} | {
+            split: len(prepared.split(split).queries) for split in ("train", "dev", "test")
+        }
+        marker = {"name": name, "seed": seed, "counts": counts}
+        (root / BENCHMARK).write_text(json.dumps(marker, indent=2) + "\n", encoding="utf-8")
+
+    published = benchmarks[name].published if name in benchmarks else {}
+    rows = [
+        (key, f"{count:,}", f"{published[key]:,}" if key in published else "-")
+        for key, count in counts.items()
+    ]
+    printing.print_table([(name, "here", "published"), *rows], "<>>")
+
+
+if __name__ == "__main__":
+    run(app)
