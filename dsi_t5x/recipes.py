@@ -15,18 +15,18 @@ from dsi_t5x.corpus.sources import PathLike
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import Pod, Run, Settings, T5Config
 from dsi_t5x.slices import Slice
-from dsi_t5x.training.start import stated_sizes
+from dsi_t5x.store.start import stated_sizes
 
 DEFAULT = "paper"
 GIN_FOLDER = Path(__file__).parent / "gin"
 _SECTIONS: dict[str, type] = typing.get_type_hints(Settings)
-_T5X_NAMES = ("train.", "evaluate.", "infer.", "trainer.", "utils.", "seqio.", "t5x.", "import ")
+_T5X_NAMES = ("train.", "evaluate.", "infer.", "trainer.", "utils.", "seqio.", "t5x.")
 
 Section = TypeVar("Section")
 
 for _section in (*_SECTIONS.values(), Run, Pod):
     gin.register(module="dsi")(_section)
-gin.add_config_file_search_path(str(GIN_FOLDER))
+gin.add_config_file_search_path(str(GIN_FOLDER.parent))
 
 
 def resolve(recipe: str, model: PathLike | None, bindings: Sequence[str]) -> Settings:

@@ -11,6 +11,7 @@ from dsi_t5x import Document, Index
 from dsi_t5x.cli import commands
 from dsi_t5x.cli.running import run
 
+os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ.setdefault("NO_GCE_CHECK", "true")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -10,8 +10,11 @@ from dsi_t5x.model.loss import cross_entropy
 from dsi_t5x.model.t5 import T5
 from dsi_t5x.model.t5_weights import pretrained_params, read_hugging_face
 
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
+try:
+    import torch
+    import transformers
+except ImportError:
+    pytestmark = pytest.mark.skip(reason="the peer extra is not installed")
 
 # The long text reaches the last bucket of relative positions.
 TEXTS = ["Where is the café?", "The river runs past the old mill, and on to the sea. " * 12]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 KINDS = ("semantic", "naive", "atomic")
 _SIZES = ("base", "large", "xl", "xxl")
+_NO_QUERIES = ("retrieval_rate", 0)
 _BENCHMARKS = ("nq10k", "nq100k", "nq320k")
 
 # Hits@1 and Hits@10 on each benchmark, from the paper's tables of supervised and zero-shot results.
@@ -68,7 +69,7 @@ def experiments(model: str, tables: Sequence[str]) -> dict[str, list[Variant]]:
         + varying("document_length", (64, 128))[1:],
         "ratios": varying("indexing_rate", (1, 4, 16, 64)),
         "sizes": [Variant(size) for size in _SIZES],
-        "zero-shot": [Variant(model, kind, ("retrieval_rate", 0)) for kind in kinds],
+        "zero-shot": [Variant(model, kind, _NO_QUERIES) for kind in kinds],
     }
 
 
@@ -77,7 +78,7 @@ def paper_figures(benchmark: str, experiment: str, variant: Variant) -> tuple[fl
     key = variant.model, variant.docids
     if experiment == "methods" and (benchmark, variant.model) == ("nq100k", "base"):
         return (_METHODS[str(variant.setting[1]) if variant.setting else "inputs2targets"],)
-    table = {None: _SUPERVISED, ("retrieval_rate", 0): _ZERO_SHOT}.get(variant.setting, {})
+    table = _ZERO_SHOT if variant.setting == _NO_QUERIES else {} if variant.setting else _SUPERVISED
     return (
         table[key][_BENCHMARKS.index(benchmark)]
         if key in table and benchmark in _BENCHMARKS

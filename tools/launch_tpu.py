@@ -125,9 +125,7 @@ def _check_bucket(settings: Settings, run: Run, evaluating: bool) -> None:
 def _watch(vm: TpuVm, job: T5xJob) -> None:
     """Waits for training to end. A slice that is lost is made again, and training resumes."""
     if not vm.execute:
-        print(
-            "# Until training ends; a lost slice gets delete, create, install and train:"
-        )
+        print("# Until training ends; a lost slice gets delete, create, install and train:")
         vm.state()
         vm.job_statuses()
         return

@@ -39,6 +39,7 @@ def plan_pod(
         TPU_SKIP_MDS_QUERY="1",
         TPU_WORKER_HOSTNAMES="localhost",
         TPU_WORKER_ID="0",
+        ALLOW_MULTIPLE_LIBTPU_LOAD="1",
     )
     logging.getLogger("absl").setLevel(logging.ERROR)  # T5X warns of each weight that it factors.
     import dsi_t5x.pipeline  # noqa: F401  (quiets TensorFlow before T5X imports it)
@@ -56,8 +57,8 @@ def plan_pod(
     from dsi_t5x.docids.trie import Trie
     from dsi_t5x.pipeline.preprocessors import ExampleMaker
     from dsi_t5x.store.prepared import Prepared
+    from dsi_t5x.store.start import starting_tokenizer
     from dsi_t5x.t5x_bridge.model import DsiModel
-    from dsi_t5x.training.start import starting_tokenizer
 
     settings, job, tpu = recipes.resolve_pod(
         recipe, model, pod, gin or (), data_dir="", model_dir=""

@@ -65,7 +65,9 @@ def prepare_benchmark(
             split: len(prepared.split(split).queries) for split in ("train", "dev", "test")
         }
         marker = {"name": name, "seed": seed, "counts": counts}
-        (root / BENCHMARK).write_text(json.dumps(marker, indent=2) + "\n", encoding="utf-8")
+        (prepared.files.path / BENCHMARK).write_text(
+            json.dumps(marker, indent=2) + "\n", encoding="utf-8"
+        )
 
     published = benchmarks[name].published if name in benchmarks else {}
     rows = [

@@ -9,10 +9,9 @@ from dsi_t5x.building.job import EVALUATION, LENGTH, Job
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.report import trained_on
-from dsi_t5x.store import writer
+from dsi_t5x.store import start, writer
 from dsi_t5x.store.manifest import Manifest
 from dsi_t5x.store.prepared import Prepared
-from dsi_t5x.training import start
 
 
 def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:

@@ -15,7 +15,7 @@ from dsi_t5x.store.build_folder import TRAINING_OUTPUT
 from dsi_t5x.store.manifest import TrainingSummary
 from dsi_t5x.store.prepared import Prepared
 from dsi_t5x.store.run_record import RunRecord
-from dsi_t5x.training.start import require_fit, starting_params
+from dsi_t5x.store.start import require_fit, starting_params
 
 
 def to_checkpoint(prepared: Prepared, out: str, settings: Settings | None, seed: int) -> str:

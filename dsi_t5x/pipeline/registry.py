@@ -16,7 +16,7 @@ from dsi_t5x.store import remote
 from dsi_t5x.store.prepared import CACHE, Prepared
 
 BENCHMARK = "benchmark.json"
-"""In a folder that was prepared from a benchmark: its name, its seed and its counts."""
+"""In a build that was prepared from a benchmark: its name, its seed and its counts."""
 
 
 def register(name: str, data: GetData | None = None) -> None:
@@ -47,7 +47,7 @@ def data_from_gin(name: str) -> TaskData:
     """The data that gin names. A benchmark's mixture takes only that benchmark's folder."""
     settings, run = recipes.bound_settings(), recipes.bound(Run)
     prepared = Prepared.open(run.data_dir)
-    marker = prepared.files.path.with_name(BENCHMARK)
+    marker = prepared.files.path / BENCHMARK
     if name != cache.NAME and not (
         marker.exists() and json.loads(marker.read_bytes())["name"] == name
     ):

@@ -34,7 +34,7 @@ class _SlicePartitioner(partitioning.PjitPartitioner):
 
     @functools.cached_property
     def mesh(self) -> jax.sharding.Mesh:
-        devices = topologies.get_topology_desc(self._tpu.topology, "tpu").devices
+        devices: list[Any] = topologies.get_topology_desc(self._tpu.topology, "tpu").devices
         first_host = [d for d in devices if d.process_index == devices[0].process_index]
         return partitioning.get_mesh(self._tpu.submesh, devices, first_host)
 

@@ -18,9 +18,9 @@ from dsi_t5x.pipeline.task_data import TaskData
 from dsi_t5x.settings import Pod, Run
 from dsi_t5x.store import remote, run_record
 from dsi_t5x.store.run_record import RunRecord
+from dsi_t5x.store.start import require_fit
 from dsi_t5x.t5x_bridge.model import DsiModel
 from dsi_t5x.training.loop import schedule
-from dsi_t5x.training.start import require_fit
 
 registry.register(cache.NAME)
 

@@ -10,8 +10,8 @@ from t5x import utils
 
 from dsi_t5x import recipes
 from dsi_t5x.settings import Run
+from dsi_t5x.store.start import starting_params
 from dsi_t5x.t5x_bridge import run
-from dsi_t5x.training.start import starting_params
 
 
 class StateInitializer(utils.TrainStateInitializer):

@@ -122,7 +122,7 @@ def test_a_checkpoint_of_the_stock_network_gives_its_logits(t5x, prepared, tmp_p
     from t5x.examples.t5 import network
 
     from dsi_t5x.model.t5 import T5
-    from dsi_t5x.training.start import starting_params
+    from dsi_t5x.store.start import starting_params
 
     sizes = {"vocab_size": 32_128, "emb_dim": 64, "num_heads": 4, "head_dim": 16, "mlp_dim": 128}
     sizes |= {"num_encoder_layers": 2, "num_decoder_layers": 2, "logits_via_embedding": tied}

@@ -30,7 +30,7 @@ def parse(monkeypatch, prepared, tmp_path):
         registry.data_from_gin.cache_clear()
         folders = {"DATA_DIR": prepared, "MODEL_DIR": tmp_path, "INFER_DIR": tmp_path}
         bindings = [f"{name} = {str(path)!r}" for name, path in folders.items()]
-        gin.parse_config_files_and_bindings([f"{name}.gin" for name in files], bindings)
+        gin.parse_config_files_and_bindings([f"gin/{name}.gin" for name in files], bindings)
 
     yield parse
     gin.clear_config()
