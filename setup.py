@@ -53,6 +53,7 @@ setup(
             "clu>=0.0.12",
             "fiddle>=0.3.1",
             "grain",
+            "importlib-resources",  # TFDS's builders import it without declaring it.
         ],
         "tpu": ["jax[tpu]; sys_platform == 'linux' and platform_machine == 'x86_64'"],
         # The oracles of the parity tests, and the other side of the benchmarks.

@@ -184,9 +184,7 @@ def test_a_failed_job_shows_its_log_and_frees_the_slice(dsi, gcloud, data):
 @pytest.mark.skipif(sys.platform != "linux", reason="workers run Linux, and have flock")
 def test_the_workers_scripts_report_a_jobs_end(dsi, tmp_path):
     (tmp_path / "dsi-t5x/.venv/bin").mkdir(parents=True)
-    (tmp_path / "dsi-t5x/.venv/bin/activate").write_text(
-        'python() { echo "$DSI_HOSTS $2"; return 7; }'
-    )
+    (tmp_path / "dsi-t5x/.venv/bin/activate").write_text('python() { echo "$2 $3"; return 7; }')
     out = launch(dsi, "train watch", "gs://bucket/data")[1]
     start, status = (
         shlex.split(line)[7].removeprefix("--command=")
@@ -200,7 +198,7 @@ def test_the_workers_scripts_report_a_jobs_end(dsi, tmp_path):
     assert shell(status) == "idle\n"
     shell(f"{start} wait")
     assert shell(status) == "7\n"
-    assert (tmp_path / "dsi.log").read_text() == "tpu t5x.train\n"
+    assert (tmp_path / "dsi.log").read_text() == "tools.on_hosts t5x.train\n"
 
 
 @pytest.mark.parametrize("changed", ["documents", "training queries", "tokenizer", "docids"])

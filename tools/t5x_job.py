@@ -20,7 +20,7 @@ class T5xJob:
         # Bindings of T5X's own names are taken to be about training.
         bindings = [b for b in self.bindings if program == "train" or not recipes.is_for_t5x(b)]
         return [
-            *("python", "-m", f"t5x.{program}"),
+            *("python", "-m", *["tools.on_hosts"] * bool(self.pod), f"t5x.{program}"),
             *(f"--gin_file=gin/{folder}/{name}.gin" for folder, name in files.items() if name),
             f"--gin.DATA_DIR={self.data_dir!r}",
             f"--gin.MODEL_DIR={self.model_dir!r}",

@@ -104,4 +104,4 @@ class TpuVm:
 
 
 def _in_project(command: Sequence[str]) -> str:
-    return f"cd dsi-t5x && . .venv/bin/activate && DSI_HOSTS=tpu {shlex.join(command)}"
+    return f"cd dsi-t5x && . .venv/bin/activate && {shlex.join(command)}"

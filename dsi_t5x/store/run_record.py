@@ -92,9 +92,9 @@ def choose_checkpoint(location: str) -> str:
     if not (found := checkpoints_in(location)):
         raise DsiError(f"{location} holds no checkpoint; train first")
     dev = logged_metrics(location, "queries")
-    return max(
-        found, key=lambda path: (dev.get(step_of(path), {}).get("hits@1", -1), step_of(path))
-    )
+    by_step = {step_of(path): path for path in found}
+    trained = [step for step in by_step if step] or [0]
+    return by_step[max(trained, key=lambda step: (dev.get(step, {}).get("hits@1", -1), step))]
 
 
 def _is_whole(path: str) -> bool:

@@ -1,7 +1,5 @@
 """What the gin files in `runs/` ask for, worked out from the data folder and the settings."""
 
-import functools
-import os
 from collections.abc import Callable
 
 import jax
@@ -26,7 +24,6 @@ registry.register(cache.NAME)
 
 
 def data() -> TaskData:
-    _join_hosts()
     return registry.data_from_gin(_run().mixture)
 
 
@@ -40,7 +37,8 @@ def model() -> DsiModel:
 
 def partitioner() -> partitioning.PjitPartitioner:
     """The pod's model parallelism. With no pod file, each device holds a whole model."""
-    _join_hosts()
+    if jax.process_count() > 1 and not jax.distributed.is_initialized():
+        raise DsiError("this slice has several hosts; start T5X through python -m tools.on_hosts")
     whole = (1, 1, 1, 1) if jax.default_backend() == "tpu" else (1, 1)
     return partitioning.PjitPartitioner(
         model_parallel_submesh=recipes.bound(Pod).model_parallel_submesh or whole
@@ -135,21 +133,3 @@ def _has_dev() -> bool:
 
 def _run() -> Run:
     return recipes.bound(Run)
-
-
-@functools.cache
-def _join_hosts() -> None:
-    """Starts JAX's distributed service, which Orbax needs and `t5x.eval` has no flag for.
-
-    `DSI_HOSTS` is `tpu`, for JAX to find a slice's hosts, or else `ADDRESS:PORT,COUNT,INDEX`.
-    """
-    hosts = os.environ.get("DSI_HOSTS")
-    if jax.distributed.is_initialized():
-        return
-    if hosts == "tpu":
-        jax.distributed.initialize()
-    elif hosts:
-        address, count, index = hosts.split(",")
-        jax.distributed.initialize(address, int(count), int(index))
-    elif jax.process_count() > 1:
-        raise DsiError("this slice has several hosts; set DSI_HOSTS=tpu on each of them")

@@ -18,7 +18,7 @@ class T5x:
     def __init__(self, data_dir, model_dir, bindings=(), run="train_short"):
         self.data_dir, self.model_dir, self.bindings, self.run = data_dir, model_dir, bindings, run
 
-    def start(self, program, *bindings, env=None, flags=()):
+    def start(self, program, *bindings, env=None, through=()):
         files = [
             "models/tiny",
             "recipes/paper",
@@ -26,7 +26,7 @@ class T5x:
         ]
         folders = [f"DATA_DIR={str(self.data_dir)!r}", f"MODEL_DIR={str(self.model_dir)!r}"]
         command = [
-            *(sys.executable, "-m", f"t5x.{program}", *flags),
+            *(sys.executable, "-m", *through, f"t5x.{program}"),
             *(f"--gin_file=gin/{name}.gin" for name in files),
             *(f"--gin.{binding}" for binding in (*folders, *self.bindings, *bindings)),
         ]

@@ -43,11 +43,11 @@ def test_two_processes_train_and_evaluate(t5x, prepared, tmp_path):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = f"127.0.0.1:{probe.getsockname()[1]}"
+        env = {"JAX_COORDINATOR_BIND_ADDRESS": address}
         hosts = (
-            {"DSI_HOSTS": f"{address},2,{i}", "JAX_COORDINATOR_BIND_ADDRESS": address}
-            for i in (0, 1)
+            ["tools.on_hosts", f"--address={address}", "--count=2", f"--index={i}"] for i in "01"
         )
-        t5x.finish(*[run.start(program, env=env) for env in hosts])
+        t5x.finish(*[run.start(program, env=env, through=host) for host in hosts])
 
     # Each host reads half of the documents, so all are learned only if both halves arrive.
     assert logged_metrics(str(run.model_dir), "documents")[80]["indexing_accuracy"] == 1
