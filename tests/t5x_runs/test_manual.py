@@ -87,7 +87,7 @@ def test_a_beir_set_from_tfds_is_the_folder_it_was_built_from(monkeypatch, dsi, 
             "beir_nfcorpus", flag, source, "--out", tmp_path / flag, app=prepare_benchmark.app
         )
         assert status == 0
-        assert out.splitlines()[1].split() == ["documents", "12", "3,633"]
+        assert out.splitlines()[-4].split() == ["documents", "12", "3,633"]
         data = Prepared.open(str(tmp_path / flag))
         splits = {name: data.split(name).grades for name in data.manifest.splits}
         made.append((sorted(data.files.read_documents(data.table)), splits))
