@@ -24,10 +24,10 @@ _SHAPES = {
     "v5litepod-128": (8, 16),
     "v5litepod-256": (16, 16),
 }
-# For each family: the compiler's name for it, a chip's memory in GiB, and the VM image for JAX.
+# For each family: the compiler's name for it, a chip's cores and GiB, and the VM image for JAX.
 _FAMILIES = {
-    "v4": ("v4", 32, "tpu-ubuntu2204-base"),
-    "v5litepod": ("v5e", 16, "v2-alpha-tpuv5-lite"),
+    "v4": ("v4", 2, 32, "tpu-ubuntu2204-base"),
+    "v5litepod": ("v5e", 1, 16, "v2-alpha-tpuv5-lite"),
 }
 
 
@@ -36,6 +36,7 @@ class Slice:
     name: str
     topology: str
     chips: int
+    cores: int
     gib_per_chip: int
     runtime: str
     submesh: tuple[int, ...]
@@ -64,5 +65,6 @@ class Slice:
                 f"a batch of {batch_size} does not divide among the {replicas} copies of the model "
                 f"on {pod.slice}; set BATCH_SIZE to a multiple of {replicas}"
             )
-        family, gib, runtime = _FAMILIES[pod.slice.partition("-")[0]]
-        return cls(pod.slice, f"{family}:{'x'.join(map(str, shape))}", chips, gib, runtime, submesh)
+        family, cores, gib, runtime = _FAMILIES[pod.slice.partition("-")[0]]
+        topology = f"{family}:{'x'.join(map(str, shape))}"
+        return cls(pod.slice, topology, chips, chips * cores, gib, runtime, submesh)

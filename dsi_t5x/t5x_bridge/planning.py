@@ -21,7 +21,7 @@ class StepPlan:
     name: str
     bytes_per_chip: int = 0
     flops: float = 0.0
-    """Over all chips. The compiler counts a loop's body once."""
+    """Over all chips. The compiler counts one core's share, and a loop's body once."""
     refusal: str | None = None
 
 
@@ -86,4 +86,4 @@ def _compile(name: str, lowered: Any, tpu: Slice) -> StepPlan:
         + memory.temp_size_in_bytes
         + memory.generated_code_size_in_bytes
     )
-    return StepPlan(name, total, compiled.cost_analysis()["flops"] * tpu.chips)
+    return StepPlan(name, total, compiled.cost_analysis()["flops"] * tpu.cores)
