@@ -14,16 +14,21 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Clustering:
-    """How semantic docids are made: `k` clusters a split, until `c` documents or fewer remain."""
+    """How semantic docids are made: `k` clusters a split, until `c` documents or fewer remain.
+
+    A `balanced` tree has one depth, up to `k` clusters a split, and `c` documents in the average
+    cluster.
+    """
 
     k: Annotated[int, Field(ge=2)] = 10
     c: PositiveInt = 100
+    balanced: bool = False
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Tasks:
-    """What the indexing and retrieval examples look like, and how they are mixed."""
+    """What the examples of each task look like, and how the tasks are mixed."""
 
     indexing_method: Literal[
         "inputs2targets", "targets2inputs", "bidirectional", "span_corruption"
@@ -31,11 +36,14 @@ class Tasks:
     representation: Literal["direct", "set", "inverted"] = "direct"
     document_length: PositiveInt = 32
     query_length: PositiveInt = 32
+    held_out_length: NonNegativeInt = 0
     document_prompt: str = "document:"
     docid_prompt: str = "docid:"
     query_prompt: str = "query:"
     indexing_rate: Positive = 32
     retrieval_rate: NonNegative = 1
+    chunk_rate: NonNegative = 0
+    generated_rate: NonNegative = 32
 
     @property
     def writes_text(self) -> bool:
@@ -45,7 +53,7 @@ class Tasks:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pretrained:
-    """Where training starts: a T5 on the Hugging Face hub or in a folder, or a T5X checkpoint.
+    """Where training starts: a model on the Hugging Face hub or in a folder, or a T5X checkpoint.
 
     With no `weights` they are random. With no `tokenizer`, it is the one beside the weights.
     """
@@ -56,7 +64,7 @@ class Pretrained:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class T5Config:
-    """The network's size, under T5X's names. The defaults are T5 1.0 Small."""
+    """A T5's size, under T5X's names, or the fast network's decoder's. The default is T5 Small."""
 
     vocab_size: PositiveInt = 32_128
     emb_dim: PositiveInt = 512
@@ -64,7 +72,7 @@ class T5Config:
     head_dim: PositiveInt = 64
     mlp_dim: PositiveInt = 2_048
     num_encoder_layers: PositiveInt = 6
-    num_decoder_layers: PositiveInt = 6
+    num_decoder_layers: NonNegativeInt = 6
     mlp_activations: Annotated[
         tuple[Literal["relu", "gelu", "linear"], ...], Field(min_length=1)
     ] = ("relu",)
@@ -73,6 +81,56 @@ class T5Config:
     relative_max_distance: PositiveInt = 128
     dropout_rate: Share = 0.1
     dtype: Literal["float32", "bfloat16"] = "float32"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BertConfig:
+    """A BERT's size, under Hugging Face's names."""
+
+    vocab_size: PositiveInt
+    hidden_size: PositiveInt
+    intermediate_size: PositiveInt
+    num_hidden_layers: PositiveInt
+    num_attention_heads: PositiveInt
+    max_position_embeddings: PositiveInt = 512
+    type_vocab_size: PositiveInt = 2
+    layer_norm_eps: Positive = 1e-12
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Encoder:
+    """A pretrained text encoder, as its files describe it. It is either a `bert` or a `t5`."""
+
+    bert: BertConfig | None = None
+    t5: T5Config | None = None
+    pooling: Literal["mean", "cls"] = "mean"
+    max_length: Annotated[int, Field(ge=32)] = 256
+    projection: PositiveInt | None = None
+    projection_tanh: bool = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Fast:
+    """The fast network, which takes the place of T5 when it is `enabled`, and its warm start."""
+
+    enabled: bool = False
+    warm_start: bool = True
+    memory_dim: PositiveInt = 256
+    memory_epochs: PositiveInt = 30
+    memory_weight: NonNegative = 0.025
+    frozen: tuple[Literal["encoder", "memory", "node_rows"], ...] = ("encoder", "memory")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Generation:
+    """Queries that a T5 writes for each document, by top-k sampling."""
+
+    per_document: NonNegativeInt = 0
+    model: str = "google/flan-t5-base"
+    prompt: str = "Write a question that this passage answers:"
+    document_length: PositiveInt = 192
+    query_length: PositiveInt = 32
+    top_k: PositiveInt = 10
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -86,7 +144,7 @@ class Training:
     batch_size: PositiveInt | None = None
     learning_rate: Positive = 1e-2
     warmup: Share = 0.05
-    epochs: PositiveInt = 50
+    epochs: Positive = 50
     min_steps: NonNegativeInt = 100
     checkpoint_minutes: NonNegative = 5
 
@@ -107,6 +165,9 @@ class Settings:
     tasks: Tasks
     pretrained: Pretrained
     network: T5Config
+    encoder: Encoder
+    fast: Fast
+    generation: Generation
     training: Training
     decoding: Decoding
 

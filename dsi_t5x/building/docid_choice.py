@@ -68,7 +68,7 @@ class DocidChoice:
         else:
             vectors = self.embeddings
             if vectors is None:
-                vectors = Embedder(clustering.encoder).embed([d.content for d in documents])
+                vectors = Embedder.from_pretrained(clustering.encoder).embed([d.content for d in documents])
             docids = assignment.semantic_docids(vectors, clustering.k, clustering.c, self.seed)
         return DocidTable.from_docids(list(self.corpus.places), docids)
 

@@ -39,7 +39,7 @@ def bm25(documents: Sequence[Document], queries: Sequence[Query], k: int) -> Run
 
 def dual_encoder(documents: Sequence[Document], queries: Sequence[Query], k: int) -> Run:
     """Exact search by the cosine of sentence embeddings."""
-    embedder = Embedder(DUAL_ENCODER)
+    embedder = Embedder.from_pretrained(DUAL_ENCODER)
     vectors = embedder.embed([document.content for document in documents])
     scores = (vectors @ query for query in embedder.embed([query.text for query in queries]))
     return _best(documents, queries, scores, k)

@@ -7,7 +7,7 @@ from jaxtyping import Int
 
 
 def padded_batches(
-    sequences: Sequence[Sequence[int]], batch_size: int, lengths: Sequence[int], pad_id: int = 0
+    sequences: Sequence[Sequence[int]], batch_size: int, lengths: Sequence[int]
 ) -> Iterator[tuple[list[int], Int[np.ndarray, "batch length"]]]:
     """Yields the positions of some sequences, and those sequences as rows of one array.
 
@@ -19,7 +19,7 @@ def padded_batches(
     for start in range(0, len(order), batch_size):
         positions = order[start : start + batch_size]
         length = min(n for n in lengths if n >= len(sequences[positions[0]]))
-        batch = np.full((batch_size, length), pad_id, np.int32)
+        batch = np.zeros((batch_size, length), np.int32)
         for row, position in enumerate(positions):
             batch[row, : len(sequences[position])] = sequences[position]
         yield positions, batch

@@ -1,38 +1,39 @@
-"""BERT, for inference. Modules are named as in Hugging Face's checkpoints."""
+"""BERT, with no dropout. Modules are named as in Hugging Face's checkpoints."""
 
 import dataclasses
 import re
-from typing import Self
+from collections.abc import Mapping
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
-from flax import traverse_util
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from dsi_t5x.errors import DsiError
 from dsi_t5x.model import hub
-from dsi_t5x.model.layers import mask_bias
-from dsi_t5x.model.t5 import Params
+from dsi_t5x.model.layers import Dense, Table, padded_rows, vector
+from dsi_t5x.model.t5_stacks import PaddingBias
+from dsi_t5x.settings import BertConfig
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class BertConfig:
-    vocab_size: int
-    hidden_size: int
-    intermediate_size: int
-    num_hidden_layers: int
-    num_attention_heads: int
-    max_position_embeddings: int = 512
-    type_vocab_size: int = 2
-    layer_norm_eps: float = 1e-12
+class Affine(Dense):
+    """A matrix product with a bias."""
 
-    @classmethod
-    def from_pretrained(cls, model: str) -> Self:
-        config = hub.read_config(model, "bert")
-        for key, expected in (("hidden_act", "gelu"), ("position_embedding_type", "absolute")):
-            if config.get(key, expected) != expected:
-                raise DsiError(f"model {model!r} has {key} {config[key]!r}; choose a standard BERT")
-        return cls(**{f.name: config[f.name] for f in dataclasses.fields(cls) if f.name in config})
+    @nn.compact
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch features"]:
+        return super().__call__(x) + vector("bias", self.features, self.axes[1]).astype(x.dtype)
+
+
+class LayerNorm(nn.Module):
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
+        scale, bias = vector("scale", x.shape[-1], "embed", 1), vector("bias", x.shape[-1], "embed")
+        centred = x.astype(jnp.float32) - jnp.mean(x, -1, jnp.float32, keepdims=True)
+        variance = jnp.mean(jnp.square(centred), axis=-1, keepdims=True)
+        return (centred * jax.lax.rsqrt(variance + self.epsilon) * scale + bias).astype(x.dtype)
 
 
 class BertLayer(nn.Module):
@@ -40,54 +41,71 @@ class BertLayer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "batch length dim"], padding: Float[Array, "batch 1 1 length"]
+        self, x: Float[Array, "batch length dim"], padding: PaddingBias
     ) -> Float[Array, "batch length dim"]:
-        config = self.config
+        config, dim = self.config, self.config.hidden_size
         queries, keys, values = (
-            nn.Dense(config.hidden_size, name=f"attention_self_{name}")(x)
+            Affine(dim, dim, ("embed", "joined_kv"), name=f"attention_self_{name}")(x)
             .reshape(*x.shape[:2], config.num_attention_heads, -1)
             .swapaxes(1, 2)
             for name in ("query", "key", "value")
         )
         logits = jnp.einsum("bhqd,bhkd->bhqk", queries * queries.shape[-1] ** -0.5, keys)
-        heads = jnp.einsum("bhqk,bhkd->bhqd", nn.softmax(logits + padding), values)
-        x = self._add_and_norm(x, heads.swapaxes(1, 2).reshape(x.shape), "attention_output")
-        hidden = nn.Dense(config.intermediate_size, name="intermediate_dense")(x)
-        return self._add_and_norm(x, nn.gelu(hidden, approximate=False), "output")
+        heads = jnp.einsum("bhqk,bhkd->bhqd", nn.softmax(logits + padding).astype(x.dtype), values)
+        joined = heads.swapaxes(1, 2).reshape(x.shape)
+        x = self._add_and_norm(x, joined, "joined_kv", "attention_output")
+        hidden = Affine(dim, config.intermediate_size, ("embed", "mlp"), name="intermediate_dense")
+        return self._add_and_norm(x, nn.gelu(hidden(x), approximate=False), "mlp", "output")
 
     def _add_and_norm(
-        self, x: Float[Array, "*batch dim"], update: Float[Array, "*batch width"], name: str
+        self,
+        x: Float[Array, "*batch dim"],
+        update: Float[Array, "*batch width"],
+        axis: str,
+        name: str,
     ) -> Float[Array, "*batch dim"]:
-        x += nn.Dense(self.config.hidden_size, name=f"{name}_dense")(update)
-        return nn.LayerNorm(self.config.layer_norm_eps, name=f"{name}_LayerNorm")(x)
+        x += Affine(update.shape[-1], x.shape[-1], (axis, "embed"), name=f"{name}_dense")(update)
+        return LayerNorm(self.config.layer_norm_eps, name=f"{name}_LayerNorm")(x)
 
 
 class Bert(nn.Module):
     config: BertConfig
+    dtype: str = "float32"
 
     @nn.compact
     def __call__(
-        self, tokens: Int[Array, "batch length"], is_text: Bool[Array, "batch length"]
+        self, tokens: Int[Array, "batch length"], padding: PaddingBias
     ) -> Float[Array, "batch length dim"]:
         config = self.config
         x = jnp.zeros(())
-        for name, rows, ids in (
-            ("word", config.vocab_size, tokens),
-            ("position", config.max_position_embeddings, jnp.arange(tokens.shape[1])),
-            ("token_type", config.type_vocab_size, jnp.zeros(1, int)),
+        for name, rows, axis, ids in (
+            ("word", padded_rows(config.vocab_size), "vocab", tokens),
+            ("position", config.max_position_embeddings, "length", jnp.arange(tokens.shape[1])),
+            ("token_type", config.type_vocab_size, "length", jnp.zeros(1, int)),
         ):
-            x += nn.Embed(rows, config.hidden_size, name=f"embeddings_{name}_embeddings")(ids)
-        x = nn.LayerNorm(config.layer_norm_eps, name="embeddings_LayerNorm")(x)
-        padding = mask_bias(is_text)[:, None, None, :]
+            table = Table(
+                rows, config.hidden_size, row_axis=axis, name=f"embeddings_{name}_embeddings"
+            )
+            x += table().take(ids, axis=0, mode="clip")
+        x = LayerNorm(config.layer_norm_eps, name="embeddings_LayerNorm")(x).astype(self.dtype)
         for i in range(config.num_hidden_layers):
             x = BertLayer(config, name=f"layer_{i}")(x, padding)
         return x
 
 
-def pretrained_bert_params(model: str) -> Params:
-    """A pretrained BERT's weights, without its pooler or task heads."""
-    params = {}
-    for name, tensor in hub.read_weights(model).items():
+def pretrained_config(model: str) -> BertConfig:
+    config = hub.read_config(model, "bert")
+    for key, expected in (("hidden_act", "gelu"), ("position_embedding_type", "absolute")):
+        if config.get(key, expected) != expected:
+            raise DsiError(f"model {model!r} has {key} {config[key]!r}; choose a standard BERT")
+    fields = (field.name for field in dataclasses.fields(BertConfig))
+    return BertConfig(**{name: config[name] for name in fields if name in config})
+
+
+def rename(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A Hugging Face BERT's tensors under our names, without its pooler or task heads."""
+    found = {}
+    for name, tensor in weights.items():
         match = re.fullmatch(
             r"(?:bert\.)?(?:encoder\.layer\.(\d+)\.|(?=embeddings))(.+)\.(\w+)", name
         )
@@ -102,6 +120,6 @@ def pretrained_bert_params(model: str) -> Params:
             leaf = "embedding"
         else:
             leaf, tensor = "kernel", tensor.T
-        parent = (f"layer_{layer}",) if layer else ()
-        params[*parent, module.replace(".", "_"), leaf] = jnp.asarray(tensor)
-    return traverse_util.unflatten_dict(params)
+        parent = f"layer_{layer}/" if layer else ""
+        found[f"{parent}{module.replace('.', '_')}/{leaf}"] = tensor
+    return found

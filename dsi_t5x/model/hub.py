@@ -22,25 +22,31 @@ def model_file(model: str, name: str) -> Path:
     return path
 
 
-def read_config(model: str, model_type: str) -> dict[str, Any]:
-    """A model's `config.json`, which must be of the given family."""
+def read_config(model: str, *model_types: str) -> dict[str, Any]:
+    """A model's `config.json`, which must be of one of the given families."""
     config = _read_json(model_file(model, "config.json"))
-    if config.get("model_type") != model_type:
+    if config.get("model_type") not in model_types:
         raise DsiError(
             f"model {model!r} is of type {config.get('model_type')!r}; "
-            f"choose one of type {model_type!r}"
+            f"choose one of type {' or '.join(map(repr, model_types))}"
         )
     return config
 
 
-def read_weights(model: str) -> dict[str, np.ndarray]:
+def read_optional(model: str, name: str) -> Any:
+    """A JSON file that a model may do without, or else an empty dict."""
+    path = _find(model, name, optional=True)
+    return _read_json(path) if path else {}
+
+
+def read_weights(model: str, file: str = "model.safetensors") -> dict[str, np.ndarray]:
     """A model's tensors as float32, under their PyTorch names."""
-    if path := _find(model, "model.safetensors"):
+    if path := _find(model, file):
         paths = [path]
-    elif index := _find(model, "model.safetensors.index.json"):
+    elif index := _find(model, f"{file}.index.json"):
         paths = [model_file(model, name) for name in set(_read_json(index)["weight_map"].values())]
     else:
-        raise DsiError(f"model {model!r} has no model.safetensors; {_SAVE_AGAIN}")
+        raise DsiError(f"model {model!r} has no {file}; {_SAVE_AGAIN}")
     weights: dict[str, np.ndarray] = {}
     for path in paths:
         try:
@@ -57,7 +63,7 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise DsiError(f"{path} is damaged ({error}); download or save it again") from error
 
 
-def _find(model: str, name: str) -> Path | None:
+def _find(model: str, name: str, *, optional: bool = False) -> Path | None:
     if Path(model).is_dir():
         return path if (path := Path(model, name)).is_file() else None
     try:
@@ -65,6 +71,8 @@ def _find(model: str, name: str) -> Path | None:
     except huggingface_hub.errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:  # The hub client lets its HTTP library's own errors through.
+        if optional and isinstance(error, huggingface_hub.errors.LocalEntryNotFoundError):
+            return None
         cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
         raise DsiError(
             f"model {model!r} is not a folder and could not be downloaded ({cause}); "

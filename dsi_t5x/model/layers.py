@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from dsi_t5x.settings import T5Config
 
 _MASKED = -1e9
+_ROW_MULTIPLE = 64
 _FEW_ROWS = 40
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
@@ -25,6 +26,17 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 class KeysValues(NamedTuple):
     keys: Float[Array, "*batch heads length head_dim"]
     values: Float[Array, "*batch heads length head_dim"]
+
+
+def padded_rows(count: int) -> int:
+    """A table has spare rows, up to a multiple that divides among a pod's chips."""
+    return -(-count // _ROW_MULTIPLE) * _ROW_MULTIPLE
+
+
+def vector(name: str, size: int, axis: str, value: float = 0.0) -> Float[Array, " size"]:
+    """A parameter of one axis. Call it from a compact method or from `setup`."""
+    init = nn.initializers.constant(value)
+    return jnp.asarray(param_with_axes(name, init, (size,), axes=(axis,)))
 
 
 def mask_bias(visible: Bool[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -75,12 +87,13 @@ class Table(nn.Module):
     rows: int
     features: int
     init_stddev: float = 1.0
+    row_axis: str = "vocab"
 
     @nn.compact
     def __call__(self) -> Float[Array, "rows features"]:
         init = nn.initializers.normal(self.init_stddev)
         shape = (self.rows, self.features)
-        return jnp.asarray(param_with_axes("embedding", init, shape, axes=("vocab", "embed")))
+        return jnp.asarray(param_with_axes("embedding", init, shape, axes=(self.row_axis, "embed")))
 
 
 class RMSNorm(nn.Module):

@@ -1,19 +1,17 @@
 """The encoder-decoder that both tasks share: T5, with docid tokens after its text tokens."""
 
-import math
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
-from dsi_t5x.model.layers import Dense, KeysValues, Table, mask_bias
+from dsi_t5x.model.layers import Dense, KeysValues, Table, mask_bias, padded_rows
 from dsi_t5x.model.t5_stacks import Decoder, Encoder, PaddingBias
 from dsi_t5x.settings import Settings, T5Config
 
 Params = dict[str, Any]
 
-_ROW_MULTIPLE = 64
 
 
 class Memory(NamedTuple):
@@ -40,8 +38,7 @@ class T5(nn.Module):
 
     @property
     def docid_rows(self) -> int:
-        """Docid tables have spare rows, up to a multiple that divides among a pod's chips."""
-        return math.ceil(self.num_docid_tokens / _ROW_MULTIPLE) * _ROW_MULTIPLE
+        return padded_rows(self.num_docid_tokens)
 
     @property
     def first_output(self) -> int:

@@ -66,7 +66,7 @@ def random_params(network: T5, key: PRNGKeyArray) -> Params:
 def read_hugging_face(model: str, config: T5Config) -> dict[str, np.ndarray]:
     """A Hugging Face T5's tensors, under our names and in our orientation."""
     weights = hub.read_weights(model)
-    found = _rename(weights, config)
+    found = rename(weights, config)
     if (output_rows := weights.get("lm_head.weight", weights.get("shared.weight"))) is not None:
         found["logits_dense/kernel"] = output_rows.T
     return found
@@ -79,32 +79,41 @@ def pretrained_params(
     spellings: Sequence[Sequence[int]] = (),
     seed: int = 0,
 ) -> Params:
-    """The network's weights from the `tensors` of `model`, with docid rows added if it has none.
+    """The network's weights from the `tensors` of `model`, with the docid rows that it lacks.
 
     `spellings[t]` holds the text tokens that spell docid token `t`.
     """
     found = dict(tensors)
     spellings = list(itertools.islice(itertools.cycle(spellings), network.docid_rows))
-    if spellings and "docid_embedder/embedding" not in found:
-        if (rows := found.get("token_embedder/embedding")) is not None:
-            found["docid_embedder/embedding"] = _docid_rows(rows, spellings, seed)
+    if spellings:
+        text_tables = {"docid_embedder/embedding": found.get("token_embedder/embedding")}
         if (kernel := found.get("logits_dense/kernel")) is not None:
-            found["docid_logits/embedding"] = _docid_rows(kernel.T, spellings, seed)
+            text_tables["docid_logits/embedding"] = kernel.T
+        for name, text_rows in text_tables.items():
+            if text_rows is not None:
+                old = found.get(name, text_rows[:0])
+                new = _docid_rows(text_rows, spellings, seed)[len(old) :]
+                found[name] = np.concatenate([old, new])
 
-    shapes = jax.eval_shape(lambda: random_params(network, jax.random.key(0)))
+    return matching(jax.eval_shape(lambda: random_params(network, jax.random.key(0))), found, model)
+
+
+def matching(shapes: Params, found: Mapping[str, np.ndarray], model: str) -> Params:
+    """The tree of `shapes`, filled from the tensors `found` in `model`."""
     params = {}
     for name, wanted in traverse_util.flatten_dict(shapes, sep="/").items():
         if name not in found or found[name].shape != wanted.shape:
             has = f"has shape {found[name].shape}" if name in found else "has none"
             raise DsiError(
                 f"the network needs {name} of shape {wanted.shape}, and model {model!r} {has}; "
-                "choose a whole T5 model, and leave its T5Config sizes as they are"
+                "choose a whole model, and leave its sizes as they are"
             )
         params[name] = found[name]
     return traverse_util.unflatten_dict(params, sep="/")
 
 
-def _rename(weights: dict[str, np.ndarray], config: T5Config) -> dict[str, np.ndarray]:
+def rename(weights: Mapping[str, np.ndarray], config: T5Config) -> dict[str, np.ndarray]:
+    """Those tensors of a Hugging Face T5's stacks and word table that `weights` has."""
     names = {}
     for stack, layers in (
         ("encoder", config.num_encoder_layers),
@@ -127,8 +136,8 @@ def _rename(weights: dict[str, np.ndarray], config: T5Config) -> dict[str, np.nd
         for ours, theirs in names.items()
         if f"{theirs}.weight" in weights
     }
-    if "shared.weight" in weights:
-        found["token_embedder/embedding"] = weights["shared.weight"]
+    if (rows := weights.get("shared.weight", weights.get("encoder.embed_tokens.weight"))) is not None:
+        found["token_embedder/embedding"] = rows
     return found
 
 

@@ -12,32 +12,34 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.model import hub
 
 EOS = 1
-_UNKNOWN = 2
+"""T5's end of sequence."""
 _TEXTS_AT_ONCE = 1_024
 
 
-def load_tokenizer_file(path: Path) -> tokenizers.Tokenizer:
-    """A `tokenizer.json`, without the padding or truncation that it may ask for."""
-    try:
-        tokenizer = tokenizers.Tokenizer.from_file(str(path))
-    except Exception as error:  # The library raises nothing more specific.
-        raise DsiError(f"{path} is not a tokenizer ({error}); download or save it again") from error
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer
-
-
 class Tokenizer:
-    """A T5 tokenizer: id 0 is padding, 1 ends a sequence and 2 is unknown text."""
+    """A `tokenizer.json` with 0 as padding. If the file has another id for that, the two swap."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._tokenizer = load_tokenizer_file(path)
-        if [self._tokenizer.id_to_token(i) for i in range(3)] != ["<pad>", "</s>", "<unk>"]:
-            raise DsiError(f"{path} does not begin with <pad>, </s> and <unk>; use a T5 tokenizer")
+        try:
+            self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
+        except Exception as error:  # The library raises nothing more specific.
+            raise DsiError(
+                f"{path} is not a tokenizer ({error}); download or save it again"
+            ) from error
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True
+
+        self.original_pad = self._id_of("<pad>", "[PAD]")
+        self._original_unknown = self._id_of("<unk>", "[UNK]")
+        swap = {0: self.original_pad, self.original_pad: 0}
+        frame = [swap.get(i, i) for i in self._tokenizer.encode("").ids]
+        *self._start, self.end = frame or [EOS]
         added = self._tokenizer.get_added_tokens_decoder()
-        self._special_ids = {i for i, token in added.items() if token.special}
+        self._special_ids = {i for i, token in added.items() if token.special} | {self.original_pad}
+        unknown = swap.get(self._original_unknown, self._original_unknown)
+        self._renumbered = swap | dict.fromkeys(self._special_ids, unknown)
 
     @classmethod
     def from_pretrained(cls, model: str) -> Self:
@@ -52,25 +54,52 @@ class Tokenizer:
         """The number of ids. T5's sentinels are the last hundred, counting down."""
         return self._tokenizer.get_vocab_size()
 
+    @property
+    def is_t5(self) -> bool:
+        return [self._tokenizer.id_to_token(i) for i in range(3)] == ["<pad>", "</s>", "<unk>"]
+
+    def pieces(self) -> dict[int, str]:
+        """How each token of text is spelt. Special tokens are left out."""
+        vocabulary = self._tokenizer.get_vocab()
+        return {
+            self._renumbered.get(i, i): piece
+            for piece, i in vocabulary.items()
+            if i not in self._special_ids
+        }
+
     def encode(self, texts: Iterable[str]) -> Iterator[list[int]]:
         """The ids of each text. One that spells `</s>` or `<pad>` does not get that token."""
         for _, encoding in self._encodings(texts):
-            yield [_UNKNOWN if i in self._special_ids else i for i in encoding.ids]
+            yield [self._renumbered.get(i, i) for i in encoding.ids]
 
     def encode_one(self, text: str) -> list[int]:
         return next(self.encode([text]))
 
+    def encode_prompt(self, prompt: str) -> list[int]:
+        """What comes before a text: the model's start token, if it has one, and the prompt."""
+        return [*self._start, *self.encode_one(prompt.strip())]
+
     def encode_inputs(self, prompt: str, texts: Iterable[str], length: int) -> list[list[int]]:
-        """What the encoder reads for each text: the prompt, its first `length` tokens, and EOS."""
-        prefix = self.encode_one(prompt)
-        return [[*prefix, *ids[:length], EOS] for ids in self.encode(texts)]
+        """What the encoder reads for each text: the prompt, its first `length` tokens, the end."""
+        prefix = self.encode_prompt(prompt)
+        return [[*prefix, *ids[:length], self.end] for ids in self.encode(texts)]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The text that a T5 wrote."""
+        return self._tokenizer.decode(list(ids)).strip()
 
     def unknown_shares(self, texts: Iterable[str]) -> Iterator[float]:
         """The share of each text's characters, spaces aside, that become the unknown token."""
         for text, encoding in self._encodings(texts):
             spans = zip(encoding.ids, encoding.offsets, strict=True)
-            unknown = sum(end - start for i, (start, end) in spans if i == _UNKNOWN)
+            unknown = sum(end - start for i, (start, end) in spans if i == self._original_unknown)
             yield unknown / max(1, len("".join(text.split())))
+
+    def _id_of(self, *spellings: str) -> int:
+        for spelling in spellings:
+            if (found := self._tokenizer.token_to_id(spelling)) is not None:
+                return found
+        raise DsiError(f"{self.path} has no {' or '.join(spellings)}; use a BERT or T5 tokenizer")
 
     def _encodings(self, texts: Iterable[str]) -> Iterator[tuple[str, tokenizers.Encoding]]:
         remaining = iter(texts)

@@ -28,6 +28,10 @@ def starting_tokenizer(settings: Settings) -> Tokenizer:
 
 
 def require_fit(tokenizer: Tokenizer, settings: Settings) -> None:
+    if not settings.fast.enabled and not tokenizer.is_t5:
+        raise DsiError(
+            f"{tokenizer.path} does not begin with <pad>, </s> and <unk>; use a T5 tokenizer"
+        )
     if tokenizer.size > settings.network.vocab_size:
         raise DsiError(
             f"the tokenizer has {tokenizer.size:,} tokens and the network "
