@@ -33,6 +33,7 @@ setup(
         "PyStemmer>=2.2",
         "safetensors>=0.5",
         "scikit-learn>=1.5",
+        "scipy>=1.13",
         "sentencepiece==0.2.2",  # With 0.2.3 and protobuf 6, SeqIO fails to import.
         "seqio>=0.0.20",  # 0.0.19 brings tfds-nightly and an old TensorFlow.
         "tensorboard>=2.22",

@@ -83,8 +83,10 @@ def measure(corpus: Path, out: Path, steps: int, queries: int) -> dict[str, dict
     )
 
     batch_size = choose_batch_size(None)
-    train_step = TrainStep(T5.create(settings, len(table.vocabulary)), seed=0)
-    state = train_step.initial_state(prepared.files.read_weights(table.fingerprint))
+    train_step = TrainStep(
+        T5.create(settings, len(table.vocabulary)), prepared.read_weights(), prepared.trie, seed=0
+    )
+    state = train_step.initial_state()
 
     def our_step(batch: Mapping[str, np.ndarray]) -> None:
         nonlocal state

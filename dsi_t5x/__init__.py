@@ -4,14 +4,15 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dsi_t5x.corpus.records import Document, Judgement, Query
+    from dsi_t5x.corpus.records import Changes, Document, Judgement, Query
     from dsi_t5x.errors import DsiError
     from dsi_t5x.index import Hit, Index
 
-__all__ = ["Document", "DsiError", "Hit", "Index", "Judgement", "Query"]
+__all__ = ["Changes", "Document", "DsiError", "Hit", "Index", "Judgement", "Query"]
 
 # Imported on first use, so that `dsi --help` does not wait for JAX.
 _MODULES = {
+    "Changes": "corpus.records",
     "Document": "corpus.records",
     "DsiError": "errors",
     "Hit": "index",

@@ -1,16 +1,17 @@
-"""`Index`, the public API: build, load, search and evaluate."""
+"""`Index`, the public API: build, load, search, change and evaluate."""
 
 import dataclasses
 import json
 import os
-import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from dsi_t5x.corpus.fields import to_text
+from dsi_t5x.corpus.fields import to_id, to_text
+from dsi_t5x.corpus.generated import read_generated_for
+from dsi_t5x.corpus.records import Changes
 from dsi_t5x.corpus.sources import PathLike, Source, read_corpus
 from dsi_t5x.corpus.splits import read_dataset
 from dsi_t5x.docids.trie import NONE
@@ -20,11 +21,12 @@ from dsi_t5x.retriever import Candidate
 from dsi_t5x.settings import MAX_K
 from dsi_t5x.store.manifest import MANIFEST, is_manifest
 from dsi_t5x.store.prepared import Prepared
+from dsi_t5x.training.budget import Length
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Hit:
-    """A document that a search found. `score` is the log-probability of its `docid`."""
+    """A document found. `score` is its `docid`'s log-probability, or with `fast` its logit."""
 
     id: str
     docid: str
@@ -37,15 +39,16 @@ class Index:
     """A Differentiable Search Index in a folder. Get one from `build` or `load`."""
 
     def __init__(self, folder: PathLike) -> None:
+        self._open(folder)
+
+    def _open(self, folder: PathLike) -> None:
         self._prepared = prepared = Prepared.open(os.fspath(folder), whole=True)
         self._manifest, self._table = prepared.manifest, prepared.table
-        self._documents = prepared.files.read_documents(self._table)
+        self._documents = {d.id: d for d in prepared.files.read_documents(self._table)}
         self._training = prepared.trained_on(self._manifest.settings.tasks)
         self._retriever = None
         if self._manifest.training:
-            self._retriever = prepared.retriever(
-                prepared.files.read_weights(self._table.fingerprint)
-            )
+            self._retriever = prepared.retriever(prepared.read_weights())
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
@@ -61,6 +64,7 @@ class Index:
         queries: Source | None = None,
         qrels: Source | None = None,
         dev_qrels: Source | None = None,
+        generated_queries: PathLike | None = None,
         recipe: str | None = None,
         model: PathLike | None = None,
         docids: PathLike = "semantic",
@@ -80,8 +84,10 @@ class Index:
           queries: The texts of the queries that `qrels` and `dev_qrels` name.
           qrels: Judgements to train on. With none, the index is zero-shot.
           dev_qrels: Judgements to watch progress with.
-          recipe: The method. `paper` is the default.
-          model: A T5 on the Hugging Face hub or in a folder, or a size from `gin/models`.
+          generated_queries: Your own generated queries, as a file or a folder of shards.
+          recipe: The method: `fast`, which is the default, `paper` or `qg`.
+          model: A model on the Hugging Face hub or in a folder, or a name from `gin/models`. For
+            `fast` it is a retrieval encoder, and otherwise a T5.
           docids: `semantic`, `naive`, `atomic`, or the path of a docid table.
           embeddings: Vectors to cluster, one row a document, as an array or a `.npy` file.
           minutes: How long the whole call may take.
@@ -94,27 +100,29 @@ class Index:
         Raises:
           DsiError: The input or a setting is wrong, or `out` holds something else.
         """
-        started = time.monotonic()
+        length = Length(steps, minutes)
         # Searching needs none of these, and they are slow to import.
         from dsi_t5x import recipes
         from dsi_t5x.building import build, docid_choice, job
 
-        job.check_length(steps, minutes)
         corpus = read_corpus(source)
         train, dev = job.read_splits(source, queries, qrels, dev_qrels, corpus.places)
-        recipe = recipe or recipes.DEFAULT
+        generated = None
+        if generated_queries is not None:
+            generated = read_generated_for(Path(generated_queries), corpus.places)
+        choice = docid_choice.DocidChoice.read(corpus, docids, embeddings, seed)
+        recipe = recipes.choose(recipe, model, choice.kind)
         request = job.Job(
             source=source,
             corpus=corpus,
             train=train,
             dev=dev,
-            docids=docid_choice.DocidChoice.read(corpus, docids, embeddings, seed),
+            docids=choice,
             recipe=recipe,
             settings=recipes.resolve(recipe, model, [gin] if isinstance(gin, str) else gin),
             seed=seed,
-            steps=steps,
-            minutes=minutes,
-            started=started,
+            length=length,
+            generated=generated,
         )
         build.build(request, Path(out), prepare_only=prepare_only, overwrite=overwrite)
         return cls.load(out)
@@ -134,6 +142,34 @@ class Index:
             [self._hit(candidate) for candidate in ranking if candidate.row != NONE]
             for ranking in self._rank(list(texts), k)
         ]
+
+    def add(
+        self,
+        source: Source,
+        *,
+        generated_queries: PathLike | None = None,
+        minutes: float | None = None,
+        steps: int | None = None,
+    ) -> Changes:
+        """Adds documents to the index and its folder. One whose id is in use replaces the old one.
+
+        A `fast` index trains only if `minutes` or `steps` is given. The others always do.
+        """
+        length = Length(steps, minutes)
+        from dsi_t5x.updating import add, revision
+
+        location = self._prepared.location
+        changes = add.add(revision.open_for_change(location), source, generated_queries, length)
+        self._open(location)
+        return changes
+
+    def remove(self, ids: str | Iterable[str]) -> None:
+        """Removes documents for good. The weights may still hold traces of their text."""
+        from dsi_t5x.updating import remove, revision
+
+        names = [to_id("ids", name) for name in ([ids] if isinstance(ids, str) else ids)]
+        remove.remove(revision.open_for_change(self._prepared.location), names)
+        self._open(self._prepared.location)
 
     def evaluate(
         self,
@@ -162,7 +198,7 @@ class Index:
             stored.require_split(split)
             own_queries, own_qrels = stored.files.split_files(split)
             dataset, queries, qrels = None, queries or own_queries, qrels or own_qrels
-        judged = read_dataset(dataset, split, queries, qrels, self._prepared.rows)
+        judged = read_dataset(dataset, split, queries, qrels, self._table.rows)
         found = self._rank([query.text for query in judged.queries], measures.DEPTH)
         rankings = {
             query.id: [
@@ -177,7 +213,9 @@ class Index:
         if run is not None:
             write_run(report.as_run(rankings), Path(run), recipe)
         if baselines:
-            result["baselines"] = report.baselines(self._documents, judged, self._training)
+            result["baselines"] = report.baselines(
+                list(self._documents.values()), judged, self._training
+            )
         return result
 
     def info(self) -> dict[str, Any]:
@@ -187,7 +225,7 @@ class Index:
             "recipe": manifest["recipe"],
             "documents": len(self),
             "training_queries": len(self._training.queries),
-            "seen_documents": len(self._training.relevant_documents & set(self._table.ids)),
+            "seen_documents": len(self._training.relevant_documents & self._documents.keys()),
             "docids": manifest["docids"],
             "longest_docid": self._table.depth,
             "docid_table": str(self._prepared.files.docids),
@@ -211,7 +249,7 @@ class Index:
         return self._retriever.rank(self._retriever.encode_queries(checked), int(k), label)
 
     def _hit(self, candidate: Candidate) -> Hit:
-        document = self._documents[candidate.row]
+        document = self._documents[self._table.ids[candidate.row]]
         return Hit(
             **document._asdict(), docid=self._table.docid(candidate.row), score=candidate.score
         )

@@ -11,15 +11,18 @@ from typing import Any, TypeVar
 import gin
 import pydantic
 
+from dsi_t5x import console
 from dsi_t5x.corpus.sources import PathLike
 from dsi_t5x.errors import DsiError
-from dsi_t5x.settings import Pod, Run, Settings, T5Config
+from dsi_t5x.settings import Pod, Run, Settings
 from dsi_t5x.slices import Slice
-from dsi_t5x.store.start import stated_sizes
+from dsi_t5x.store.start import stated_settings
 
-DEFAULT = "paper"
+DEFAULT = "fast"
+PAPER = "paper"
 GIN_FOLDER = Path(__file__).parent / "gin"
 _SECTIONS: dict[str, type] = typing.get_type_hints(Settings)
+_ENCODER_MODELS = ("minilm",)
 _T5X_NAMES = ("train.", "evaluate.", "infer.", "trainer.", "utils.", "seqio.", "t5x.")
 
 Section = TypeVar("Section")
@@ -29,6 +32,23 @@ for _section in (*_SECTIONS.values(), Run, Pod):
 gin.add_config_file_search_path(str(GIN_FOLDER.parent))
 
 
+def for_model(model: PathLike | None) -> str:
+    """The recipe that a model implies. The T5 sizes in `gin/models` are no retrieval encoders."""
+    return PAPER if model in names("models") and model not in _ENCODER_MODELS else DEFAULT
+
+
+def choose(recipe: str | None, model: PathLike | None, docid_kind: str) -> str:
+    """The recipe asked for, or the default, unless the docids or the model call for `paper`."""
+    if recipe is not None:
+        return recipe
+    if docid_kind != "semantic":
+        console.note(f"With {docid_kind} docids and no --recipe, the recipe is {PAPER}.")
+        return PAPER
+    if for_model(model) == PAPER:
+        console.note(f"With the model {model} and no --recipe, the recipe is {PAPER}.")
+    return for_model(model)
+
+
 def resolve(recipe: str, model: PathLike | None, bindings: Sequence[str]) -> Settings:
     """The settings of a recipe, then a model, then bindings, each overriding the one before."""
     with configured(recipe, model, bindings):
@@ -36,13 +56,13 @@ def resolve(recipe: str, model: PathLike | None, bindings: Sequence[str]) -> Set
 
 
 def resolve_pod(
-    recipe: str | None, model: str, pod: str, bindings: Sequence[str], **macros: str
+    recipe: str, model: str, pod: str, bindings: Sequence[str], **macros: str
 ) -> tuple[Settings, Run, Slice]:
     """What T5X would make of these files, found without T5X. Bindings of its own names are left."""
     files = [gin_file("models", model), gin_file("pods", pod), gin_file("runs", "defaults")]
     given = [f"{name.upper()} = {value!r}" for name, value in macros.items()]
     ours = [binding for binding in bindings if not is_for_t5x(binding)]
-    with configured(recipe or DEFAULT, None, [*given, *ours], files):
+    with configured(recipe, None, [*given, *ours], files):
         settings, run = bound_settings(), bound(Run)
         return settings, run, Slice.of(bound(Pod), run.batch_size, settings.network.num_heads)
 
@@ -89,11 +109,15 @@ def bound(section: type[Section], defaults: Mapping[str, Any] | None = None) -> 
 
 
 def bound_settings() -> Settings:
-    """The settings as gin binds them now. Sizes that it leaves open are the pretrained weights'."""
+    """The settings as gin binds them now. Those it leaves open come with the pretrained weights."""
     settings = Settings(**{name: bound(section) for name, section in _SECTIONS.items()})
-    if not (weights := settings.pretrained.weights):
-        return settings
-    return dataclasses.replace(settings, network=bound(T5Config, stated_sizes(weights)))
+    if settings.fast.enabled and (settings.tasks.writes_text or not settings.decoding.constrained):
+        raise DsiError(
+            "the fast network writes nothing but valid docids; for other indexing methods and for "
+            f"unconstrained decoding, use --recipe {PAPER}"
+        )
+    stated = stated_settings(settings).items()
+    return dataclasses.replace(settings, **{n: bound(_SECTIONS[n], values) for n, values in stated})
 
 
 def is_for_t5x(binding: str) -> bool:

@@ -3,24 +3,23 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Float, Int
 
-from dsi_t5x import console
+from dsi_t5x import console, networks
 from dsi_t5x.decoding.beam_search import beam_search
-from dsi_t5x.decoding.trees import FullTree, Tree
 from dsi_t5x.docids.table import END
 from dsi_t5x.docids.trie import NONE, Trie
 from dsi_t5x.model.batching import padded_batches
-from dsi_t5x.model.t5 import T5, Params
+from dsi_t5x.model.t5 import Params
 from dsi_t5x.model.tokenizer import Tokenizer
 from dsi_t5x.settings import Decoding, Tasks
 
-_SHORT_INPUT = 16
+_SHORT_INPUTS = (16, 36)
 _BEAMS_AT_ONCE = {"cpu": 320}
 _BEAMS_AT_ONCE_ON_ACCELERATORS = 2_560
 
@@ -44,12 +43,18 @@ class Generated(NamedTuple):
 class Retriever:
     """Ranks documents. `dsi search`, `dsi eval` and the checks during training all use it."""
 
-    network: T5
+    network: networks.Network
     params: Params
     tokenizer: Tokenizer
     trie: Trie
     tasks: Tasks
     decoding: Decoding
+
+    def constrained(self) -> Self:
+        """The same, but generating valid docids alone."""
+        return dataclasses.replace(
+            self, decoding=dataclasses.replace(self.decoding, constrained=True)
+        )
 
     def encode_queries(self, texts: Sequence[str]) -> list[list[int]]:
         return self.tokenizer.encode_inputs(self.tasks.query_prompt, texts, self.tasks.query_length)
@@ -61,7 +66,7 @@ class Retriever:
         beams = max(k, self.decoding.beam_size)
         at_once = _BEAMS_AT_ONCE.get(jax.default_backend(), _BEAMS_AT_ONCE_ON_ACCELERATORS)
         longest = max(map(len, inputs), default=0)
-        lengths = (_SHORT_INPUT, max(longest, self._usual_length))
+        lengths = (*_SHORT_INPUTS, max(longest, self._usual_length))
 
         rankings: list[list[Candidate]] = [[] for _ in inputs]
         with console.progress_bar(label, len(inputs)) as bar:
@@ -90,7 +95,7 @@ class Retriever:
 
 @functools.partial(jax.jit, static_argnames=("network", "num_beams", "constrained"))
 def generate(
-    network: T5,
+    network: networks.Network,
     params: Params,
     trie: Trie,
     inputs: Int[Array, "batch inputs"],
@@ -98,28 +103,8 @@ def generate(
     num_beams: int,
     constrained: bool,
 ) -> Generated:
-    """The docids that the network generates, with their documents and log-probabilities."""
-    model = network.bind({"params": params})
-    memory, cache = model.start_decoding(inputs, trie.depth)
-    first_docid = network.config.vocab_size
-    first_token = network.first_output - first_docid
-    tree: Tree = trie
-    if not constrained:
-        width = network.num_docid_tokens - first_token
-        tree = FullTree(first_token=first_token, width=width, depth=trie.depth)
-
-    def score_children(
-        nodes: Int[Array, "batch beams"],
-        children: Int[Array, "batch beams width"],
-        level: Int[Array, ""],
-        cache: PyTree,
-    ) -> tuple[Float[Array, "batch beams width"], PyTree]:
-        # T5's decoder starts from the padding token.
-        tokens = jnp.where(level == 0, 0, first_docid + tree.tokens(nodes))
-        logits, cache = network.bind({"params": params}).decode_step(tokens, level, memory, cache)
-        outputs = tree.tokens(children) - first_token
-        return jnp.take_along_axis(jax.nn.log_softmax(logits), outputs, axis=-1, mode="clip"), cache
-
+    """The docids that the network generates, with their documents and scores."""
+    tree, score_children, cache = networks.scorer(network, params, trie, inputs, constrained)
     beams = beam_search(tree, score_children, cache, batch=len(inputs), num_beams=num_beams)
     tokens = jnp.where(beams.paths == NONE, END, tree.tokens(beams.paths))
     return Generated(trie.find(tokens), beams.scores, tokens)

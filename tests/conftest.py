@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import hypothesis
+import jax
 import pytest
 
 from dsi_t5x import Document, Index
@@ -12,6 +13,7 @@ from dsi_t5x.cli import commands
 from dsi_t5x.cli.running import run
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+jax.config.update("jax_platforms", "cpu")
 os.environ.setdefault("NO_GCE_CHECK", "true")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -75,6 +77,27 @@ def trained(tmp_path_factory, beir, tiny):
     out = tmp_path_factory.mktemp("trained")
     Index.build(beir, out, **tiny)
     return out
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Options for the default recipe, under which a dozen documents make a tree of two levels."""
+    return {"steps": 4, "gin": ["Clustering.c=4", "Training.batch_size=8"]}
+
+
+@pytest.fixture(scope="session")
+def fast(tmp_path_factory, beir, quick):
+    """The folder of a `fast` index. A test that changes it must copy it first."""
+    out = tmp_path_factory.mktemp("fast")
+    Index.build(beir, out, **quick)
+    return out
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_once(tmp_path_factory):
+    """Many tests train networks of one shape."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 @pytest.fixture(scope="session")

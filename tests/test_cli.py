@@ -41,7 +41,7 @@ def test_a_model_that_will_not_download_gets_one_line(beir, tmp_path):
     finished = offline("-m", "dsi_t5x", "index", beir, "--out", tmp_path / "index")
     assert finished.returncode == 1
     [line] = finished.stderr.splitlines()
-    assert "'google-t5/t5-small' is not a folder and could not be downloaded" in line
+    assert "all-MiniLM-L6-v2' is not a folder and could not be downloaded" in line
 
 
 def test_search_as_json(dsi, trained):
@@ -112,7 +112,12 @@ def test_build_docids_makes_the_table_that_index_makes(dsi, beir, tmp_path):
     ]
     table = tmp_path / "docids.tsv"
     assert dsi(*options, "--out", table, app=build_docids.app)[0] == 0
-    assert dsi("index", *options, "--out", tmp_path / "index", "--prepare-only")[0] == 0
+    assert (
+        dsi("index", *options, "--recipe", "paper", "--out", tmp_path / "index", "--prepare-only")[
+            0
+        ]
+        == 0
+    )
     assert table.read_text() == (tmp_path / "index" / "build-1" / "docids.tsv").read_text()
     assert "exists" in dsi(*options, "--out", table, app=build_docids.app)[2]
 

@@ -104,7 +104,9 @@ def mean_pooled(model, texts):
 )
 def test_bert_gives_hugging_faces_embeddings(model):
     texts = [*TEXTS, "", TEXTS[1] * 3]
-    np.testing.assert_allclose(Embedder.from_pretrained(model).embed(texts), mean_pooled(model, texts), atol=1e-5)
+    np.testing.assert_allclose(
+        Embedder.from_pretrained(model).embed(texts), mean_pooled(model, texts), atol=1e-5
+    )
 
 
 def test_the_tokenizer_gives_hugging_faces_ids(tokenizer):

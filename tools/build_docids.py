@@ -23,7 +23,7 @@ def build_docids(
     gin: options.Gin = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
 ) -> None:
-    """Write the docid table that dsi index would make, or check a table of your own."""
+    """Write the docid table of the paper and qg recipes, or check a table of your own."""
     from dsi_t5x import recipes
     from dsi_t5x.building.docid_choice import DocidChoice
     from dsi_t5x.corpus.sources import read_corpus
@@ -32,7 +32,7 @@ def build_docids(
 
     if out.exists() and not overwrite:
         raise DsiError(f"{out} exists; choose another name, or replace it with --overwrite")
-    with recipes.configured(recipes.DEFAULT, None, gin or ()):
+    with recipes.configured(recipes.PAPER, None, gin or ()):
         clustering = recipes.bound(Clustering)
     choice = DocidChoice.read(read_corpus(source), docids, embeddings, seed)
     out.parent.mkdir(parents=True, exist_ok=True)

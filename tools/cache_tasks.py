@@ -35,10 +35,14 @@ def cache_tasks(
     if importlib.util.find_spec("apache_beam") is None:
         raise DsiError("caching needs Apache Beam; run: pip install -c constraints.txt '.[t5x]'")
     from dsi_t5x.pipeline import cache, registry
+    from dsi_t5x.pipeline.examples import restore_examples
     from dsi_t5x.store import remote
     from dsi_t5x.store.prepared import Prepared
 
-    manifest = Prepared.open(data_dir).manifest
+    prepared = Prepared.open(data_dir)
+    manifest = prepared.manifest
+    if not remote.is_remote(data_dir) and not prepared.files.examples.exists():
+        restore_examples(prepared)
     cache_dir = registry.cache_dir_of(data_dir, cache_dir)
     if cache.is_finished(cache_dir) and not overwrite:
         cache.require_usable(cache_dir, manifest)

@@ -58,7 +58,7 @@ def launch_tpu(
     """Create a slice, install, train, watch and recreate it, evaluate, show logs, or delete it."""
     job = T5xJob(
         model=model,
-        recipe=recipe or recipes.DEFAULT,
+        recipe=recipe or recipes.for_model(model),
         pod=pod,
         data_dir=data_dir,
         model_dir=model_dir,

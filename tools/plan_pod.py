@@ -51,7 +51,7 @@ def plan_pod(
     import numpy as np
     import seqio
 
-    from dsi_t5x import recipes
+    from dsi_t5x import networks, recipes
     from dsi_t5x.docids import assignment
     from dsi_t5x.docids.table import DocidTable
     from dsi_t5x.docids.trie import Trie
@@ -61,7 +61,7 @@ def plan_pod(
     from dsi_t5x.t5x_bridge.model import DsiModel
 
     settings, job, tpu = recipes.resolve_pod(
-        recipe, model, pod, gin or (), data_dir="", model_dir=""
+        recipe or recipes.for_model(model), model, pod, gin or (), data_dir="", model_dir=""
     )
     os.environ["TPU_ACCELERATOR_TYPE"] = tpu.name
     if data_dir:
@@ -72,18 +72,17 @@ def plan_pod(
         if not atomic:
             # Heavy tails make clusters uneven, and so the tree deep, as real embeddings do.
             points = np.random.default_rng(0).standard_t(3, (documents, 4))
-            docids = assignment.semantic_docids(
-                points, settings.clustering.k, settings.clustering.c, 0
-            )
+            docids = assignment.clustered_docids(points, settings.clustering, 0)
         table = DocidTable.from_docids([str(row) for row in range(documents)], docids)
         tokenizer = starting_tokenizer(settings)
 
-    maker = ExampleMaker.create(settings.tasks, tokenizer, settings.network.vocab_size)
+    maker = ExampleMaker.create(settings, tokenizer)
     vocabulary = seqio.PassThroughVocabulary(maker.first_docid + len(table.vocabulary))
-    planned = DsiModel(settings, len(table.vocabulary), Trie.build(table.tokens), vocabulary)
+    network = networks.create(settings, table, tokenizer)
+    planned = DsiModel(network, Trie.of(table), settings.decoding, vocabulary)
     console.note(
         f"Compiling {model} for {tpu.name} ({tpu.topology}): a batch of {job.batch_size}, and "
-        f"{len(table.ids):,} docids of up to {console.counted(table.depth, 'token')}."
+        f"{len(table.rows):,} docids of up to {console.counted(table.depth, 'token')}."
     )
     rows, fits = [("step", "GiB a chip", "of", "TFLOP", "fits")], True
     for step in plan(planned, tpu, job.batch_size, maker.lengths(table.depth)):

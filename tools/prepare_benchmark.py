@@ -28,6 +28,9 @@ def prepare_benchmark(
     folder: Annotated[
         str | None, Option(metavar="DIR", help="The set as a BEIR folder, in place of TFDS.")
     ] = None,
+    recipe: Annotated[str, Option(metavar="NAME", help="The method.")] = "paper",
+    model: options.Model = None,
+    generated_queries: options.GeneratedQueries = None,
     docids: options.Docids = "semantic",
     embeddings: options.Embeddings = None,
     seed: options.Seed = 0,
@@ -35,8 +38,8 @@ def prepare_benchmark(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a local DIR.")] = False,
 ) -> None:
     """Prepare a benchmark, docids included, and print its counts beside the published ones."""
-    from dsi_t5x.pipeline.registry import BENCHMARK
     from dsi_t5x.store import remote
+    from dsi_t5x.store.build_folder import BENCHMARK
     from dsi_t5x.store.prepared import Prepared
     from tasks import beir, natural_questions
 
@@ -52,7 +55,12 @@ def prepare_benchmark(
         dsi_t5x.Index.build(
             remote.local_copy(folder or scratch),
             root,
-            recipe="paper",
+            recipe=recipe,
+            model=model,
+            generated_queries=generated_queries
+            and (remote.local_file if generated_queries.endswith(".jsonl") else remote.local_copy)(
+                generated_queries
+            ),
             docids=remote.local_file(docids) if remote.is_remote(docids) else docids,
             embeddings=embeddings and remote.local_file(embeddings),
             seed=seed,

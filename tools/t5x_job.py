@@ -16,7 +16,7 @@ class T5xJob:
 
     def command(self, program: str) -> list[str]:
         """The arguments of `train` or `eval`, for a shell in a checkout."""
-        files = {"models": self.model, "recipes": self.recipe, "pods": self.pod, "runs": program}
+        files = {"recipes": self.recipe, "models": self.model, "pods": self.pod, "runs": program}
         # Bindings of T5X's own names are taken to be about training.
         bindings = [b for b in self.bindings if program == "train" or not recipes.is_for_t5x(b)]
         return [

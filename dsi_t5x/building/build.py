@@ -4,11 +4,14 @@ import dataclasses
 from pathlib import Path
 
 from dsi_t5x import console, recipes
+from dsi_t5x.building.first_weights import docids_and_weights
 from dsi_t5x.building.inspection import inspect_texts
 from dsi_t5x.building.job import EVALUATION, LENGTH, Job
+from dsi_t5x.corpus.generated import Generated, read_generated
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.report import trained_on
+from dsi_t5x.generation import shards
 from dsi_t5x.store import start, writer
 from dsi_t5x.store.manifest import Manifest
 from dsi_t5x.store.prepared import Prepared
@@ -29,10 +32,9 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
         return
 
     console.note(_describe(job))
-    inspect_texts(documents, job.train.queries, tokenizer, settings.tasks)
+    inspect_texts(documents, job.train.queries, tokenizer, settings)
     trained_on(job.dev.queries, job.train.queries)
-    table = job.docids.table(settings.clustering)
-    params = None if prepare_only else start.starting_params(settings, table, tokenizer, job.seed)
+    table, params = docids_and_weights(job, tokenizer, prepare_only=prepare_only)
 
     # These import TensorFlow, which takes seconds that a refusal above should not wait for.
     from dsi_t5x.building.fit import fit
@@ -43,7 +45,9 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
         folder.write_docids(table)
         folder.write_tokenizer(tokenizer)
         folder.write_gin(recipes.as_gin(settings))
-        write_examples(folder.examples, documents, pairs, table, tokenizer)
+        generated = _generated(job, folder.generating)
+        folder.write_generated(generated)
+        write_examples(folder.examples, documents, job.train, generated, table, tokenizer)
         manifest = Manifest(
             build=folder.path.name,
             recipe=job.recipe,
@@ -54,17 +58,28 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
             docid_fingerprint=table.fingerprint,
             documents=len(documents),
             training_pairs=len(pairs),
+            generated_pairs=sum(map(len, generated.values())),
+            text_root=job.corpus.text_root,
             splits=tuple(name for name, split in splits.items() if split.queries),
             training=None,
         )
         for name in manifest.splits:
             folder.write_split(name, splits[name])
         if params is not None:
-            params, summary = fit(job, Prepared(str(out), manifest, folder), params)
+            if not prepare_only:
+                params, summary = fit(Prepared(str(out), manifest, folder), params, job.length)
+                manifest = dataclasses.replace(manifest, training=summary)
             folder.write_weights(params, table.fingerprint)
-            manifest = dataclasses.replace(manifest, training=summary)
         writer.commit(folder, manifest)
     console.note(f"{'Prepared' if prepare_only else 'Indexed'} {out}.")
+
+
+def _generated(job: Job, scratch: Path) -> Generated:
+    """The user's generated queries, or new ones if the settings ask for any."""
+    if job.generated or not job.settings.generation.per_document:
+        return job.generated or {}
+    shards.generate(job.corpus.documents, job.settings.generation, job.seed, str(scratch))
+    return read_generated(scratch)
 
 
 def _is_up_to_date(
@@ -87,7 +102,7 @@ def _is_up_to_date(
 
 
 def _describe(job: Job) -> str:
-    training = "no queries to train on (zero-shot)"
+    training = "no judged queries to train on (zero-shot)"
     if job.train.queries and job.settings.tasks.retrieval_rate:
         training = f"{console.counted(len(job.train.queries), 'query', 'queries')} to train on"
     watched = f"{len(job.dev.queries):,}" if job.dev.queries else "none"

@@ -5,17 +5,16 @@ import shutil
 
 import numpy as np
 
-from dsi_t5x import recipes
+from dsi_t5x import networks, recipes
 from dsi_t5x.errors import DsiError
-from dsi_t5x.model.t5 import T5
-from dsi_t5x.model.t5_weights import pretrained_params
+from dsi_t5x.model.t5_weights import matching
 from dsi_t5x.settings import Settings
 from dsi_t5x.store import remote, run_record, t5x_checkpoint, writer
 from dsi_t5x.store.build_folder import TRAINING_OUTPUT
 from dsi_t5x.store.manifest import TrainingSummary
 from dsi_t5x.store.prepared import Prepared
 from dsi_t5x.store.run_record import RunRecord
-from dsi_t5x.store.start import require_fit, starting_params
+from dsi_t5x.store.start import params_for_run, require_suited
 
 
 def to_checkpoint(prepared: Prepared, out: str, settings: Settings | None, seed: int) -> str:
@@ -24,10 +23,10 @@ def to_checkpoint(prepared: Prepared, out: str, settings: Settings | None, seed:
         raise DsiError(f"{out} is not empty; choose a new folder")
     manifest, table = prepared.manifest, prepared.table
     if settings is None:
-        settings, params = manifest.settings, prepared.files.read_weights(table.fingerprint)
+        settings, params = manifest.settings, prepared.read_weights()
     else:
-        require_fit(prepared.tokenizer, settings)
-        params = starting_params(settings, table, prepared.tokenizer, seed)
+        require_suited(prepared, settings)
+        params = params_for_run(settings, prepared, seed)
     state = {
         "target": params,
         "state": {"step": np.zeros((), np.int32)},
@@ -61,8 +60,8 @@ def to_index(source: str, prepared: Prepared, out: str, *, overwrite: bool) -> s
             raise DsiError(
                 f"{out} already holds an index; choose another folder, or use --overwrite"
             )
-        tensors = t5x_checkpoint.read_tensors(checkpoint)
-        params = pretrained_params(T5.create(settings, len(table.vocabulary)), checkpoint, tensors)
+        shapes = networks.shapes(networks.create(settings, table, prepared.tokenizer))
+        params = matching(shapes, t5x_checkpoint.read_tensors(checkpoint), checkpoint)
         inputs = prepared.manifest.inputs | {"settings": "those of a T5X run"}
         with writer.new_build(root, inputs) as folder:
             ignore = shutil.ignore_patterns(*TRAINING_OUTPUT)

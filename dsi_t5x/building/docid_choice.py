@@ -56,7 +56,10 @@ class DocidChoice:
             return hashlib.sha256(self.embeddings.data).hexdigest()
         return self.given.fingerprint if self.given else self.kind
 
-    def table(self, clustering: Clustering) -> DocidTable:
+    def table(
+        self, clustering: Clustering, vectors: Float[np.ndarray, "documents dim"] | None = None
+    ) -> DocidTable:
+        """Semantic docids cluster the user's embeddings, or else `vectors`, or else new ones."""
         if self.given:
             return self.given
         documents = self.corpus.documents
@@ -66,10 +69,12 @@ class DocidChoice:
             # A corpus that is a single cluster is only numbered, and needs no embeddings.
             docids = assignment.atomic_docids(len(documents))
         else:
-            vectors = self.embeddings
+            vectors = vectors if self.embeddings is None else self.embeddings
             if vectors is None:
-                vectors = Embedder.from_pretrained(clustering.encoder).embed([d.content for d in documents])
-            docids = assignment.semantic_docids(vectors, clustering.k, clustering.c, self.seed)
+                vectors = Embedder.from_pretrained(clustering.encoder).embed(
+                    [d.content for d in documents]
+                )
+            docids = assignment.clustered_docids(vectors, clustering, self.seed)
         return DocidTable.from_docids(list(self.corpus.places), docids)
 
 

@@ -3,17 +3,18 @@
 import dataclasses
 import hashlib
 import json
-import math
 from collections.abc import Container, Iterator
 from pathlib import Path
 
 from dsi_t5x import console
 from dsi_t5x.building.docid_choice import DocidChoice
+from dsi_t5x.corpus.generated import Generated
 from dsi_t5x.corpus.records import Query
 from dsi_t5x.corpus.sources import Corpus, Source, is_beir
 from dsi_t5x.corpus.splits import Split, beir_qrels, beir_queries
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import Settings
+from dsi_t5x.training.budget import Length
 
 EVALUATION = "evaluation queries"
 LENGTH = "steps or minutes"
@@ -29,10 +30,9 @@ class Job:
     recipe: str
     settings: Settings
     seed: int
-    steps: int | None
-    minutes: float | None
-    started: float
-    """When the command began, by `time.monotonic`."""
+    length: Length
+    generated: Generated | None
+    """The user's own generated queries."""
 
     @property
     def pairs(self) -> list[tuple[Query, str]]:
@@ -53,22 +53,15 @@ class Job:
         parts = {
             "documents": self.corpus.documents,
             "training queries": self.pairs,
+            "generated queries": self.generated
+            or [dataclasses.asdict(self.settings.generation), self.seed],
             EVALUATION: [[s.queries, s.grades] for s in (self.dev, test)],
             "docids": self.docids.identity,
             "settings": [self.recipe, dataclasses.asdict(self.settings)],
             "seed": self.seed,
-            LENGTH: [self.steps, self.minutes and float(self.minutes)],
+            LENGTH: [self.length.steps, self.length.minutes and float(self.length.minutes)],
         }
-        return {name: _digest(part) for name, part in parts.items()}
-
-
-def check_length(steps: int | None, minutes: float | None) -> None:
-    if steps is not None and minutes is not None:
-        raise DsiError("both steps and minutes are given; choose one")
-    if steps is not None and (not isinstance(steps, int) or steps < 1):
-        raise DsiError(f"steps is {steps!r}; give a whole number above zero")
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise DsiError(f"minutes is {minutes!r}; give a number above zero")
+        return {name: digest(part) for name, part in parts.items()}
 
 
 def read_splits(
@@ -109,8 +102,8 @@ def _if_present(path: Path) -> Path | None:
     return path if path.exists() else None
 
 
-def _digest(value: object) -> str:
-    digest = hashlib.sha256()
+def digest(value: object) -> str:
+    hasher = hashlib.sha256()
     for item in value if isinstance(value, list) else [value]:
-        digest.update(json.dumps(item).encode() + b"\n")
-    return digest.hexdigest()
+        hasher.update(json.dumps(item).encode() + b"\n")
+    return hasher.hexdigest()

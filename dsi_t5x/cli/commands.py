@@ -30,14 +30,13 @@ def index(
     dev_qrels: Annotated[
         Path | None, Option(metavar="FILE", help="Judgements to watch progress with.")
     ] = None,
+    generated_queries: options.GeneratedQueries = None,
     recipe: options.Recipe = None,
     model: options.Model = None,
     docids: options.Docids = "semantic",
     embeddings: options.Embeddings = None,
-    minutes: Annotated[
-        float | None, Option(metavar="M", help="How long the whole command may take.")
-    ] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="How many steps to train for.")] = None,
+    minutes: options.Minutes = None,
+    steps: options.Steps = None,
     seed: options.Seed = 0,
     gin: options.Gin = None,
     prepare_only: Annotated[bool, Option("--prepare-only", help="Stop before training.")] = False,
@@ -50,6 +49,7 @@ def index(
         queries=queries,
         qrels=qrels,
         dev_qrels=dev_qrels,
+        generated_queries=generated_queries,
         recipe=recipe,
         model=model,
         docids=docids,
@@ -96,6 +96,32 @@ def _search_file(folder: Path, queries: Path, run: Path, k: int) -> None:
     console.note(f"Wrote the hits of {console.counted(len(ids), 'query', 'queries')} to {run}.")
 
 
+@app.command()
+def add(
+    folder: options.IndexFolder,
+    source: options.Source,
+    generated_queries: options.GeneratedQueries = None,
+    minutes: options.Minutes = None,
+    steps: options.Steps = None,
+) -> None:
+    """Add documents. One whose id is in use replaces the old one."""
+    changes = dsi_t5x.Index.load(folder).add(
+        source, generated_queries=generated_queries, minutes=minutes, steps=steps
+    )
+    printing.print_changes(changes)
+
+
+@app.command()
+def remove(
+    folder: options.IndexFolder,
+    ids: Annotated[list[str], Argument(metavar="ID...", help="The documents' own ids.")],
+) -> None:
+    """Remove documents, at once."""
+    dsi_t5x.Index.load(folder).remove(ids)
+    print(f"Removed {console.counted(len(set(ids)), 'document')}.")
+    console.note("The weights may still hold traces of the text. To be rid of them, index again.")
+
+
 @app.command("eval")
 def evaluate(
     folder: options.IndexFolder,
@@ -134,7 +160,9 @@ def demo(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the index in this folder.")
     ] = None,
-    minutes: Annotated[float, Option(metavar="M", help="How long indexing may take.")] = 3.5,
+    minutes: Annotated[
+        float | None, Option(metavar="M", help="How long indexing may take.")
+    ] = None,
 ) -> None:
     """Index Python's standard library, search it and score it."""
     from dsi_t5x.demo.corpus import module_documents, questions

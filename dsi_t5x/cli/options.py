@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 Source = Annotated[
-    Path, Argument(help="A BEIR folder, a folder of text files, or a JSON Lines file.")
+    Path, Argument(help="A BEIR folder, a text file or a folder of them, or JSON Lines.")
 ]
 IndexFolder = Annotated[Path, Argument(metavar="DIR", help="An index folder.")]
 Docids = Annotated[
@@ -26,10 +26,25 @@ Queries = Annotated[
 ]
 Run = Annotated[Path | None, Option(metavar="OUT", help="Write the rankings as a TREC run.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Recipe = Annotated[str | None, Option(metavar="NAME", help="The method.  [default: paper]")]
+Recipe = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The method: fast, paper or qg.  [default: fast; paper for a T5 size or other docids]",
+    ),
+]
 Model = Annotated[
     str | None,
-    Option(metavar="NAME", help="A T5 on the hub or in a folder, or a file in gin/models."),
+    Option(
+        metavar="NAME",
+        help="An encoder (fast) or a T5, on the hub or in a folder; or a file in gin/models.",
+    ),
 ]
+GeneratedQueries = Annotated[
+    str | None,
+    Option(metavar="FILE|DIR", help="Your own generated queries: JSON Lines with _id and queries."),
+]
+Minutes = Annotated[float | None, Option(metavar="M", help="How long the whole command may take.")]
+Steps = Annotated[int | None, Option(metavar="N", help="How many steps to train for.")]
 ModelFile = Annotated[str, Option(metavar="NAME", help="A file in gin/models, such as base.")]
 Pod = Annotated[str, Option(metavar="NAME", help="A file in gin/pods, such as base_v5e.")]

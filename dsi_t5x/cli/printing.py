@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dsi_t5x import console
+from dsi_t5x.corpus.records import Changes
 
 if TYPE_CHECKING:
     from dsi_t5x.index import Hit
@@ -20,6 +21,16 @@ def print_hits(hits: Sequence["Hit"]) -> None:
         snippet = text if len(text) <= _SNIPPET else text[: _SNIPPET - 3] + "..."
         rows.append((str(rank), f"{hit.score:.2f}", hit.id, hit.docid, snippet))
     print_table(rows, ">><<<")
+
+
+def print_changes(changes: Changes) -> None:
+    for verb, ids in zip(("Added", "Replaced", "Left unchanged"), changes, strict=True):
+        if ids:
+            print(
+                console.printable(
+                    f"{verb} {console.counted(len(ids), 'document')}: {console.first_few(ids)}"
+                )
+            )
 
 
 def print_scores(result: Mapping[str, Any]) -> None:
@@ -60,6 +71,8 @@ def print_info(facts: Mapping[str, Any]) -> None:
             ),
             *((f"Dev {name.title()}", f"{value:.1%}") for name, value in training["dev"].items()),
         ]
+        if training["kept_warm_start"]:
+            rows.append(("Weights", "the warm start's, which scored better than the trained ones"))
         if training["indexing_accuracy"] is not None:
             rows.append(("Indexing accuracy", f"{training['indexing_accuracy']:.1%}"))
     else:

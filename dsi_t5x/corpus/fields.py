@@ -3,7 +3,7 @@
 import math
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dsi_t5x.corpus.records import Document, Judgement, Query
@@ -11,6 +11,7 @@ from dsi_t5x.errors import DsiError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
+_GENERATED_FIELDS = ("queries", "predicted_queries", "query", "text")
 
 
 def to_document(place: str, record: object) -> Document:
@@ -25,6 +26,16 @@ def to_query(place: str, record: object) -> Query:
     if not query.text.strip():
         raise DsiError(f"{place}: query {query.id!r} is empty; give it text or remove it")
     return query
+
+
+def to_generated(place: str, record: object) -> tuple[str, list[str]]:
+    """A document's id, and the queries of this record that are not empty."""
+    fields = _fields(place, record, _GENERATED_FIELDS)
+    value = next(fields[name] for name in _GENERATED_FIELDS if name in fields)
+    texts = (
+        to_text(place, "query", v).strip() for v in (value if isinstance(value, list) else [value])
+    )
+    return _id_field(place, fields), list(filter(None, texts))
 
 
 def to_judgement(place: str, query_id: object, document_id: object, grade: Any = 1) -> Judgement:
@@ -54,12 +65,14 @@ def to_text(place: str, name: str, value: object) -> str:
     return text
 
 
-def _fields(place: str, record: object) -> dict[str, object]:
+def _fields(place: str, record: object, wanted: Sequence[str] = ("text",)) -> dict[str, object]:
     if not isinstance(record, Mapping):
-        raise DsiError(f'{place}: expected a record like {{"_id": "a", "text": "..."}}')
+        raise DsiError(f'{place}: expected a record like {{"_id": "a", "{wanted[0]}": "..."}}')
     fields = {str(name).strip().lower(): value for name, value in record.items()}
-    if "text" not in fields:
-        raise DsiError(f'{place}: no "text" among the fields {list(record)}; add or rename one')
+    if fields.keys().isdisjoint(wanted):
+        raise DsiError(
+            f'{place}: no "{wanted[0]}" among the fields {list(record)}; add or rename one'
+        )
     return fields
 
 

@@ -1,4 +1,4 @@
-"""The three kinds of record that all input becomes."""
+"""The three kinds of record that all input becomes, and the account of a change to them."""
 
 from typing import NamedTuple
 
@@ -29,3 +29,11 @@ class Judgement(NamedTuple):
     query_id: str
     document_id: str
     grade: int = 1
+
+
+class Changes(NamedTuple):
+    """What became of each document given to `Index.add`, by id."""
+
+    added: list[str]
+    replaced: list[str]
+    unchanged: list[str]

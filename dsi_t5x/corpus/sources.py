@@ -9,7 +9,7 @@ from dsi_t5x.corpus import fields
 from dsi_t5x.corpus.delimited import read_table
 from dsi_t5x.corpus.lines import read_json_lines
 from dsi_t5x.corpus.records import Document, Judgement, Query
-from dsi_t5x.corpus.text_folder import read_text_folder
+from dsi_t5x.corpus.text_folder import is_text_file, read_text_file, read_text_folder
 from dsi_t5x.errors import DsiError
 
 PathLike = str | os.PathLike[str]
@@ -27,6 +27,8 @@ class Corpus(NamedTuple):
     documents: list[Document]
     places: dict[str, str]
     """Where each id was read, for messages."""
+    text_root: str | None = None
+    """The folder that the ids of text files are relative to."""
 
 
 def is_path(source: object) -> TypeGuard[PathLike]:
@@ -37,16 +39,22 @@ def is_beir(source: object) -> TypeGuard[PathLike]:
     return is_path(source) and Path(source, "corpus.jsonl").exists()
 
 
-def read_corpus(source: Source) -> Corpus:
-    """Reads a BEIR folder, a folder of text files, a JSON Lines file or documents in memory."""
-    items: Iterable[tuple[str, object]]
+def read_corpus(source: Source, text_root: str | None = None, first_number: int = 0) -> Corpus:
+    """Reads a BEIR folder, text files, a JSON Lines file or documents in memory.
+
+    Text files are named from `text_root`, by default their folder, and bare texts are numbered
+    from `first_number`.
+    """
     if is_beir(source):
         source = Path(source, "corpus.jsonl")
-    if is_path(source) and Path(source).is_dir():
-        items = read_text_folder(Path(source))
-    else:
-        items = _items(source, "documents")
-    return Corpus(*_distinct(items, fields.to_document, _name(source, "documents")))
+    items: Iterable[tuple[str, object]] = _items(source, "documents", first_number)
+    if is_path(source) and (path := Path(source)).is_dir():
+        text_root = text_root or str(path.resolve())
+        items = read_text_folder(path, Path(text_root))
+    elif is_path(source) and is_text_file(path):
+        text_root = text_root or str(path.parent.resolve())
+        items = [read_text_file(path, Path(text_root))]
+    return Corpus(*_distinct(items, fields.to_document, _name(source, "documents")), text_root)
 
 
 def read_queries(source: Source) -> list[Query]:
@@ -72,14 +80,14 @@ def _name(source: Source, in_memory: str) -> str:
     return os.fspath(source) if is_path(source) else in_memory
 
 
-def _items(source: Any, name: str) -> Iterator[tuple[str, object]]:
+def _items(source: Any, name: str, first_number: int = 0) -> Iterator[tuple[str, object]]:
     """Each record's place and fields. In memory, a bare text takes its position or key as id."""
     if is_path(source):
         yield from read_json_lines(Path(source))
         return
     for key, item in source.items() if isinstance(source, Mapping) else enumerate(source):
         if isinstance(item, str):
-            item = {"id": key, "text": item}
+            item = {"id": key if isinstance(source, Mapping) else first_number + key, "text": item}
         elif isinstance(item, tuple):
             names = getattr(item, "_fields", Document._fields)
             item = dict(zip(names, item, strict=False))

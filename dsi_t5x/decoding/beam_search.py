@@ -15,13 +15,14 @@ class ScoreChildren(Protocol):
     """Scores the step from each beam's node to each of its children.
 
     Every array of `cache` starts with the axes `[batch, beams]`, and search keeps its rows in step
-    with the beams. At level 0 there is one beam. What is returned for NONE is ignored.
+    with the beams. At level 0 there is one beam, and `children` has one row, which all queries
+    share. What is returned for NONE is ignored.
     """
 
     def __call__(
         self,
         nodes: Int[Array, "batch beams"],
-        children: Int[Array, "batch beams width"],
+        children: Int[Array, "#batch beams width"],
         level: Int[Array, ""],
         cache: PyTree,
     ) -> tuple[Float[Array, "batch beams width"], PyTree]: ...
@@ -43,6 +44,14 @@ class _State(NamedTuple):
     cache: PyTree
 
 
+class _Candidates(NamedTuple):
+    """Every beam's children, and the beams that are finished."""
+
+    nodes: Int[Array, "batch candidates"]
+    scores: Float[Array, "batch candidates"]
+    cache: PyTree
+
+
 def beam_search(
     tree: Tree, score_children: ScoreChildren, cache: PyTree, *, batch: int, num_beams: int
 ) -> Beams:
@@ -52,56 +61,98 @@ def beam_search(
     docids compete on equal terms. There is no length penalty.
     """
 
-    def step(state: _State, width: int) -> _State:
-        children = tree.children(jnp.where(state.growing, state.beams.nodes, NONE), width)
-        gains, cache = score_children(state.beams.nodes, children, state.level, state.cache)
-        parents, beams = _best_candidates(state, children, gains, num_beams)
-        growing = (beams.nodes != NONE) & ~tree.is_leaf(beams.nodes)
-        cache = jax.tree.map(lambda rows: _take_beams(rows, parents), cache)
-        return _State(state.level + 1, beams, growing, cache)
+    def step(state: _State, at_root: bool = False) -> _State:
+        candidates = _expand(tree, score_children, state, at_root)
+        return _keep_best(tree, state, candidates, candidates.scores, num_beams)
 
     # The root is scored outside the loop: once a query, not once a beam, and at its own width.
-    root = Beams(
-        nodes=jnp.full((batch, 1), ROOT),
-        scores=jnp.zeros((batch, 1)),
-        paths=jnp.full((batch, 1, tree.depth), NONE),
-    )
-    state = step(_State(jnp.array(0), root, jnp.ones((batch, 1), bool), cache), tree.root_width)
+    state = step(_start(tree, cache, batch), at_root=True)
     if tree.depth > 1:
         state = jax.lax.while_loop(
             lambda state: state.growing.any() & (state.level < tree.depth),
-            lambda state: step(state, tree.width),
+            step,
             state,
         )
     return state.beams
 
 
-def _best_candidates(
-    state: _State,
-    children: Int[Array, "batch beams width"],
-    gains: Float[Array, "batch beams width"],
-    count: int,
-) -> tuple[Int[Array, "batch count"], Beams]:
-    """The best `count` among all children and all finished beams, and the beam each came from."""
-    old = state.beams
-    batch, _, width = children.shape
+def path_log_probs(
+    tree: Tree,
+    score_children: ScoreChildren,
+    cache: PyTree,
+    paths: Int[Array, "batch depth"],
+    *,
+    num_beams: int,
+) -> Float[Array, "batch depth"]:
+    """Searches with the right path held in the beam, to train search as it will be run.
+
+    The result is the log-probability of the right node at each level, under a softmax over all of
+    that level's candidates. `paths` repeats the leaf of a docid that is shorter than the longest.
+    """
+
+    def step(
+        state: _State, right: Int[Array, " batch"], at_root: bool = False
+    ) -> tuple[_State, Array]:
+        candidates = _expand(tree, score_children, state, at_root)
+        is_right = candidates.nodes == right[:, None]
+        log_probs = jnp.where(is_right, jax.nn.log_softmax(candidates.scores), 0.0).sum(axis=-1)
+        priorities = jnp.where(is_right, jnp.inf, jax.lax.stop_gradient(candidates.scores))
+        return _keep_best(tree, state, candidates, priorities, num_beams), log_probs
+
+    state, first = step(_start(tree, cache, len(paths)), paths[:, 0], at_root=True)
+    if tree.depth == 1:
+        return first[:, None]
+    _, rest = jax.lax.scan(step, state, paths[:, 1:].T)
+    return jnp.column_stack([first, rest.T])
+
+
+def _start(tree: Tree, cache: PyTree, batch: int) -> _State:
+    root = Beams(
+        nodes=jnp.full((batch, 1), ROOT),
+        scores=jnp.zeros((batch, 1)),
+        paths=jnp.full((batch, 1, tree.depth), NONE),
+    )
+    return _State(jnp.array(0), root, jnp.ones((batch, 1), bool), cache)
+
+
+def _expand(tree: Tree, score_children: ScoreChildren, state: _State, at_root: bool) -> _Candidates:
+    old, width = state.beams, tree.root_width if at_root else tree.width
+    parents = old.nodes[:1] if at_root else jnp.where(state.growing, old.nodes, NONE)
+    children = tree.children(parents, width)
+    gains, cache = score_children(old.nodes, children, state.level, state.cache)
     # A finished beam has no children, and stands in its own first slot.
     stays = ~state.growing[..., None] & (jnp.arange(width) == 0)
     nodes = jnp.where(stays, old.nodes[..., None], children)
     scores = old.scores[..., None] + jnp.where(stays, 0.0, gains)
-    scores = jnp.where(nodes == NONE, -jnp.inf, scores).reshape(batch, -1)
+    scores = jnp.where(nodes == NONE, -jnp.inf, scores)
+    return _Candidates(nodes.reshape(len(nodes), -1), scores.reshape(len(nodes), -1), cache)
 
-    shortfall = max(0, count - scores.shape[1])
-    scores = jnp.pad(scores, ((0, 0), (0, shortfall)), constant_values=-jnp.inf)
-    scores, picks = jax.lax.top_k(scores, count)
-    filled = scores > -jnp.inf
+
+def _keep_best(
+    tree: Tree,
+    state: _State,
+    candidates: _Candidates,
+    priorities: Float[Array, "batch candidates"],
+    count: int,
+) -> _State:
+    """The next level's state, whose beams are the `count` candidates of highest priority."""
+    shortfall = max(0, count - priorities.shape[1])
+    padded = jnp.pad(priorities, ((0, 0), (0, shortfall)), constant_values=-jnp.inf)
+    best, picks = jax.lax.top_k(padded, count)
+    filled = best > -jnp.inf
     picks = jnp.where(filled, picks, 0)
+    nodes = jnp.where(filled, _take_beams(candidates.nodes, picks), NONE)
+    scores = jnp.where(filled, _take_beams(candidates.scores, picks), -jnp.inf)
 
-    parents = picks // width
-    nodes = jnp.where(filled, _take_beams(nodes.reshape(batch, -1), picks), NONE)
-    added = _take_beams(children.reshape(batch, -1), picks)
-    paths = _take_beams(old.paths, parents).at[:, :, state.level].set(added)
-    return parents, Beams(nodes, scores, jnp.where(filled[..., None], paths, NONE))
+    parents = picks // (priorities.shape[1] // state.growing.shape[1])
+    added = jnp.where(_take_beams(state.growing, parents), nodes, NONE)
+    paths = _take_beams(state.beams.paths, parents).at[:, :, state.level].set(added)
+    return _State(
+        level=state.level + 1,
+        beams=Beams(nodes, scores, jnp.where(filled[..., None], paths, NONE)),
+        growing=filled & ~tree.is_leaf(nodes),
+        cache=jax.tree.map(lambda rows: _take_beams(rows, parents), candidates.cache),
+    )
 
 
 def _take_beams(rows: Array, picks: Int[Array, "batch count"]) -> Array:

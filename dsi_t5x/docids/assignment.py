@@ -1,5 +1,6 @@
 """The paper's three kinds of docid. Each gives distinct docids, none a prefix of another."""
 
+import math
 import warnings
 
 import numpy as np
@@ -8,7 +9,12 @@ from jaxtyping import Float, Int
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from dsi_t5x.settings import Clustering
+
 Docid = tuple[int, ...]
+
+_SLACK = 1.5
+"""No balanced cluster is more than this many times the size of the average one."""
 
 
 def atomic_docids(count: int) -> list[Docid]:
@@ -21,6 +27,13 @@ def naive_docids(count: int, seed: int) -> list[Docid]:
     width = len(str(count - 1))
     numbers = np.random.default_rng(seed).permutation(count)
     return [tuple(map(int, f"{number:0{width}}")) for number in numbers]
+
+
+def clustered_docids(
+    embeddings: Float[np.ndarray, "documents dim"], clustering: Clustering, seed: int
+) -> list[Docid]:
+    make = balanced_docids if clustering.balanced else semantic_docids
+    return make(embeddings, clustering.k, clustering.c, seed)
 
 
 def semantic_docids(
@@ -41,6 +54,42 @@ def semantic_docids(
             for slot, label in enumerate(np.unique(labels)):
                 clusters.append(((*path, slot), rows[labels == label]))
     return docids
+
+
+def balanced_docids(
+    embeddings: Float[np.ndarray, "documents dim"], k: int, c: int, seed: int
+) -> list[Docid]:
+    """Paths through the shallowest even tree with `k` clusters a split and `c` documents in each.
+
+    Every docid has the same length, so a beam never weighs a document against a cluster.
+    """
+    splits = 0
+    while c * k**splits < len(embeddings):
+        splits += 1
+    clusters: list[tuple[Docid, np.ndarray]] = [((), np.arange(len(embeddings)))]
+    with threadpoolctl.threadpool_limits(1, user_api="openmp"):
+        for _ in range(splits):
+            parents, clusters = clusters, []
+            for path, rows in parents:
+                labels = _even_split(embeddings[rows], min(k, math.ceil(len(rows) / c)), seed)
+                for slot, label in enumerate(np.unique(labels)):
+                    clusters.append(((*path, slot), rows[labels == label]))
+    docids = {row: (*path, slot) for path, rows in clusters for slot, row in enumerate(rows)}
+    return [docids[row] for row in range(len(embeddings))]
+
+
+def _even_split(points: Float[np.ndarray, "n dim"], k: int, seed: int) -> Int[np.ndarray, " n"]:
+    """Each point joins the nearest k-means centre with room. Those nearest to one choose first."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        kmeans = KMeans(k, random_state=seed).fit(points)
+    centres, labels = kmeans.cluster_centers_, kmeans.labels_.copy()
+    room = np.full(k, math.ceil(_SLACK * len(points) / k))
+    for row in np.argsort(np.linalg.norm(points - centres[labels], axis=1), kind="stable"):
+        if not room[labels[row]]:
+            distances = np.linalg.norm(centres - points[row], axis=1)
+            labels[row] = np.where(room, distances, np.inf).argmin()
+        room[labels[row]] -= 1
+    return labels
 
 
 def _split(points: Float[np.ndarray, "n dim"], k: int, seed: int) -> Int[np.ndarray, " n"]:

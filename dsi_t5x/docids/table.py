@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Container, Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,9 @@ from jaxtyping import Int
 
 END = 0
 """The token that follows a docid shorter than the longest, and pads it in arrays."""
+
+RETIRED = ""
+"""The id in a removed document's row. The row stays, so tokens and nodes keep their numbers."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -41,6 +45,11 @@ class DocidTable:
         return self.tokens.shape[1]
 
     @functools.cached_property
+    def rows(self) -> dict[str, int]:
+        """Each document's row, by its id."""
+        return {name: row for row, name in enumerate(self.ids) if name != RETIRED}
+
+    @functools.cached_property
     def fingerprint(self) -> str:
         """The SHA-256 of each id, a tab, its docid and a newline, in the corpus's order."""
         lines = (f"{name}\t{self.docid(row)}\n" for row, name in enumerate(self.ids))
@@ -58,6 +67,28 @@ class DocidTable:
         """The document that a written docid names, if any."""
         return self._ids_by_docid.get(docid)
 
+    def without(self, ids: Container[str]) -> Self:
+        """The table with these documents' rows retired."""
+        return dataclasses.replace(self, ids=[RETIRED if n in ids else n for n in self.ids])
+
+    def with_siblings(self, ids: Sequence[str], neighbours: Sequence[int]) -> Self:
+        """The table with a row for each new id, under the same node as its neighbour's row.
+
+        The last token is the first number that no other child has, counting from the number of
+        children. So a cluster is never full, and no docid is used twice.
+        """
+        docids = [tuple(self.docid(row).split()) for row in range(len(self.ids))]
+        taken: dict[tuple[str, ...], set[str]] = {docids[row][:-1]: set() for row in neighbours}
+        for docid in docids:
+            for level, token in enumerate(docid):
+                taken.get(docid[:level], set()).add(token)
+        for row in neighbours:
+            siblings = taken[parent := docids[row][:-1]]
+            slot = next(s for s in map(str, itertools.count(len(siblings))) if s not in siblings)
+            siblings.add(slot)
+            docids.append((*parent, slot))
+        return self.from_docids([*self.ids, *ids], docids)
+
     @functools.cached_property
     def _ids_by_docid(self) -> dict[str, str]:
-        return {self.docid(row): name for row, name in enumerate(self.ids)}
+        return {self.docid(row): name for name, row in self.rows.items()}

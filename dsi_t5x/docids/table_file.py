@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dsi_t5x import console
 from dsi_t5x.corpus.delimited import read_table, write_table
-from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.docids.table import RETIRED, DocidTable
 from dsi_t5x.errors import DsiError
 
 _COLUMNS = {"id": {"id"}, "docid": {"docid"}}
@@ -18,16 +18,22 @@ def write_docid_table(table: DocidTable, path: Path) -> None:
     write_table(path, itertools.chain([_COLUMNS], rows))
 
 
-def read_docid_table(path: Path, documents: Mapping[str, str] | None = None) -> DocidTable:
-    """Reads and checks a table.
+def read_stored_table(path: Path) -> DocidTable:
+    """An index's own table, retired rows included. Its fingerprint is the check on it."""
+    rows = [cells for _, cells in read_table(path, _COLUMNS)]
+    if not rows:
+        raise DsiError(f"{path} is empty; restore it or index again")
+    return DocidTable.from_docids([name for name, _ in rows], (docid.split() for _, docid in rows))
 
-    `documents` maps the corpus's ids, in order, to their places. Without it, the table's own rows
-    are taken for the corpus.
-    """
+
+def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
+    """Reads and checks a user's table. `documents` maps the corpus's ids, in order, to places."""
     docids: dict[str, tuple[str, ...]] = {}
     places: dict[str, str] = {}
     for place, (name, docid) in read_table(path, _COLUMNS):
-        if documents is not None and name not in documents:
+        if name == RETIRED:
+            continue
+        if name not in documents:
             raise DsiError(f"{place}: the corpus has no document {name!r}; correct or remove it")
         if name in docids:
             raise DsiError(f"{place}: {name!r} already has a docid at {places[name]}; keep one")
@@ -37,9 +43,6 @@ def read_docid_table(path: Path, documents: Mapping[str, str] | None = None) -> 
                 f"{place}: the docid has {len(docids[name])} tokens; give 1 to {MAX_DOCID_LENGTH}"
             )
 
-    documents = documents or places
-    if not documents:
-        raise DsiError(f"{path} is empty; give a docid for each document")
     if missing := [name for name in documents if name not in docids]:
         raise DsiError(
             f"{path} has no line for {console.counted(len(missing), 'document')} "

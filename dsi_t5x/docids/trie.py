@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from dsi_t5x.docids.table import END
+from dsi_t5x.docids.table import END, DocidTable
 
 ROOT = 0
 NONE = -1
@@ -36,30 +36,41 @@ class Trie:
     token: Int[Array, " nodes"]
     document: Int[Array, " nodes"]
     first_slot: Int[Array, " nodes+1"]
-    child: Int[Array, " nodes-1"]
+    child: Int[Array, " edges"]
     depth: int = dataclasses.field(metadata={"static": True})
     root_width: int = dataclasses.field(metadata={"static": True})
     width: int = dataclasses.field(metadata={"static": True})
     """The most children of any node below the root."""
 
     @classmethod
-    def build(cls, docids: Int[np.ndarray, "documents depth"]) -> Self:
-        """The trie of distinct, prefix-free docids, padded with END."""
-        first_rows = _first_rows(docids)
-        is_new = first_rows == np.arange(len(docids))[:, None]
-        number = np.cumsum(is_new, dtype=np.int32).reshape(docids.shape)
-        rows, levels = np.nonzero(is_new)
-        parent = np.where(levels, number[first_rows[rows, levels - 1], levels - 1], ROOT)
+    def of(cls, table: DocidTable) -> Self:
+        return cls.build(table.tokens, np.fromiter(table.rows.values(), int))
 
-        leaves = number[np.arange(len(docids)), np.count_nonzero(docids, axis=1) - 1]
-        document = np.full(len(rows) + 1, NONE)
-        document[leaves] = np.arange(len(docids))
-        widths = np.bincount(parent, minlength=len(document))
+    @classmethod
+    def build(
+        cls, docids: Int[np.ndarray, "documents depth"], live: Int[np.ndarray, " n"] | None = None
+    ) -> Self:
+        """The trie of distinct, prefix-free docids, padded with END.
+
+        All rows number the nodes, and only nodes on the way to a `live` row can be reached.
+        """
+        paths = node_paths(docids)
+        count = paths.max() + 1
+        token, parent = np.full(count, END), np.full(count, ROOT)
+        on_path = paths != NONE
+        token[paths[on_path]] = docids[on_path]
+        parent[paths[:, 1:][on_path[:, 1:]]] = paths[:, :-1][on_path[:, 1:]]
+
+        rows = np.arange(len(docids)) if live is None else live
+        document = np.full(count, NONE)
+        document[paths[rows].max(axis=1)] = rows
+        reached = np.flatnonzero(np.bincount(paths[rows][on_path[rows]]))
+        widths = np.bincount(parent[reached], minlength=count)
         return cls(
-            token=jnp.asarray(np.append(END, docids[is_new]), jnp.int32),
+            token=jnp.asarray(token, jnp.int32),
             document=jnp.asarray(document, jnp.int32),
             first_slot=jnp.asarray(np.append(0, np.cumsum(widths)), jnp.int32),
-            child=jnp.asarray(np.argsort(parent, kind="stable") + 1, jnp.int32),
+            child=jnp.asarray(reached[np.argsort(parent[reached], kind="stable")], jnp.int32),
             depth=docids.shape[1],
             root_width=int(widths[ROOT]),
             width=int(widths[1:].max()),
@@ -85,15 +96,29 @@ class Trie:
         """The token on the edge into each node."""
         return self.token[nodes]
 
-    def find(self, docids: Int[Array, "*shape depth"]) -> Int[Array, "*shape"]:
-        """The document that each sequence of tokens names, or NONE."""
-        nodes = jnp.full(docids.shape[:-1], ROOT)
+    def walk(self, docids: Int[Array, "*shape depth"]) -> Int[Array, "*shape depth"]:
+        """The node after each token. END stays where it is, and a wrong turn leads to NONE."""
+        nodes, path = jnp.full(docids.shape[:-1], ROOT), []
         for level in range(self.depth):
             wanted = docids[..., level]
             children = self.children(nodes, self.width if level else self.root_width)
             matches = jnp.where(self.token[children] == wanted[..., None], children, NONE)
-            nodes = jnp.where(wanted == END, nodes, matches.max(axis=-1))
+            nodes = jnp.where(wanted == END, nodes, matches.max(axis=-1, initial=NONE))
+            path.append(nodes)
+        return jnp.stack(path, axis=-1)
+
+    def find(self, docids: Int[Array, "*shape depth"]) -> Int[Array, "*shape"]:
+        """The document that each sequence of tokens names, or NONE."""
+        nodes = self.walk(docids)[..., -1]
         return jnp.where(nodes == NONE, NONE, self.document[nodes])
+
+
+def node_paths(docids: Int[np.ndarray, "documents depth"]) -> Int[np.ndarray, "documents depth"]:
+    """The nodes along each docid, then NONE. A node's number is above its parent's."""
+    first_rows = _first_rows(docids)
+    is_new = first_rows == np.arange(len(docids))[:, None]
+    number = np.cumsum(is_new, dtype=np.int32).reshape(docids.shape)
+    return np.where(first_rows == NONE, NONE, np.take_along_axis(number, first_rows, axis=0))
 
 
 def _first_rows(docids: Int[np.ndarray, "documents depth"]) -> Int[np.ndarray, "documents depth"]:

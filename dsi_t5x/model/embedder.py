@@ -16,6 +16,7 @@ from dsi_t5x.model.model_card import read_card
 from dsi_t5x.model.t5 import Params
 from dsi_t5x.model.text_encoder import TextEncoder, pretrained_params
 from dsi_t5x.model.tokenizer import Tokenizer
+from dsi_t5x.settings import Settings
 
 _SHORTER_LENGTHS = (32, 128, 192)
 _TEXTS_AT_ONCE = 8_192
@@ -35,6 +36,12 @@ class Embedder:
         encoder = TextEncoder(card.encoder)
         params = jax.device_put(pretrained_params(encoder, model, tokenizer))
         return cls(encoder, params, tokenizer, card.document_prompt)
+
+    @classmethod
+    def of(cls, settings: Settings, params: Params, tokenizer: Tokenizer) -> Self:
+        """An embedder of documents, from the weights of a fast network's encoder."""
+        encoder = TextEncoder(settings.encoder)
+        return cls(encoder, jax.device_put(params), tokenizer, settings.tasks.document_prompt)
 
     def embed(self, texts: Sequence[str], *, whole: bool = False) -> Float[np.ndarray, "texts dim"]:
         """Embeds as much of each text as the encoder takes at once.

@@ -13,7 +13,6 @@ from dsi_t5x.settings import Settings, T5Config
 Params = dict[str, Any]
 
 
-
 class Memory(NamedTuple):
     """What the decoder reads of the inputs: one copy a query, however many beams it has."""
 

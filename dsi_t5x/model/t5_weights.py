@@ -136,7 +136,9 @@ def rename(weights: Mapping[str, np.ndarray], config: T5Config) -> dict[str, np.
         for ours, theirs in names.items()
         if f"{theirs}.weight" in weights
     }
-    if (rows := weights.get("shared.weight", weights.get("encoder.embed_tokens.weight"))) is not None:
+    if (
+        rows := weights.get("shared.weight", weights.get("encoder.embed_tokens.weight"))
+    ) is not None:
         found["token_embedder/embedding"] = rows
     return found
 

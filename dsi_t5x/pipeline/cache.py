@@ -8,7 +8,7 @@ from dsi_t5x.store.manifest import Manifest
 
 NAME = "dsi"
 """The mixture whose tasks are cached. Benchmarks' tasks read this same cache."""
-KINDS = ("indexing", "retrieval")
+KINDS = ("indexing", "retrieval", "generated")
 _REMEDY = "run python -m tools.cache_tasks"
 
 
@@ -19,7 +19,8 @@ def task_dir(cache_dir: str, kind: str) -> str:
 def stamp(manifest: Manifest) -> str:
     """What the caching job writes in each task's COMPLETED file: the digests of its data."""
     digests = {
-        name: manifest.inputs[name] for name in ("documents", "training queries", "tokenizer")
+        name: manifest.inputs[name]
+        for name in ("documents", "training queries", "generated queries", "tokenizer")
     }
     return json.dumps(digests | {"docids": manifest.docid_fingerprint})
 

@@ -10,13 +10,20 @@ from pathlib import Path
 import tensorflow as tf
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from dsi_t5x.corpus.records import Document, Query
+from dsi_t5x.corpus.generated import Generated
+from dsi_t5x.corpus.records import Document
+from dsi_t5x.corpus.splits import Split
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.model.tokenizer import Tokenizer
 from dsi_t5x.settings import Tasks
+from dsi_t5x.store.prepared import Prepared
 
-FILES = {"indexing": "documents.tfrecord", "retrieval": "queries.tfrecord"}
-_FEATURES = {"indexing": ("text", "terms", "docid"), "retrieval": ("text", "docid")}
+FILES = {
+    "indexing": "documents.tfrecord",
+    "retrieval": "queries.tfrecord",
+    "generated": "generated.tfrecord",
+}
+_FEATURES = dict.fromkeys(FILES, ("text", "docid")) | {"indexing": ("text", "terms", "docid")}
 _WORD = re.compile(r"\w+(?:['\u2019.-]\w+)*")
 
 
@@ -40,26 +47,39 @@ def indexing_inputs(
 def write_examples(
     folder: Path,
     documents: Sequence[Document],
-    pairs: Sequence[tuple[Query, str]],
+    train: Split,
+    generated: Generated,
     table: DocidTable,
     tokenizer: Tokenizer,
 ) -> None:
-    """Writes one record for each document, and one for each query and relevant document."""
+    """Writes a record for each of `documents`, and for each query that asks for one of them."""
     folder.mkdir(exist_ok=True)
-    rows = {name: row for row, name in enumerate(table.ids)}
     _write(
         folder,
         "indexing",
         tokenizer.encode(document.content for document in documents),
         tokenizer.encode(term_set(document.content) for document in documents),
-        (table.target(rows[document.id]).tolist() for document in documents),
+        (table.target(table.rows[document.id]).tolist() for document in documents),
     )
-    _write(
-        folder,
-        "retrieval",
-        tokenizer.encode(query.text for query, _ in pairs),
-        (table.target(rows[name]).tolist() for _, name in pairs),
-    )
+    for kind, pairs in {
+        "retrieval": [(query.text, name) for query, name in train.pairs(table.rows)],
+        "generated": [(text, d.id) for d in documents for text in generated.get(d.id, ())],
+    }.items():
+        _write(
+            folder,
+            kind,
+            tokenizer.encode(text for text, _ in pairs),
+            (table.target(table.rows[name]).tolist() for _, name in pairs),
+        )
+
+
+def restore_examples(prepared: Prepared) -> None:
+    """Writes the records of a local folder again. Adding and removing documents drops them."""
+    files, table = prepared.files, prepared.table
+    partial = files.examples.with_suffix(".partial")
+    documents, train = files.read_documents(table), prepared.split("train")
+    write_examples(partial, documents, train, files.read_generated(), table, prepared.tokenizer)
+    partial.rename(files.examples)
 
 
 def _write(folder: Path, kind: str, *columns: Iterable[Sequence[int]]) -> None:

@@ -1,4 +1,4 @@
-"""The indexing and retrieval tasks, their mixture, and its batches."""
+"""The training tasks, their mixture, and its batches."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ import tensorflow as tf
 from dsi_t5x.errors import DsiError
 from dsi_t5x.pipeline import cache
 from dsi_t5x.pipeline.examples import FILES, parse_record
-from dsi_t5x.pipeline.task_data import GetData, TaskData, features
+from dsi_t5x.pipeline.task_data import RECORDS, GetData, TaskData, features
 from dsi_t5x.store import remote
 
 _RECORDS_PER_CACHING_WORKER = 100_000
@@ -33,8 +33,7 @@ class _Records(seqio.DataSource):
         return True
 
     def num_input_examples(self, split: str = "train") -> int:
-        manifest = self._data().prepared.manifest
-        return manifest.documents if self._kind == "indexing" else manifest.training_pairs
+        return self._data().sizes[self._kind]
 
     def list_shards(self, split: str) -> Sequence[str]:
         count = math.ceil(self.num_input_examples() / _RECORDS_PER_CACHING_WORKER)
@@ -52,6 +51,11 @@ class _Records(seqio.DataSource):
             files = remote.glob(seqio.get_cached_tfrecord_prefix(self._cache_dir, split) + "-*")
         else:
             files = [remote.join(self._data().prepared.examples, FILES[self._kind])]
+            if not remote.exists(files[0]):
+                raise DsiError(
+                    f"{files[0]} is missing, as it is after dsi add and dsi remove; "
+                    "run python -m tools.cache_tasks on a local copy of the folder"
+                )
         records, size = tf.data.TFRecordDataset(files), self.num_input_examples()
         # A host with no records would end the mixture, so fewer records than hosts go to them all.
         if shard_info and shard_info.num_shards <= size:
@@ -65,22 +69,24 @@ class _Task(seqio.Task):
     """A task whose cache is checked against its data, and shuffled as fully as its source."""
 
     def __init__(
-        self, name: str, kind: str, data: GetData, output_features: Mapping[str, seqio.Feature]
+        self, name: str, task: str, data: GetData, output_features: Mapping[str, seqio.Feature]
     ) -> None:
         def make_examples(dataset: tf.data.Dataset) -> tf.data.Dataset:
             maker = data().maker
-            if kind == "indexing":
+            if task == "indexing":
                 return seqio.map_over_dataset(maker.indexing, num_seeds=2)(dataset)
+            if task == "chunks":
+                return seqio.map_over_dataset(maker.chunk, num_seeds=1)(dataset)
             return seqio.map_over_dataset(maker.retrieval)(dataset)
 
         super().__init__(
-            f"{name}_{kind}",
-            _Records(data, kind),
+            f"{name}_{task}",
+            _Records(data, RECORDS[task]),
             output_features,
             preprocessors=[seqio.CacheDatasetPlaceholder(), make_examples],
             shuffle_buffer_size=None,
         )
-        self._data, self._kind = data, kind
+        self._data, self._kind = data, RECORDS[task]
 
     @property
     def cache_dir(self) -> str | None:
@@ -103,15 +109,12 @@ class _Task(seqio.Task):
 
 
 def training_mixture(name: str, data: GetData) -> seqio.Mixture:
-    """Indexing and retrieval at the rates of `Tasks`. With no training queries, it is zero-shot."""
-
-    def retrieval_rate(task: seqio.Task) -> float:
-        return data().settings.tasks.retrieval_rate if task.num_input_examples("train") else 0.0
-
+    """The tasks at the rates of `Tasks`. With no queries of either kind, it is zero-shot."""
     shared = features(data)
-    indexing, retrieval = (_Task(name, kind, data, shared) for kind in cache.KINDS)
-    rates = [(indexing, lambda _: data().settings.tasks.indexing_rate), (retrieval, retrieval_rate)]
-    return seqio.Mixture(name, rates)
+    return seqio.Mixture(
+        name,
+        [(_Task(name, task, data, shared), lambda _, t=task: data().rates[t]) for task in RECORDS],
+    )
 
 
 def batches(

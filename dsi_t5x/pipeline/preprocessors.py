@@ -6,9 +6,9 @@ from typing import Self
 
 import tensorflow as tf
 
-from dsi_t5x.model.tokenizer import EOS, Tokenizer
+from dsi_t5x.model.tokenizer import Tokenizer
 from dsi_t5x.pipeline.span_corruption import corrupt_spans, longest_spans
-from dsi_t5x.settings import Tasks
+from dsi_t5x.settings import Settings, Tasks
 
 Example = Mapping[str, tf.Tensor]
 
@@ -23,16 +23,22 @@ class ExampleMaker:
     query_prompt: Sequence[int]
     first_docid: int
     first_sentinel: int
+    end: int
+    document_mark: Sequence[int]
+    """What follows a document's text, for the fast network to know it from a query."""
 
     @classmethod
-    def create(cls, tasks: Tasks, tokenizer: Tokenizer, first_docid: int) -> Self:
+    def create(cls, settings: Settings, tokenizer: Tokenizer) -> Self:
+        tasks, first_docid = settings.tasks, settings.network.vocab_size
         return cls(
             tasks=tasks,
-            document_prompt=tokenizer.encode_one(tasks.document_prompt),
-            docid_prompt=tokenizer.encode_one(tasks.docid_prompt),
-            query_prompt=tokenizer.encode_one(tasks.query_prompt),
+            document_prompt=tokenizer.encode_prompt(tasks.document_prompt),
+            docid_prompt=tokenizer.encode_prompt(tasks.docid_prompt),
+            query_prompt=tokenizer.encode_prompt(tasks.query_prompt),
             first_docid=first_docid,
             first_sentinel=tokenizer.size - 1,
+            end=tokenizer.end,
+            document_mark=[first_docid] * settings.fast.enabled,
         )
 
     def lengths(self, depth: int) -> dict[str, int]:
@@ -40,27 +46,33 @@ class ExampleMaker:
         text = self.tasks.document_length
         document, docid = len(self.document_prompt) + text, len(self.docid_prompt) + depth
         inputs, targets = {
-            "inputs2targets": (document, 0),
+            "inputs2targets": (document + len(self.document_mark), 0),
             "targets2inputs": (docid, text + 1),
             "bidirectional": (max(document, docid), text + 1),
             "span_corruption": (document + depth, longest_spans(depth + text) + 1),
         }[self.tasks.indexing_method]
         query = len(self.query_prompt) + self.tasks.query_length
-        return {"inputs": max(inputs, query) + 1, "targets": max(targets, depth)}
+        chunk = document if self.tasks.chunk_rate else 0
+        return {"inputs": max(inputs, query, chunk) + 1, "targets": max(targets, depth)}
 
     def retrieval(self, record: Example) -> Example:
         text = record["text"][: self.tasks.query_length]
-        return _example(self.query_prompt, text, record["docid"] + self.first_docid)
+        return self._example(self.query_prompt, text, record["docid"] + self.first_docid)
+
+    def chunk(self, record: Example, seed: tf.Tensor) -> Example:
+        """A random run of a document's tokens, and its docid."""
+        text = self._random_run(self._trained_on(record["text"]), seed)
+        return self._document_example(text, record["docid"] + self.first_docid)
 
     def indexing(self, record: Example, seeds: tf.Tensor) -> Example:
         """One example of the chosen indexing method. `seeds` holds two seeds."""
         text, docid = self._represent(record, seeds[0]), record["docid"] + self.first_docid
 
         def inputs2targets() -> Example:
-            return _example(self.document_prompt, text, docid)
+            return self._document_example(text, docid)
 
         def targets2inputs() -> Example:
-            return _example(self.docid_prompt, docid, _with_eos(text))
+            return self._example(self.docid_prompt, docid, self._ended(text))
 
         def bidirectional() -> Example:
             heads = tf.random.stateless_uniform([], seeds[1]) < 0.5
@@ -68,26 +80,37 @@ class ExampleMaker:
 
         def span_corruption() -> Example:
             kept, spans = corrupt_spans(tf.concat([docid, text], 0), self.first_sentinel, seeds[1])
-            return _example(self.document_prompt, kept, _with_eos(spans))
+            return self._example(self.document_prompt, kept, self._ended(spans))
 
         methods = (inputs2targets, targets2inputs, bidirectional, span_corruption)
         return {method.__name__: method for method in methods}[self.tasks.indexing_method]()
 
     def _represent(self, record: Example, seed: tf.Tensor) -> tf.Tensor:
         """The first tokens (direct), the first of the term set (set) or a random run (inverted)."""
+        tokens = self._trained_on(record["terms" if self.tasks.representation == "set" else "text"])
+        if self.tasks.representation == "inverted":
+            return self._random_run(tokens, seed)
+        return tokens[: self.tasks.document_length]
+
+    def _trained_on(self, tokens: tf.Tensor) -> tf.Tensor:
+        """All but the held-out span. A document that is no more than that keeps it."""
+        kept = tf.size(tokens) - self.tasks.held_out_length
+        return tokens[: tf.where(kept > 0, kept, tf.size(tokens))]
+
+    def _random_run(self, tokens: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         length = self.tasks.document_length
-        tokens = record["terms" if self.tasks.representation == "set" else "text"]
-        if self.tasks.representation != "inverted":
-            return tokens[:length]
         starts = tf.maximum(tf.size(tokens) - length, 0) + 1
         start = tf.random.stateless_uniform([], seed, 0, starts, tf.int32)
         return tokens[start : start + length]
 
+    def _document_example(self, text: tf.Tensor, docid: tf.Tensor) -> Example:
+        inputs = self._example(self.document_prompt, text, docid)["inputs"]
+        marked = tf.concat([inputs, tf.constant(self.document_mark, tf.int32)], 0)
+        return {"inputs": marked, "targets": docid}
 
-def _example(prompt: Sequence[int], inputs: tf.Tensor, targets: tf.Tensor) -> Example:
-    prompted = tf.concat([tf.constant(prompt, tf.int32), inputs], 0)
-    return {"inputs": _with_eos(prompted), "targets": targets}
+    def _example(self, prompt: Sequence[int], inputs: tf.Tensor, targets: tf.Tensor) -> Example:
+        prompted = tf.concat([tf.constant(prompt, tf.int32), inputs], 0)
+        return {"inputs": self._ended(prompted), "targets": targets}
 
-
-def _with_eos(tokens: tf.Tensor) -> tf.Tensor:
-    return tf.concat([tokens, [EOS]], 0)
+    def _ended(self, tokens: tf.Tensor) -> tf.Tensor:
+        return tf.concat([tokens, [self.end]], 0)

@@ -13,10 +13,8 @@ from dsi_t5x.pipeline.mixture import training_mixture
 from dsi_t5x.pipeline.task_data import GetData, TaskData
 from dsi_t5x.settings import Run
 from dsi_t5x.store import remote
+from dsi_t5x.store.build_folder import BENCHMARK
 from dsi_t5x.store.prepared import CACHE, Prepared
-
-BENCHMARK = "benchmark.json"
-"""In a build that was prepared from a benchmark: its name, its seed and its counts."""
 
 
 def register(name: str, data: GetData | None = None) -> None:

@@ -13,6 +13,14 @@ from dsi_t5x.pipeline.preprocessors import ExampleMaker
 from dsi_t5x.settings import Settings
 from dsi_t5x.store.prepared import Prepared
 
+RECORDS = {
+    "indexing": "indexing",
+    "retrieval": "retrieval",
+    "chunks": "indexing",
+    "generated": "generated",
+}
+"""The training tasks, and the kind of record that each is made from."""
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TaskData:
@@ -24,8 +32,29 @@ class TaskData:
 
     @functools.cached_property
     def maker(self) -> ExampleMaker:
-        first_docid = self.settings.network.vocab_size
-        return ExampleMaker.create(self.settings.tasks, self.prepared.tokenizer, first_docid)
+        return ExampleMaker.create(self.settings, self.prepared.tokenizer)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """How many records there are of each kind."""
+        manifest = self.prepared.manifest
+        return {
+            "indexing": manifest.documents,
+            "retrieval": manifest.training_pairs,
+            "generated": manifest.generated_pairs,
+        }
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """Each task's rate in the mixture, which is zero for a task that has no records."""
+        tasks = self.settings.tasks
+        rates = {
+            "indexing": tasks.indexing_rate,
+            "retrieval": tasks.retrieval_rate,
+            "chunks": tasks.chunk_rate,
+            "generated": tasks.generated_rate,
+        }
+        return {task: rate * bool(self.sizes[RECORDS[task]]) for task, rate in rates.items()}
 
     @property
     def lengths(self) -> dict[str, int]:

@@ -12,12 +12,13 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
+from dsi_t5x.corpus.generated import Generated, as_json_lines, read_generated
 from dsi_t5x.corpus.records import Document, Judgement
 from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.corpus.writing import write_judgements, write_records
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.table_file import read_docid_table, write_docid_table
+from dsi_t5x.docids.table_file import read_stored_table, write_docid_table
 from dsi_t5x.errors import DsiError
 from dsi_t5x.model.t5 import Params
 from dsi_t5x.model.tokenizer import Tokenizer
@@ -25,19 +26,22 @@ from dsi_t5x.model.tokenizer import Tokenizer
 _DOCUMENTS = "corpus.jsonl"
 _SAMPLE = "sample.jsonl"
 _TOKENIZER = "tokenizer.json"
-_WEIGHTS = "weights.safetensors"
+_GENERATED = "generated-queries.jsonl"
+WEIGHTS = "weights.safetensors"
 _GIN = "config.gin"
 _SAMPLE_SIZE = 256
 
-TRAINING_OUTPUT = (_WEIGHTS, "checkpoints", "tensorboard")
-BULKY = (_DOCUMENTS, "examples", *TRAINING_OUTPUT)
+TRAINING_OUTPUT = (WEIGHTS, "checkpoints", "tensorboard")
+BENCHMARK = "benchmark.json"
+"""In a build that was prepared from a benchmark: its name, its seed and its counts."""
+BULKY = (_DOCUMENTS, _GENERATED, "examples", *TRAINING_OUTPUT)
 
 Item = TypeVar("Item")
 
 
-def fixed_sample(items: Sequence[Item]) -> list[Item]:
-    """Up to 256 items, the same ones each time."""
-    return random.Random(0).sample(items, min(len(items), _SAMPLE_SIZE))
+def fixed_sample(items: Sequence[Item], size: int = _SAMPLE_SIZE) -> list[Item]:
+    """Up to `size` items, the same ones each time."""
+    return random.Random(0).sample(items, min(len(items), size))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,13 +64,18 @@ class BuildFolder:
     def tensorboard(self) -> Path:
         return self.path / "tensorboard"
 
+    @property
+    def generating(self) -> Path:
+        """The shards of generated queries, until the build is finished."""
+        return self.path / "generating"
+
     def write_documents(self, documents: Sequence[Document]) -> None:
         write_records(self.path / _DOCUMENTS, documents)
         write_records(self.path / _SAMPLE, fixed_sample(documents))
 
     def read_documents(self, table: DocidTable) -> list[Document]:
         documents = read_corpus(self.path / _DOCUMENTS).documents
-        if [document.id for document in documents] != table.ids:
+        if [document.id for document in documents] != list(table.rows):
             raise DsiError(
                 f"{self.path / _DOCUMENTS} does not hold the documents of {self.docids}; "
                 "restore it or index again"
@@ -91,11 +100,17 @@ class BuildFolder:
         queries, qrels = self.split_files(name)
         return Split.join(read_queries(queries), read_judgements(qrels), document_ids)
 
+    def write_generated(self, generated: Generated) -> None:
+        (self.path / _GENERATED).write_text(as_json_lines(generated), encoding="utf-8")
+
+    def read_generated(self) -> Generated:
+        return read_generated(self.path / _GENERATED)
+
     def write_docids(self, table: DocidTable) -> None:
         write_docid_table(table, self.docids)
 
     def read_docids(self, fingerprint: str) -> DocidTable:
-        table = read_docid_table(self.docids)
+        table = read_stored_table(self.docids)
         if table.fingerprint != fingerprint:
             raise DsiError(
                 f"{self.docids} is not the table that this index was made with; "
@@ -115,12 +130,12 @@ class BuildFolder:
     def write_weights(self, params: Params, docid_fingerprint: str) -> None:
         flat = traverse_util.flatten_dict(jax.device_get(params), sep="/")
         tensors = {name: np.ascontiguousarray(tensor) for name, tensor in flat.items()}
-        path = self.path / _WEIGHTS
+        path = self.path / WEIGHTS
         safetensors.numpy.save_file(tensors, path, {"docid_fingerprint": docid_fingerprint})
         shutil.copymode(self.docids, path)  # The library leaves it private to its owner.
 
     def read_weights(self, docid_fingerprint: str) -> Params:
-        path = self.path / _WEIGHTS
+        path = self.path / WEIGHTS
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 if (file.metadata() or {}).get("docid_fingerprint") != docid_fingerprint:

@@ -23,6 +23,8 @@ class TrainingSummary:
     indexing_accuracy: float | None
     dev: dict[str, float]
     """Hits on the `dev` queries, if there were any."""
+    kept_warm_start: bool = False
+    """Whether training did harm, so that the weights are those from before it."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,9 @@ class Manifest:
     docid_fingerprint: str
     documents: int
     training_pairs: int
+    generated_pairs: int
+    text_root: str | None
+    """The folder that the ids of text files are relative to."""
     splits: tuple[Annotated[str, pydantic.Field(pattern="^(train|dev|test)$")], ...]
     training: TrainingSummary | None
     """None in a folder that is prepared and not trained."""

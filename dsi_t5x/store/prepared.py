@@ -4,16 +4,17 @@ import dataclasses
 import functools
 from typing import Self
 
+from dsi_t5x import networks
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
-from dsi_t5x.model.t5 import T5, Params
+from dsi_t5x.model.t5 import Params
 from dsi_t5x.model.tokenizer import Tokenizer
 from dsi_t5x.retriever import Retriever
 from dsi_t5x.settings import Tasks
 from dsi_t5x.store import remote
-from dsi_t5x.store.build_folder import BULKY, BuildFolder
+from dsi_t5x.store.build_folder import BULKY, WEIGHTS, BuildFolder
 from dsi_t5x.store.manifest import MANIFEST, Manifest, read_manifest
 
 CACHE = "cache"
@@ -48,12 +49,7 @@ class Prepared:
 
     @functools.cached_property
     def trie(self) -> Trie:
-        return Trie.build(self.table.tokens)
-
-    @functools.cached_property
-    def rows(self) -> dict[str, int]:
-        """Each document's row in the table, by its id."""
-        return {name: row for row, name in enumerate(self.table.ids)}
+        return Trie.of(self.table)
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
@@ -61,17 +57,29 @@ class Prepared:
 
     def split(self, name: str) -> Split:
         """A stored split, or an empty one."""
-        return self.files.read_split(name, self.rows) if name in self.manifest.splits else Split()
+        return (
+            self.files.read_split(name, self.table.rows)
+            if name in self.manifest.splits
+            else Split()
+        )
 
     def trained_on(self, tasks: Tasks) -> Split:
         """The queries that a run with these settings trains on."""
         return self.split("train") if tasks.retrieval_rate else Split()
 
+    def read_weights(self) -> Params:
+        """The folder's weights, fetched now if the folder is remote and they were left out."""
+        files = self.files
+        if remote.is_remote(self.location) and not (files.path / WEIGHTS).exists():
+            stored = remote.join(self.location, self.manifest.build, WEIGHTS)
+            files = BuildFolder(remote.local_file(stored).parent)
+        return files.read_weights(self.table.fingerprint)
+
     def retriever(self, params: Params) -> Retriever:
         """Search over this data, under the manifest's settings."""
         settings = self.manifest.settings
         return Retriever(
-            network=T5.create(settings, len(self.table.vocabulary)),
+            network=networks.create(settings, self.table, self.tokenizer),
             params=params,
             tokenizer=self.tokenizer,
             trie=self.trie,

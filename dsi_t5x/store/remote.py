@@ -5,6 +5,7 @@ import functools
 import os
 import posixpath
 import tempfile
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -38,10 +39,13 @@ def read_text(location: str) -> str:
 
 
 def write_text(location: str, text: str) -> None:
+    """The file appears whole or not at all."""
+    partial = f"{location}.{uuid.uuid4().hex}.partial"
     with _files(location) as files:
         files.makedirs(posixpath.dirname(location) or ".")
-        with files.GFile(location, "w") as file:
+        with files.GFile(partial, "w") as file:
             file.write(text)
+        files.rename(partial, location, overwrite=True)
 
 
 def remove(location: str) -> None:

@@ -14,7 +14,8 @@ from dsi_t5x.store.prepared import Prepared
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint, step_of
 
 RECORD = "dsi-run.json"
-_FREE_TO_CHANGE = {"dtype", "dropout_rate", "indexing_rate", "retrieval_rate"}
+_FREE_TO_CHANGE = ("dtype", "_rate", "frozen", "warm_start", "memory_epochs")
+"""The endings of the settings that trained weights do not depend on."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -86,14 +87,18 @@ def checkpoints_in(model_dir: str) -> list[str]:
 
 
 def choose_checkpoint(location: str) -> str:
-    """A checkpoint as it is named, or a model folder's best on `dev`, or else its latest."""
+    """A checkpoint as it is named, or a model folder's best on `dev`, or else its latest.
+
+    Step 0 competes only where it is a warm start.
+    """
     if is_checkpoint(location):
         return location.rstrip("/")
     if not (found := checkpoints_in(location)):
         raise DsiError(f"{location} holds no checkpoint; train first")
     dev = logged_metrics(location, "queries")
     by_step = {step_of(path): path for path in found}
-    trained = [step for step in by_step if step] or [0]
+    is_warm = (record := RunRecord.read(location)) and record.settings.fast.enabled
+    trained = [step for step in by_step if step or is_warm] or [0]
     return by_step[max(trained, key=lambda step: (dev.get(step, {}).get("hits@1", -1), step))]
 
 
@@ -107,7 +112,7 @@ def _is_whole(path: str) -> bool:
 def _fixed(settings: Settings) -> dict[str, Any]:
     return {
         f"{type(section).__name__}.{name}": value
-        for section in (settings.network, settings.tasks)
+        for section in (settings.fast, settings.encoder, settings.network, settings.tasks)
         for name, value in dataclasses.asdict(section).items()
-        if name not in _FREE_TO_CHANGE
+        if not name.endswith(_FREE_TO_CHANGE)
     }

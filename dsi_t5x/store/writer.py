@@ -20,7 +20,7 @@ from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.manifest import BUILD_PATTERN, MANIFEST, Manifest, is_manifest, read_manifest
 
 _LOCK = ".dsi-lock"
-_MARKER = "dsi-inputs.json"
+MARKER = "dsi-inputs.json"
 
 
 def existing_index(out: Path) -> Manifest | None:
@@ -61,7 +61,8 @@ def commit(build: BuildFolder, manifest: Manifest) -> None:
     out = build.path.parent
     (build.path / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
     (build.path / MANIFEST).replace(out / MANIFEST)
-    shutil.rmtree(build.checkpoints, ignore_errors=True)
+    for scratch in (build.checkpoints, build.generating):
+        shutil.rmtree(scratch, ignore_errors=True)
     for path in list(out.iterdir()):
         if _is_build(path) and path != build.path:
             shutil.rmtree(path)
@@ -73,15 +74,15 @@ def _folder_for(out: Path, marker: str) -> Path:
         p for p in out.iterdir() if _is_build(p) and not (current and p.name == current.build)
     ]
     for path in unfinished:
-        if (path / _MARKER).read_text(encoding="utf-8") == marker:
+        if (path / MARKER).read_text(encoding="utf-8") == marker:
             return path
     if unfinished:
         console.note(f"The unfinished run in {out} had other inputs or settings. Starting anew.")
     path = next(p for n in itertools.count(1) if not (p := out / f"build-{n}").exists())
     path.mkdir()
-    (path / _MARKER).write_text(marker, encoding="utf-8")
+    (path / MARKER).write_text(marker, encoding="utf-8")
     return path
 
 
 def _is_build(path: Path) -> bool:
-    return bool(re.match(BUILD_PATTERN, path.name)) and (path / _MARKER).is_file()
+    return bool(re.match(BUILD_PATTERN, path.name)) and (path / MARKER).is_file()

@@ -11,12 +11,13 @@ from flax.linen.partitioning import AxisMetadata
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from t5x import adafactor, metrics, models
 
+from dsi_t5x import networks
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.evaluation.measures import DEPTH
-from dsi_t5x.model.loss import Batch, cross_entropy, target_log_probs
+from dsi_t5x.model.loss import Batch
 from dsi_t5x.model.t5 import T5, Params
 from dsi_t5x.retriever import generate
-from dsi_t5x.settings import Settings
+from dsi_t5x.settings import Decoding
 
 Variables = Mapping[str, Any]
 
@@ -25,23 +26,30 @@ class DsiModel(models.EncoderDecoderModel):
     """The trie travels in `flax_mutables`, so that it is no constant of the compiled program."""
 
     def __init__(
-        self, settings: Settings, num_docid_tokens: int, trie: Trie, vocabulary: seqio.Vocabulary
+        self,
+        network: networks.Network,
+        trie: Trie,
+        decoding: Decoding,
+        vocabulary: seqio.Vocabulary,
     ) -> None:
         rules = adafactor.standard_logical_factor_rules()
-        optimizer = adafactor.Adafactor(decay_rate=0.8, logical_factor_rules=rules)
-        super().__init__(T5.create(settings, num_docid_tokens), vocabulary, vocabulary, optimizer)
+        optimizer = adafactor.Adafactor(
+            decay_rate=0.8,
+            logical_factor_rules=rules,
+            multiply_by_parameter_scale=isinstance(network, T5),
+        )
+        super().__init__(network, vocabulary, vocabulary, optimizer)
         self.trie = trie
-        self._decoding = settings.decoding
+        self._decoding = decoding
 
     def get_initial_variables(
         self, rng: PRNGKeyArray, input_shapes: Any = None, input_types: Any = None
     ) -> Variables:
         """Random weights and room for the trie. `StateInitializer` fills in both."""
-        tokens = jnp.ones((1, 1), jnp.int32)
         arrays = self.trie.arrays()
         return flax.core.freeze(
             {
-                **self.module.init(rng, tokens, tokens),
+                **networks.random_variables(self.module, rng),
                 "trie": jax.tree.map(jnp.zeros_like, arrays),
                 "trie_axes": {f"{name}_axes": AxisMetadata(("length",)) for name in arrays},
             }
@@ -54,7 +62,8 @@ class DsiModel(models.EncoderDecoderModel):
         dropout_rng: PRNGKeyArray | None,
         flax_mutables: Variables | None = None,
     ) -> tuple[Float[Array, ""], Any]:
-        loss = cross_entropy(self.module, params, batch, dropout_rng)
+        trie = self.trie.with_arrays(flax_mutables["trie"]) if flax_mutables else self.trie
+        loss = networks.loss(self.module, params, trie, batch, dropout_rng)
         examples = jnp.array(len(batch["encoder_input_tokens"]))
         summaries = {
             "loss": metrics.AveragePerStep(total=loss),
@@ -64,8 +73,7 @@ class DsiModel(models.EncoderDecoderModel):
         return loss, summaries if flax_mutables is None else (summaries, flax_mutables)
 
     def score_batch(self, params: Params, batch: Batch) -> Float[Array, " batch"]:
-        log_probs = target_log_probs(self.module, params, batch)
-        return jnp.sum(log_probs * batch["decoder_loss_weights"], axis=-1)
+        return networks.log_probs(self.module, params, self.trie, batch)
 
     def predict_batch(
         self, params: Params, batch: Batch, rng: Any = None, *, flax_mutables: Variables

@@ -8,7 +8,7 @@ from jax.experimental import multihost_utils
 from jaxtyping import Array, Float, Int
 from t5x import partitioning, utils
 
-from dsi_t5x import recipes
+from dsi_t5x import networks, recipes
 from dsi_t5x.errors import DsiError
 from dsi_t5x.pipeline import cache, registry
 from dsi_t5x.pipeline.evaluation_tasks import INFER
@@ -16,7 +16,7 @@ from dsi_t5x.pipeline.task_data import TaskData
 from dsi_t5x.settings import Pod, Run
 from dsi_t5x.store import remote, run_record
 from dsi_t5x.store.run_record import RunRecord
-from dsi_t5x.store.start import require_fit
+from dsi_t5x.store.start import require_suited
 from dsi_t5x.t5x_bridge.model import DsiModel
 from dsi_t5x.training.loop import schedule
 
@@ -29,10 +29,9 @@ def data() -> TaskData:
 
 def model() -> DsiModel:
     settings, prepared = data().settings, data().prepared
-    require_fit(prepared.tokenizer, settings)
-    return DsiModel(
-        settings, len(prepared.table.vocabulary), prepared.trie, registry.vocabulary(_run().mixture)
-    )
+    require_suited(prepared, settings)
+    network = networks.create(settings, prepared.table, prepared.tokenizer)
+    return DsiModel(network, prepared.trie, settings.decoding, registry.vocabulary(_run().mixture))
 
 
 def partitioner() -> partitioning.PjitPartitioner:

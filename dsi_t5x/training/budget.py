@@ -1,8 +1,11 @@
 """How long a run lasts. The learning rate and the progress bar follow its `progress`."""
 
 import dataclasses
+import math
 import time
 from typing import Protocol
+
+from dsi_t5x.errors import DsiError
 
 
 class Budget(Protocol):
@@ -42,3 +45,27 @@ class TimeBudget:
         if available <= 0:
             return 1.0
         return min(1.0, self._done_before + (time.monotonic() - self._began) / available)
+
+
+@dataclasses.dataclass(frozen=True)
+class Length:
+    """What the user asked for: steps, or minutes from now, or neither."""
+
+    steps: int | None
+    minutes: float | None
+    started: float = dataclasses.field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        steps, minutes = self.steps, self.minutes
+        if steps is not None and minutes is not None:
+            raise DsiError("both steps and minutes are given; choose one")
+        if steps is not None and (not isinstance(steps, int) or steps < 1):
+            raise DsiError(f"steps is {steps!r}; give a whole number above zero")
+        if minutes is not None and not 0 < minutes < math.inf:
+            raise DsiError(f"minutes is {minutes!r}; give a number above zero")
+
+    def budget(self, usual_steps: int, reserve: float = 0.0) -> Budget:
+        """`reserve` is the seconds of work that will follow the loop."""
+        if self.minutes is None:
+            return StepBudget(self.steps or usual_steps)
+        return TimeBudget(self.started + 60 * self.minutes - reserve)

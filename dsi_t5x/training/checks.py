@@ -12,6 +12,7 @@ from dsi_t5x.store.build_folder import fixed_sample
 from dsi_t5x.store.prepared import Prepared
 
 INDEXING_ACCURACY = "indexing_accuracy"
+_JUDGED = 2_000
 
 
 class Checks:
@@ -19,7 +20,11 @@ class Checks:
 
     def __init__(self, retriever: Retriever, prepared: Prepared) -> None:
         self._retriever = retriever
-        documents, dev, rows = prepared.files.read_sample(), prepared.split("dev"), prepared.rows
+        documents, dev, rows = (
+            prepared.files.read_sample(),
+            prepared.split("dev"),
+            prepared.table.rows,
+        )
         self._documents = indexing_inputs(documents, retriever.tokenizer, retriever.tasks)
         self._own = [{rows[document.id]} for document in documents]
         queries = fixed_sample(dev.queries)
@@ -34,6 +39,31 @@ class Checks:
             rankings = retriever.rank(self._queries, DEPTH)
             scores |= {f"hits@{k}": _hits(rankings, self._relevant, k) for k in (1, DEPTH)}
         return scores
+
+
+class Judge:
+    """Compares weights on the `dev` queries or, with none, on the held-out ends of documents."""
+
+    def __init__(self, retriever: Retriever, prepared: Prepared) -> None:
+        self._retriever = retriever
+        dev, rows = prepared.split("dev"), prepared.table.rows
+        self.subject = "the dev queries" if dev.queries else "held-out spans"
+        if dev.queries:
+            queries = fixed_sample(dev.queries, _JUDGED)
+            self._inputs = retriever.encode_queries([query.text for query in queries])
+            self._relevant = [{rows.get(name) for name in dev.grades[q.id]} for q in queries]
+            return
+        documents = fixed_sample(prepared.files.read_documents(prepared.table), _JUDGED)
+        *prompt, end = retriever.encode_queries([""])[0]
+        length = retriever.tasks.held_out_length or retriever.tasks.query_length
+        texts = retriever.tokenizer.encode(document.content for document in documents)
+        self._inputs = [[*prompt, *ids[-length:], end] for ids in texts]
+        self._relevant = [{rows[document.id]} for document in documents]
+
+    def __call__(self, params: Params) -> tuple[float, ...]:
+        """Hits@1, then Hits@2 and so on, which break its ties."""
+        rankings = dataclasses.replace(self._retriever, params=params).rank(self._inputs, DEPTH)
+        return tuple(_hits(rankings, self._relevant, k) for k in range(1, DEPTH + 1))
 
 
 def _hits(

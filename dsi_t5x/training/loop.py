@@ -35,7 +35,6 @@ def schedule(training: Training) -> tuple[np.ndarray, np.ndarray]:
 
 def train(
     train_step: TrainStep,
-    params: Params,
     *,
     batches_from: Callable[[int], Iterator[Batch]],
     check: Callable[[Params], Mapping[str, float]],
@@ -43,12 +42,12 @@ def train(
     budget: Budget,
     folder: BuildFolder,
 ) -> Trained:
-    """Trains from `params`, or from the checkpoint in `folder` if a run was cut short there."""
+    """Trains from the start, or from the checkpoint in `folder` if a run was cut short there."""
     with (
         contextlib.closing(Checkpoints(folder.checkpoints)) as checkpoints,
         contextlib.closing(Monitor(check, folder.tensorboard)) as monitor,
     ):
-        state, step, progress = checkpoints.latest(train_step.initial_state(params))
+        state, step, progress = checkpoints.latest(train_step.initial_state())
         if step:
             console.note(f"Resuming from step {step:,}.")
         first_step, saved_at = step, time.monotonic()
@@ -62,8 +61,9 @@ def train(
                 monitor.begin(progress)
             step += 1
             progress = budget.progress(step, 1.5 * monitor.check_seconds + _SECONDS_TO_FINISH)
-            monitor.record(step, progress, state.params, loss, rate)
+            monitor.record(step, progress, train_step.params(state), loss, rate)
             if time.monotonic() - saved_at >= 60 * training.checkpoint_minutes and progress < 0.99:
                 checkpoints.save(Checkpoint(state, step, progress))
                 saved_at = time.monotonic()
-        return Trained(state.params, step, monitor.check(step, 1.0, state.params))
+        params = train_step.params(state)
+        return Trained(params, step, monitor.check(step, 1.0, params))

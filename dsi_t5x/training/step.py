@@ -8,17 +8,21 @@ import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
+from dsi_t5x import networks
+from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
-from dsi_t5x.model.loss import Batch, cross_entropy
+from dsi_t5x.model.loss import Batch
 from dsi_t5x.model.t5 import T5, Params
 
 _CPU_BATCH = 16
 _PAPER_BATCH = 128
 _LEAST_SIZE = 1e-3
+_WIDE_INPUTS = 64
 
 
 class TrainState(NamedTuple):
     params: Params
+    """Those that are not frozen."""
     optimizer: optax.OptState
 
 
@@ -36,10 +40,11 @@ def choose_batch_size(requested: int | None) -> int:
     return requested
 
 
-def adafactor() -> optax.GradientTransformation:
+def adafactor(by_size: bool = True) -> optax.GradientTransformation:
     """T5's optimizer, before the learning rate. It moves each tensor in proportion to its size.
 
     This equals `optax.adafactor`, whose last stage makes a copy of every weight at each step.
+    Without `by_size` all tensors move alike, so that those which start at zero can grow.
     """
 
     def scale_by_size(update: Float[Array, "*shape"], param: Any) -> Float[Array, "*shape"]:
@@ -48,36 +53,59 @@ def adafactor() -> optax.GradientTransformation:
     return optax.chain(
         optax.scale_by_factored_rms(),
         optax.clip_by_block_rms(1.0),
-        optax.stateless_with_tree_map(scale_by_size),
+        optax.stateless_with_tree_map(scale_by_size) if by_size else optax.identity(),
     )
 
 
 class TrainStep:
-    """The compiled step. Each call gives up the state that it is handed."""
+    """The compiled step, from the weights `params`. Each call gives up the state it is handed."""
 
-    def __init__(self, network: T5, seed: int) -> None:
+    def __init__(self, network: networks.Network, params: Params, trie: Trie, seed: int) -> None:
         self._network, self._seed = network, seed
-        self._optimizer = adafactor()
+        self._optimizer = adafactor(by_size=isinstance(network, T5))
         mesh = Mesh(jax.local_devices(), ("data",))
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self._split = NamedSharding(mesh, PartitionSpec("data"))
         self._compiled = jax.jit(self._update, donate_argnums=0, out_shardings=self._everywhere)
+        frozen = {name: params[name] for name in networks.frozen(network)}
+        self._frozen, self._trie = jax.device_put((frozen, trie), self._everywhere)
+        self._start = {name: value for name, value in params.items() if name not in frozen}
 
-    def initial_state(self, params: Params) -> TrainState:
-        return jax.device_put(TrainState(params, self._optimizer.init(params)), self._everywhere)
+    def initial_state(self) -> TrainState:
+        state = TrainState(self._start, self._optimizer.init(self._start))
+        return jax.device_put(state, self._everywhere, may_alias=False)
+
+    def params(self, state: TrainState) -> Params:
+        return state.params | self._frozen
 
     def __call__(
         self, state: TrainState, batch: Batch, step: int, learning_rate: float
     ) -> tuple[TrainState, Float[Array, ""]]:
-        return self._compiled(state, jax.device_put(batch, self._split), step, learning_rate)
+        batch = jax.device_put(_trimmed(batch), self._split)
+        return self._compiled(state, self._frozen, self._trie, batch, step, learning_rate)
 
     def _update(
-        self, state: TrainState, batch: Batch, step: int, learning_rate: float
+        self,
+        state: TrainState,
+        frozen: Params,
+        trie: Trie,
+        batch: Batch,
+        step: int,
+        learning_rate: float,
     ) -> tuple[TrainState, Float[Array, ""]]:
         key = jax.random.fold_in(jax.random.key(self._seed), step)
-        loss, gradients = jax.value_and_grad(cross_entropy, argnums=1)(
-            self._network, state.params, batch, key
-        )
+        loss, gradients = jax.value_and_grad(
+            lambda params: networks.loss(self._network, params | frozen, trie, batch, key)
+        )(state.params)
         directions, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
         params = jax.tree.map(lambda p, d: p - learning_rate * d, state.params, directions)
         return TrainState(params, optimizer), loss
+
+
+def _trimmed(batch: Batch) -> Batch:
+    """Cuts wide inputs to half their width if the rest is all padding. That makes two shapes."""
+    inputs = batch["encoder_input_tokens"]
+    half = inputs.shape[1] // 2
+    if inputs.shape[1] < _WIDE_INPUTS or inputs[:, half:].any():
+        return batch
+    return {**batch, "encoder_input_tokens": inputs[:, :half]}

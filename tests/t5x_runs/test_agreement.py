@@ -63,9 +63,9 @@ def test_an_index_continues_under_t5x_with_the_same_loss_and_update(t5x, dsi, tr
 
     data = Prepared.open(str(trained))
     settings, params = data.manifest.settings, data.files.read_weights(data.table.fingerprint)
-    step = TrainStep(data.retriever(params).network, seed=0)
+    step = TrainStep(data.retriever(params).network, params, data.trie, seed=0)
     batch = next(batches(TaskData(data, settings), 16, seed=0))
-    state, loss = step(step.initial_state(params), batch, 0, settings.training.learning_rate / 10)
+    state, loss = step(step.initial_state(), batch, 0, settings.training.learning_rate / 10)
 
     t5x.finish(process)
     [event] = EventAccumulator(str(tmp_path / "model" / "train")).Reload().Tensors("loss")

@@ -37,7 +37,7 @@ def parse(monkeypatch, prepared, tmp_path):
     registry.data_from_gin.cache_clear()
 
 
-@pytest.mark.parametrize("model", recipes.names("models"))
+@pytest.mark.parametrize("model", SIZES)
 def test_each_model_with_each_run_and_pod(parse, model):
     from t5x import utils
 

@@ -1,0 +1,46 @@
+"""Recipes beside the baselines, on `test`: python -m benchmarks.recipes CORPUS --out DIR"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+from dsi_t5x import Index
+from dsi_t5x.cli.running import new_app, run
+
+app = new_app()
+
+
+def row(corpus: Path, system: str, minutes: str, scores: Mapping[str, Any]) -> str:
+    parts = (
+        f"{100 * part['hits@1']:.1f} / {100 * part['hits@10']:.1f}" if part["queries"] else ""
+        for part in (scores, scores["seen"], scores["unseen"])
+    )
+    return f"| `{corpus.name}` | {system} | {minutes} | {' | '.join(parts)} |"
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def recipes(
+    context: Context,
+    corpus: Annotated[Path, Argument(help="A BEIR folder.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the index.")],
+    baselines: Annotated[bool, Option(help="Also score BM25 and the dual encoder.")] = True,
+) -> None:
+    """Time dsi index as a whole process, and print Markdown rows. Other options are passed on."""
+    began = time.monotonic()
+    command = ["index", str(corpus), "--out", str(out), "--overwrite", *context.args]
+    subprocess.run([sys.executable, "-m", "dsi_t5x", *command], check=True)
+    minutes = (time.monotonic() - began) / 60
+    result = Index.load(out).evaluate(corpus, baselines=baselines)
+    print(row(corpus, f"`{result['recipe']}`", f"{minutes:.1f}", result))
+    for name, scores in result.get("baselines", {}).items():
+        print(row(corpus, name, "", scores))
+    print(f"{result['seen']['queries']:,} seen, {result['unseen']['queries']:,} unseen")
+
+
+if __name__ == "__main__":
+    run(app)

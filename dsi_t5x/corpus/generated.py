@@ -1,0 +1,52 @@
+"""Generated queries as JSON Lines: `{"_id": "a document's id", "queries": ["...", "..."]}`."""
+
+import json
+from collections.abc import Container
+from pathlib import Path
+
+from dsi_t5x import console
+from dsi_t5x.corpus import fields
+from dsi_t5x.corpus.lines import read_json_lines
+from dsi_t5x.errors import DsiError
+
+Generated = dict[str, list[str]]
+"""Each document's generated queries, by its id."""
+
+SHARD = "queries-{:05}-of-{:05}.jsonl"
+_SHARDS = "queries-?????-of-?????.jsonl"
+
+
+def as_json_lines(generated: Generated) -> str:
+    records = ({"_id": name, "queries": queries} for name, queries in generated.items())
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def read_generated(path: Path) -> Generated:
+    """Reads a file, or a folder of shards. A document may have many lines."""
+    generated: Generated = {}
+    for file in _shards(path) if path.is_dir() else [path]:
+        for place, record in read_json_lines(file):
+            name, queries = fields.to_generated(place, record)
+            generated.setdefault(name, []).extend(queries)
+    return generated
+
+
+def read_generated_for(path: Path, document_ids: Container[str]) -> Generated:
+    """A user's generated queries. Those of unknown documents are named and left out."""
+    generated = read_generated(path)
+    known = {name: queries for name, queries in generated.items() if name in document_ids}
+    if not any(known.values()):
+        raise DsiError(f"{path} has no query for a document of the corpus; check its ids")
+    if unknown := [name for name in generated if name not in known]:
+        count = console.counted(len(unknown), "document is", "documents are")
+        console.note(f"{path}: {count} not in the corpus: {console.first_few(unknown)}")
+    return known
+
+
+def _shards(folder: Path) -> list[Path]:
+    files = sorted(folder.glob(_SHARDS))
+    if not files or len(files) != int(files[0].stem[-5:]):
+        raise DsiError(
+            f"{folder} lacks shards of generated queries; run tools.generate_queries to its end"
+        )
+    return files

@@ -1,0 +1,1 @@
+"""Generated queries: a T5 writes them, and they become a task of the mixture."""

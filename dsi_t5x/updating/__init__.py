@@ -1,0 +1,1 @@
+"""Adding documents to an index, and removing them."""

@@ -1,0 +1,1 @@
+"""The fast network's first weights, worked out from the corpus with no query and no decoder."""

@@ -1,0 +1,59 @@
+"""The fast network under T5X."""
+
+import numpy as np
+import pytest
+
+from dsi_t5x import DsiError, Index, recipes
+from dsi_t5x.pipeline.mixture import batches
+from dsi_t5x.pipeline.task_data import TaskData
+from dsi_t5x.store.prepared import Prepared
+from dsi_t5x.store.run_record import logged_metrics
+from dsi_t5x.store.start import params_for_run, require_suited
+from dsi_t5x.store.t5x_checkpoint import read_tensors
+from dsi_t5x.training.step import TrainStep
+from tools import cache_tasks, convert_checkpoint
+
+pytestmark = pytest.mark.t5x
+
+
+def test_it_trains_and_evaluates_as_on_one_machine(t5x, dsi, beir, tmp_path):
+    import tensorflow as tf
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    data, model, generated = tmp_path / "data", tmp_path / "model", tmp_path / "generated.jsonl"
+    generated.write_text('{"_id": "comet", "queries": ["what has a tail"]}')
+    Index.build(beir, data, gin="Clustering.c=4", generated_queries=generated, prepare_only=True)
+    assert dsi(data, app=cache_tasks.app)[0] == 0
+    run = t5x(data, model, ["TRAIN_STEPS=1", "PERIOD=1", "USE_CACHED_TASKS=True"], recipe="fast")
+    process = run.start("train")
+
+    prepared = Prepared.open(str(data))
+    settings = prepared.manifest.settings
+    params = params_for_run(settings, prepared, seed=0)
+    step = TrainStep(prepared.retriever(params).network, params, prepared.trie, seed=0)
+    batch = next(batches(TaskData(prepared, settings), 16, seed=0))
+    state, loss = step(step.initial_state(), batch, 0, settings.training.learning_rate / 10)
+
+    t5x.finish(process)
+    [event] = EventAccumulator(str(model / "train")).Reload().Tensors("loss")
+    assert tf.make_ndarray(event.tensor_proto) == pytest.approx(float(loss), rel=1e-3)
+    updated = read_tensors(last := str(model / "checkpoint_1"))
+    ours = state.params["vector_out"]["kernel"]
+    assert np.any(ours)
+    np.testing.assert_allclose(updated["vector_out/kernel"], ours, atol=1e-5)
+    np.testing.assert_array_equal(updated["token_weights"], params["token_weights"])
+
+    t5x.finish(run.start("eval", f"CHECKPOINT={last!r}"))
+    options = ("--data-dir", data, "--out", tmp_path / "index")
+    assert dsi("to-index", last, *options, app=convert_checkpoint.app)[0] == 0
+    theirs = logged_metrics(str(model / "eval-test"), "queries")[1]
+    result = Index.load(tmp_path / "index").evaluate(beir)
+    assert (theirs["hits@1"], theirs["mrr@10"]) == (result["hits@1"], result["mrr@10"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "message"), [("fast", "no warm start"), ("qg", "no generated queries")]
+)
+def test_a_folder_prepared_for_another_recipe_is_refused(prepared, recipe, message):
+    with pytest.raises(DsiError, match=message):
+        require_suited(Prepared.open(str(prepared)), recipes.resolve(recipe, None, []))

@@ -1,0 +1,49 @@
+"""Generates queries for a corpus: python -m tools.generate_queries SOURCE --out DIR"""
+
+import dataclasses
+from typing import Annotated
+
+from typer import Option
+
+from dsi_t5x import console
+from dsi_t5x.cli import options
+from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.errors import DsiError
+
+app = new_app()
+
+
+@app.command()
+def generate_queries(
+    source: options.Source,
+    out: Annotated[str, Option(metavar="DIR", help="The folder for the shards.")],
+    model: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="A T5 on the hub or in a folder.  [default: google/flan-t5-base]"
+        ),
+    ] = None,
+    workers: Annotated[int, Option(min=1, metavar="N", help="How many machines share DIR.")] = 1,
+    worker: Annotated[int, Option(min=0, metavar="I", help="Which this is, from 0.")] = 0,
+    seed: options.Seed = 0,
+    gin: options.Gin = None,
+) -> None:
+    """Sample queries for dsi index --generated-queries. The same command resumes."""
+    from dsi_t5x import recipes
+    from dsi_t5x.corpus.sources import read_corpus
+    from dsi_t5x.generation import shards
+    from dsi_t5x.settings import Generation
+
+    if worker >= workers:
+        raise DsiError(f"there is no worker {worker} among {workers}; count them from 0")
+    with recipes.configured("qg", None, gin or ()):
+        settings = recipes.bound(Generation)
+    if not settings.per_document:
+        raise DsiError("Generation.per_document is 0; ask for at least one query")
+    settings = dataclasses.replace(settings, model=model or settings.model)
+    shards.generate(read_corpus(source).documents, settings, seed, out, worker, workers)
+    console.note(f"This worker's shards are in {out}.")
+
+
+if __name__ == "__main__":
+    run(app)
