@@ -26,7 +26,7 @@ app = new_app()
 
 
 def rows_scored(retriever: Retriever, inputs: list[list[int]]) -> float:
-    """The mean number of output rows that a search scores: live beams' own, and their children's."""
+    """How many output rows a search scores on average: live beams' own, and their children's."""
     counts: list[np.ndarray] = []
 
     @functools.partial(jax.jit, static_argnums=0)

@@ -34,7 +34,7 @@ def test_the_default_finds_documents_that_had_no_query_by_meaning(fast):
 def test_before_training_a_path_scores_its_embedding_and_its_memory(prepared, documents):
     settings, table, tokenizer = prepared.manifest.settings, prepared.table, prepared.tokenizer
     params = params_for_run(settings, prepared, seed=1)
-    retriever, text = prepared.retriever(params), "ice on four strings"
+    retriever, text = prepared.retriever(params), "ice strings"
     [tokens] = retriever.encode_queries([text])
     [query] = Embedder.of(settings, params["encoder"], tokenizer).embed([text])
 

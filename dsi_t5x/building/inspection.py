@@ -14,7 +14,7 @@ from dsi_t5x.store.build_folder import fixed_sample
 _ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _WORDS_TO_JUDGE_BY = 200
-_LEAST_STOP_WORDS = 0.12
+_LEAST_STOP_WORDS = 0.2
 """English prose is over a third stop words, and other languages share a few of them."""
 
 

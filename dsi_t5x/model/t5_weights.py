@@ -89,6 +89,8 @@ def pretrained_params(
         text_tables = {"docid_embedder/embedding": found.get("token_embedder/embedding")}
         if (kernel := found.get("logits_dense/kernel")) is not None:
             text_tables["docid_logits/embedding"] = kernel.T
+        elif "docid_logits/embedding" in found:  # A network that writes no text keeps no such rows.
+            text_tables["docid_logits/embedding"] = np.zeros_like(found["token_embedder/embedding"])
         for name, text_rows in text_tables.items():
             if text_rows is not None:
                 old = found.get(name, text_rows[:0])
