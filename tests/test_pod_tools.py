@@ -118,7 +118,8 @@ def test_the_best_checkpoint_on_dev_is_chosen(tmp_path):
 
 @pytest.mark.parametrize("pod", recipes.names("pods"))
 def test_each_pod_divides_its_model_and_the_papers_batch(pod):
-    _, run, tpu = recipes.resolve_pod(None, pod.split("_")[0], pod, [], data_dir="a", model_dir="b")
+    model = pod.split("_")[0]
+    _, run, tpu = recipes.resolve_pod("paper", model, pod, [], data_dir="a", model_dir="b")
     assert (run.batch_size, run.steps) == (128, 1_000_000)
     assert tpu.topology.startswith(pod.split("_")[1])
 

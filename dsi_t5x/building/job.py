@@ -50,11 +50,12 @@ class Job:
 
     def digests(self, test: Split) -> dict[str, str]:
         """A digest of each thing that decides the result, under its name in messages."""
+        generation = self.settings.generation
+        sampled = generation.per_document and [dataclasses.asdict(generation), self.seed]
         parts = {
             "documents": self.corpus.documents,
             "training queries": self.pairs,
-            "generated queries": self.generated
-            or [dataclasses.asdict(self.settings.generation), self.seed],
+            "generated queries": self.generated or sampled,
             EVALUATION: [[s.queries, s.grades] for s in (self.dev, test)],
             "docids": self.docids.identity,
             "settings": [self.recipe, dataclasses.asdict(self.settings)],
