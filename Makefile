@@ -15,6 +15,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest
 
 bench: .venv/installed-dev
+	$(INSTALL) '.[bench]'
 	$(BIN)/python -m benchmarks.speed "$(CORPUS)"
 
 # Needs uv. Keeps the pins that still hold. PyTorch's CUDA libraries are left for it to pin.

@@ -59,5 +59,6 @@ setup(
         "tpu": ["jax[tpu]; sys_platform == 'linux' and platform_machine == 'x86_64'"],
         # The oracles of the parity tests, and the other side of the benchmarks.
         "peer": ["torch==2.13.0", "transformers>=5"],
+        "bench": ["faiss-cpu", "sentence-transformers"],
     },
 )

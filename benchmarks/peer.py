@@ -1,26 +1,35 @@
-"""The DSI that people run today: T5 in Transformers on PyTorch, at its best settings."""
+"""What people run today, at its best settings: T5 in Transformers, and the usual retrievers."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 
+import bm25s
+import faiss
 import numpy as np
+import Stemmer
 import torch
 import transformers
+from sentence_transformers import SentenceTransformer
 
 from dsi_t5x.docids.table import END, DocidTable
+from dsi_t5x.evaluation.baselines import DUAL_ENCODER
+from dsi_t5x.settings import Settings
 
 _IGNORED = -100
 _PIECE_START = "\u2581"
 
 
-class Peer:
+class Dsi:
     """Writes docids in T5's own number tokens, and decodes under `prefix_allowed_tokens_fn`."""
 
-    def __init__(self, name: str, table: DocidTable, prompt: str, dropout_rate: float) -> None:
+    def __init__(self, settings: Settings, table: DocidTable) -> None:
+        name = settings.pretrained.weights
         self._model = transformers.T5ForConditionalGeneration.from_pretrained(
-            name, dropout_rate=dropout_rate, dtype=torch.float32
+            name, dropout_rate=settings.network.dropout_rate, dtype=torch.float32
         )
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        self._table, self._prompt = table, prompt
+        self._table, self._prompt = table, settings.tasks.query_prompt
+        self._max_length = len(self._tokenizer.encode(self._prompt)) + settings.tasks.query_length
         # Fused AdamW takes a faster step on a CPU than either library's Adafactor.
         self._optimizer = torch.optim.AdamW(self._model.parameters(), lr=1e-4, fused=True)
 
@@ -44,31 +53,36 @@ class Peer:
                 if token not in allowed:
                     allowed.append(token)
 
-    def train_step(self, batch: Mapping[str, np.ndarray]) -> float:
+    def train_step(self, batch: Mapping[str, np.ndarray], autocast: bool) -> float:
         """One update on one of our batches, whose docid tokens follow T5's vocabulary."""
         inputs = torch.tensor(batch["encoder_input_tokens"], dtype=torch.long)
         targets = batch["decoder_target_tokens"]
         labels = self._ids.take(targets - self._model.config.vocab_size, mode="clip")
         self._model.train()
-        loss = self._model(
-            input_ids=inputs,
-            attention_mask=inputs != 0,
-            labels=torch.tensor(np.where(targets == 0, _IGNORED, labels)),
-            use_cache=False,
-        ).loss
+        with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+            loss = self._model(
+                input_ids=inputs,
+                attention_mask=inputs != 0,
+                labels=torch.tensor(np.where(targets == 0, _IGNORED, labels)),
+                use_cache=False,
+            ).loss
         loss.backward()
         self._optimizer.step()
         self._optimizer.zero_grad()
         return loss.item()
 
     @torch.inference_mode()
-    def search(self, text: str, beams: int, max_length: int) -> list[int]:
-        """The rows of the best `beams` documents. Like ours, it stops at the longest docid."""
+    def search(self, texts: Sequence[str], beams: int) -> list[int]:
+        """The rows of each text's best documents. Like ours, it stops at the longest docid."""
         eos = self._tokenizer.eos_token_id
         if self._model.training:
             self._model.eval()
         inputs = self._tokenizer(
-            f"{self._prompt} {text}", truncation=True, max_length=max_length, return_tensors="pt"
+            [f"{self._prompt} {text}" for text in texts],
+            padding=True,
+            truncation=True,
+            max_length=self._max_length,
+            return_tensors="pt",
         )
         sequences = self._model.generate(
             **inputs,
@@ -85,3 +99,30 @@ class Peer:
             ids[: ids.index(eos) + 1] if eos in ids else ids for ids in sequences[:, 1:].tolist()
         )
         return [self._rows[tuple(target)] for target in targets]
+
+
+def has_bfloat16() -> bool:
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def embedder(batch_size: int) -> Callable[[Sequence[str]], np.ndarray]:
+    model = SentenceTransformer(DUAL_ENCODER, device="cpu")
+    return functools.partial(model.encode, batch_size=batch_size, show_progress_bar=False)
+
+
+def dual_encoder(texts: Sequence[str], k: int) -> Callable[[str], object]:
+    """Exact search in FAISS."""
+    embed = embedder(8)
+    vectors = embed(texts)
+    index = faiss.IndexFlatIP(vectors.shape[1])
+    index.add(vectors)
+    return lambda query: index.search(embed([query]), k)
+
+
+def bm25(texts: Sequence[str], k: int) -> Callable[[str], object]:
+    terms = functools.partial(
+        bm25s.tokenize, stemmer=Stemmer.Stemmer("english"), return_ids=False, show_progress=False
+    )
+    index = bm25s.BM25()
+    index.index(terms(texts), show_progress=False)
+    return lambda query: index.retrieve(terms([query]), k=k, show_progress=False)

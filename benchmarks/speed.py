@@ -1,117 +1,138 @@
-"""Our training step and search, timed beside the peer's: python -m benchmarks.speed CORPUS
+"""Training, search and embedding, timed beside their peers: python -m benchmarks.speed CORPUS
 
-Both sides get the same pretrained weights, docids, batches, queries, precision, dropout and beam.
-They take turns, so that a drift in the machine's speed falls on both.
+Both sides get the same pretrained weights, docids, batches, queries, dropout, beam and cores.
 """
 
+import functools
 import itertools
 import json
 import statistics
+import subprocess
+import sys
 import tempfile
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
-import jax
-import jax.numpy as jnp
-import numpy as np
 from typer import Argument, Option
 
-from benchmarks.peer import Peer
+from benchmarks import peer
+from benchmarks.timing import Matmul, side_by_side
+from benchmarks.training import stepper, useful_flops
 from dsi_t5x import Index
 from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.sources import read_queries
+from dsi_t5x.corpus.sources import read_corpus, read_queries
 from dsi_t5x.corpus.splits import beir_queries
-from dsi_t5x.model.t5 import T5
+from dsi_t5x.evaluation.baselines import DUAL_ENCODER
+from dsi_t5x.model.embedder import Embedder
 from dsi_t5x.pipeline.mixture import batches
 from dsi_t5x.pipeline.task_data import TaskData
 from dsi_t5x.store.prepared import Prepared
-from dsi_t5x.training.step import TrainStep, choose_batch_size
+from dsi_t5x.training.step import choose_batch_size
 
 OUT = Path(__file__).parent / "out"
-_BEAMS = 10
-_TURNS = 5
+_K = 10
+_STEPS, _QUERIES, _BATCH, _DOCUMENTS = 25, 100, 256, 512
 
-Item = TypeVar("Item")
+Ratios = Iterator[tuple[str, float]]
 app = new_app()
 
 
-def side_by_side(
-    sides: Mapping[str, Callable[[Item], object]], items: Sequence[Item]
-) -> dict[str, float]:
-    """Each side's median seconds for an item. Every turn opens with an untimed call."""
-    seconds: dict[str, list[float]] = {name: [] for name in sides}
-    for turn in range(_TURNS):
-        for name, work in sides.items():
-            work(items[turn])
-            for item in items[turn::_TURNS]:
-                started = time.perf_counter()
-                work(item)
-                seconds[name].append(time.perf_counter() - started)
-    return {name: statistics.median(values) for name, values in seconds.items()}
+class Bench:
+    """Each method prints its figures, and yields how many times as fast ours is."""
+
+    def __init__(self, corpus: Path, folder: Path) -> None:
+        self._corpus, self._folder = corpus, folder
+        self._queries = [query.text for query in read_queries(beir_queries(corpus))]
+        self._texts = [document.content for document in read_corpus(corpus).documents]
+        # One step at a vanishing rate gives a real index folder that holds the pretrained weights.
+        self._paper = Index.build(
+            corpus, folder / "paper", recipe="paper", steps=1, gin="Training.learning_rate=1e-12"
+        )
+        self._prepared = Prepared.open(str(folder / "paper"))
+        self._peer = peer.Dsi(self._prepared.manifest.settings, self._prepared.table)
+
+    def search(self) -> Ratios:
+        fast = Index.build(self._corpus, self._folder / "fast", steps=1)
+        sides = {
+            "paper": self._paper.search,
+            "fast": fast.search,
+            "peer": lambda text: self._peer.search([text], _K),
+            "bm25s": peer.bm25(self._texts, _K),
+            "dual encoder, FAISS": peer.dual_encoder(self._texts, _K),
+        }
+        one = side_by_side(sides, self._queries[:_QUERIES])
+        _show("One query, ms", {name: 1_000 * seconds for name, seconds in one.items()})
+        yield "search_one", one["peer"] / one["paper"]
+        yield "search_fast", one["peer"] / one["fast"]
+
+        def peer_in(size: int, texts: Sequence[str]) -> None:
+            texts = sorted(texts, key=len)
+            for start in range(0, len(texts), size):
+                self._peer.search(texts[start : start + size], _K)
+
+        peers = {f"peer by {size}": functools.partial(peer_in, size) for size in (16, 64)}
+        many = side_by_side(
+            {"paper": self._paper.search_many, **peers}, [self._queries[:_BATCH]] * 2
+        )
+        _show(f"{_BATCH} queries, s", many)
+        yield "search_batch", min(many[name] for name in peers) / many["paper"]
+
+        commands = {
+            "dsi --help": ["--help"],
+            **{n: ["search", str(self._folder / n), self._queries[0]] for n in ("paper", "fast")},
+        }
+        processes = {name: functools.partial(_dsi, words) for name, words in commands.items()}
+        _show("Whole process, s", side_by_side(processes, range(3)))
+
+    def train(self) -> Ratios:
+        prepared, size, matmul = self._prepared, choose_batch_size(None), Matmul()
+        params, data = prepared.read_weights(), TaskData(prepared, prepared.manifest.settings)
+        some = list(itertools.islice(batches(data, size, seed=0), _STEPS))
+        for key, dtype in {"train": "float32", "train_bf16": "bfloat16"}.items():
+            if dtype == "bfloat16" and not peer.has_bfloat16():
+                print("This CPU has no bfloat16 units, so there is no train_bf16.")
+                continue
+            ours = stepper(prepared.retriever(params).network, params, prepared.trie, dtype)
+            theirs = functools.partial(self._peer.train_step, autocast=dtype == "bfloat16")
+            seconds = side_by_side({"ours": ours, "peer": theirs, "matmul": matmul}, some)
+            peak = matmul.flops / seconds.pop("matmul")
+            _show(f"Examples a second, {dtype}", {name: size / s for name, s in seconds.items()})
+            yield key, seconds["peer"] / seconds["ours"]
+            if dtype == "float32":
+                useful = statistics.fmean(useful_flops(params, b) for b in some) / seconds["ours"]
+                _show("GFLOP/s", {"useful": useful / 1e9, "matmul": peak / 1e9})
+                yield "train_peak", useful / peak
+
+    def embed(self) -> Ratios:
+        peers = {f"peer by {size}": peer.embedder(size) for size in (8, 32)}
+        ours = Embedder.from_pretrained(DUAL_ENCODER).embed
+        texts = self._texts[:_DOCUMENTS]
+        seconds = side_by_side({"ours": ours, **peers}, [texts] * 3)
+        _show("Documents a second", {name: len(texts) / s for name, s in seconds.items()})
+        yield "embed", min(seconds[name] for name in peers) / seconds["ours"]
 
 
-def matmul_gflops(size: int = 2_048) -> float:
-    """The machine's float32 speed, by which figures from different machines can be compared."""
-    matrix, product = jnp.ones((size, size)), jax.jit(jnp.matmul)
-    seconds = side_by_side({"jax": lambda m: product(m, m).block_until_ready()}, [matrix] * 20)
-    return 2 * size**3 / seconds["jax"] / 1e9
+def _dsi(words: Sequence[str], _: object) -> None:
+    subprocess.run([sys.executable, "-m", "dsi_t5x", *words], check=True, capture_output=True)
 
 
-def measure(corpus: Path, out: Path, steps: int, queries: int) -> dict[str, dict[str, float]]:
-    # One step at a vanishing rate gives a real index folder that holds the pretrained weights.
-    index = Index.build(corpus, out, recipe="paper", steps=1, gin="Training.learning_rate=1e-12")
-    prepared = Prepared.open(str(out))
-    settings, table = prepared.manifest.settings, prepared.table
-    data = TaskData(prepared, settings)
-    lengths = data.lengths
-    peer = Peer(
-        str(settings.pretrained.weights),
-        table,
-        settings.tasks.query_prompt,
-        settings.network.dropout_rate,
-    )
-
-    texts = [query.text for query in read_queries(beir_queries(corpus))[:queries]]
-    search = side_by_side(
-        {
-            "ours": lambda text: index.search(text, _BEAMS),
-            "peer": lambda text: peer.search(text, _BEAMS, lengths["inputs"]),
-        },
-        texts,
-    )
-
-    batch_size = choose_batch_size(None)
-    train_step = TrainStep(
-        T5.create(settings, len(table.vocabulary)), prepared.read_weights(), prepared.trie, seed=0
-    )
-    state = train_step.initial_state()
-
-    def our_step(batch: Mapping[str, np.ndarray]) -> None:
-        nonlocal state
-        state, _ = jax.block_until_ready(train_step(state, batch, 0, 1e-4))
-
-    some_batches = list(itertools.islice(batches(data, batch_size, seed=0), steps))
-    train = side_by_side({"ours": our_step, "peer": peer.train_step}, some_batches)
-    return {
-        "train_examples_per_second": {name: batch_size / s for name, s in train.items()},
-        "search_one_ms": {name: 1_000 * s for name, s in search.items()},
-    }
+def _show(label: str, figures: dict[str, float]) -> None:
+    print(f"{label}: {', '.join(f'{name} {x:.3g}' for name, x in figures.items())}", flush=True)
 
 
 @app.command()
 def speed(
     corpus: Annotated[Path, Argument(help="A BEIR folder.")],
-    steps: Annotated[int, Option(min=_TURNS, help="Training steps to time.")] = 25,
-    queries: Annotated[int, Option(min=_TURNS, help="Queries to time.")] = 100,
+    keep: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the indexes here, for the next run.")
+    ] = None,
 ) -> None:
     """Print both sides' figures, and write how many times as fast ours is to out/ratios.json."""
     with tempfile.TemporaryDirectory() as scratch:
-        figures = measure(corpus, Path(scratch), steps, queries)
-    train, search = figures.values()
-    ratios = {"train": train["ours"] / train["peer"], "search_one": search["peer"] / search["ours"]}
-    print(json.dumps({"matmul_gflops": matmul_gflops(), **figures, "ratios": ratios}, indent=2))
+        bench = Bench(corpus, keep or Path(scratch))
+        ratios = dict(itertools.chain(bench.search(), bench.embed(), bench.train()))
+    _show("Ratios", ratios)
     OUT.mkdir(exist_ok=True)
     (OUT / "ratios.json").write_text(json.dumps(ratios, indent=2) + "\n", encoding="utf-8")
 

@@ -19,7 +19,7 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.trec import write_run
 from dsi_t5x.retriever import Candidate
 from dsi_t5x.settings import MAX_K
-from dsi_t5x.store.manifest import MANIFEST, is_manifest
+from dsi_t5x.store.manifest import MANIFEST, is_manifest, read_manifest
 from dsi_t5x.store.prepared import Prepared
 from dsi_t5x.training.budget import Length
 
@@ -43,12 +43,15 @@ class Index:
 
     def _open(self, folder: PathLike) -> None:
         self._prepared = prepared = Prepared.open(os.fspath(folder), whole=True)
-        self._manifest, self._table = prepared.manifest, prepared.table
-        self._documents = {d.id: d for d in prepared.files.read_documents(self._table)}
-        self._training = prepared.trained_on(self._manifest.settings.tasks)
-        self._retriever = None
-        if self._manifest.training:
+        self._documents, self._retriever = prepared.files.map_documents(), None
+        if prepared.manifest.training:
             self._retriever = prepared.retriever(prepared.read_weights())
+
+    def _current(self) -> Prepared:
+        """The folder, opened again if another writer has replaced the files that search skips."""
+        if read_manifest(self._prepared.files.path.parent) != self._prepared.manifest:
+            self._open(self._prepared.location)
+        return self._prepared
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
@@ -110,7 +113,7 @@ class Index:
         generated = None
         if generated_queries is not None:
             generated = read_generated_for(Path(generated_queries), corpus.places)
-        choice = docid_choice.DocidChoice.read(corpus, docids, embeddings, seed)
+        choice = docid_choice.DocidChoice.read(corpus.places, docids, embeddings, seed)
         recipe = recipes.choose(recipe, model, choice.kind)
         request = job.Job(
             source=source,
@@ -128,7 +131,7 @@ class Index:
         return cls.load(out)
 
     def __len__(self) -> int:
-        return len(self._documents)
+        return self._prepared.manifest.documents
 
     def search(self, text: str, k: int = 10) -> list[Hit]:
         """The best `k` documents for a query, best first. `k` may be from 1 to 1,000."""
@@ -198,37 +201,39 @@ class Index:
             stored.require_split(split)
             own_queries, own_qrels = stored.files.split_files(split)
             dataset, queries, qrels = None, queries or own_queries, qrels or own_qrels
-        judged = read_dataset(dataset, split, queries, qrels, self._table.rows)
+        prepared = self._current()
+        table, manifest = prepared.table, prepared.manifest
+        training = prepared.trained_on(manifest.settings.tasks)
+        judged = read_dataset(dataset, split, queries, qrels, table.rows)
         found = self._rank([query.text for query in judged.queries], measures.DEPTH)
         rankings = {
-            query.id: [
-                (None if row == NONE else self._table.ids[row], score) for row, score in hits
-            ]
+            query.id: [(None if row == NONE else table.ids[row], score) for row, score in hits]
             for query, hits in zip(judged.queries, found, strict=True)
         }
-        recipe, constrained = self._manifest.recipe, self._manifest.settings.decoding.constrained
+        recipe, constrained = manifest.recipe, manifest.settings.decoding.constrained
         result = {"recipe": recipe} | report.summary(
-            rankings, judged, self._training, constrained=constrained
+            rankings, judged, training, constrained=constrained
         )
         if run is not None:
             write_run(report.as_run(rankings), Path(run), recipe)
         if baselines:
-            result["baselines"] = report.baselines(
-                list(self._documents.values()), judged, self._training
-            )
+            documents = prepared.files.read_documents(table)
+            result["baselines"] = report.baselines(documents, judged, training)
         return result
 
     def info(self) -> dict[str, Any]:
         """What the index holds and how it was made, as `dsi info --json` prints it."""
-        manifest = json.loads(self._manifest.to_json())
+        prepared = self._current()
+        manifest = json.loads(prepared.manifest.to_json())
+        training = prepared.trained_on(prepared.manifest.settings.tasks)
         return {
             "recipe": manifest["recipe"],
             "documents": len(self),
-            "training_queries": len(self._training.queries),
-            "seen_documents": len(self._training.relevant_documents & self._documents.keys()),
+            "training_queries": len(training.queries),
+            "seen_documents": len(training.relevant_documents & prepared.table.rows.keys()),
             "docids": manifest["docids"],
-            "longest_docid": self._table.depth,
-            "docid_table": str(self._prepared.files.docids),
+            "longest_docid": prepared.trie.depth,
+            "docid_table": str(prepared.files.docids),
             "format_version": manifest["version"],
             **{name: manifest[name] for name in ("seed", "training", "settings")},
         }
@@ -249,7 +254,5 @@ class Index:
         return self._retriever.rank(self._retriever.encode_queries(checked), int(k), label)
 
     def _hit(self, candidate: Candidate) -> Hit:
-        document = self._documents[self._table.ids[candidate.row]]
-        return Hit(
-            **document._asdict(), docid=self._table.docid(candidate.row), score=candidate.score
-        )
+        document, docid = self._documents[candidate.row]
+        return Hit(**document._asdict(), docid=docid, score=candidate.score)

@@ -10,8 +10,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from dsi_t5x.decoding.beam_search import ScoreChildren, path_log_probs
 from dsi_t5x.decoding.trees import FullTree, Tree
-from dsi_t5x.docids.table import END, DocidTable
-from dsi_t5x.docids.trie import Trie, node_paths
+from dsi_t5x.docids.table import END
+from dsi_t5x.docids.trie import Trie
 from dsi_t5x.model import fast
 from dsi_t5x.model.fast import FastNetwork
 from dsi_t5x.model.loss import Batch, cross_entropy, target_log_probs
@@ -32,11 +32,10 @@ class Scorer(NamedTuple):
     cache: PyTree
 
 
-def create(settings: Settings, table: DocidTable, tokenizer: Tokenizer) -> Network:
+def create(settings: Settings, trie: Trie, tokenizer: Tokenizer) -> Network:
     if not settings.fast.enabled:
-        return T5.create(settings, len(table.vocabulary))
-    nodes = int(node_paths(table.tokens).max()) + 1
-    prompt = tokenizer.encode_prompt(settings.tasks.query_prompt)
+        return T5.create(settings, trie.num_tokens)
+    nodes, prompt = len(trie.token), tokenizer.encode_prompt(settings.tasks.query_prompt)
     return FastNetwork(settings.network, settings.encoder, settings.fast, nodes, len(prompt))
 
 

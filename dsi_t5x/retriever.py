@@ -107,4 +107,5 @@ def generate(
     tree, score_children, cache = networks.scorer(network, params, trie, inputs, constrained)
     beams = beam_search(tree, score_children, cache, batch=len(inputs), num_beams=num_beams)
     tokens = jnp.where(beams.paths == NONE, END, tree.tokens(beams.paths))
-    return Generated(trie.find(tokens), beams.scores, tokens)
+    rows = trie.documents(beams.nodes) if constrained else trie.find(tokens)
+    return Generated(rows, beams.scores, tokens)

@@ -6,8 +6,9 @@ import pytest
 
 from dsi_t5x import DsiError
 from dsi_t5x.building.docid_choice import DocidChoice
-from dsi_t5x.corpus.sources import read_corpus
+from dsi_t5x.docids import assignment
 from dsi_t5x.docids.assignment import atomic_docids, naive_docids, semantic_docids
+from dsi_t5x.docids.made_up import made_up_docids
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.table_file import read_docid_table, write_docid_table
 from dsi_t5x.docids.trie import NONE, Trie
@@ -58,25 +59,41 @@ def test_the_seed_decides_the_table():
         assert make(1) == make(1) != make(2)
 
 
-def test_bert_puts_like_documents_under_one_prefix():
-    texts = ["The cat purrs.", "Shares fell today.", "A kitten meows.", "The stock market rose."]
-    choice = DocidChoice.read(read_corpus(texts), "semantic", None, seed=0)
-    cat, shares, kitten, market = choice.table(Clustering(k=2, c=2)).tokens[:, 0]
-    assert cat == kitten != shares == market
+def test_a_cluster_larger_than_the_sample_is_split_as_well(monkeypatch):
+    monkeypatch.setattr(assignment, "_SAMPLE", 30)
+    blobs = np.arange(300) % 3
+    for make in (semantic_docids, assignment.balanced_docids):
+        docids = make(100 * np.eye(4)[blobs] + POINTS, k=3, c=100, seed=0)
+        assert len({(blob, docid[0]) for blob, docid in zip(blobs, docids, strict=True)}) == 3
+
+
+@pytest.mark.parametrize(
+    ("clustering", "depths"),
+    [
+        (Clustering(k=3, c=10), {3, 4, 5, 6}),
+        (Clustering(k=8, c=4, balanced=True), {4}),
+        (Clustering(c=300), {1}),
+    ],
+)
+def test_made_up_docids_are_shaped_like_real_ones(clustering, depths):
+    docids = [tuple(np.trim_zeros(row)) for row in made_up_docids(300, clustering)]
+    assert_distinct_and_prefix_free(docids)
+    assert set(map(len, docids)) <= depths
+    assert max(collections.Counter(d[:-1] for d in docids).values()) <= clustering.c
 
 
 @pytest.mark.parametrize(
     ("vectors", "message"),
     [
         (np.ones((2, 4)), r"shape \(2, 4\) and the corpus has 3 documents"),
-        (np.array([[0], [np.nan], [0]]), r"row 1 \(document '1'\) holds NaN"),
+        (np.array([[0], [np.nan], [0]]), r"row 1 \(document 'b'\) holds NaN"),
         (np.array([{}, {}, {}]), "not an array of numbers"),
     ],
 )
 def test_bad_embeddings_are_refused(tmp_path, vectors, message):
     np.save(tmp_path / "vectors.npy", vectors)
     with pytest.raises(DsiError, match=message):
-        DocidChoice.read(read_corpus(["x", "y", "z"]), "semantic", tmp_path / "vectors.npy", 0)
+        DocidChoice.read(PLACES, "semantic", tmp_path / "vectors.npy", 0)
 
 
 def test_a_users_table_is_kept_as_given(tmp_path):

@@ -103,7 +103,24 @@ def test_another_docid_table_is_noticed(folder):
         Index.load(folder)
 
 
-@pytest.mark.parametrize("name", ["weights.safetensors", "tokenizer.json", "corpus.jsonl"])
+def test_an_open_index_outlasts_a_change_by_another_writer(folder):
+    reader = Index.load(folder)
+    [before] = reader.search("comet", k=1)
+    Index.load(folder).remove(before.id)
+    assert reader.search("comet", k=1) == [before]
+    assert reader.info()["documents"] == 11
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "weights.safetensors",
+        "trie.safetensors",
+        "tokenizer.json",
+        "corpus.jsonl",
+        "corpus-offsets.npy",
+    ],
+)
 def test_a_cut_file_is_named(folder, name):
     path = folder / "build-1" / name
     path.write_bytes(path.read_bytes()[:200])

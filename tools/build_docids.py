@@ -9,6 +9,7 @@ from dsi_t5x import console
 from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
+from tools import beam_jobs
 
 app = new_app()
 
@@ -21,22 +22,43 @@ def build_docids(
     embeddings: options.Embeddings = None,
     seed: options.Seed = 0,
     gin: options.Gin = None,
+    work_dir: Annotated[
+        str | None,
+        Option(metavar="DIR", help="Keeps the shards of embeddings.  [default: FILE.embeddings]"),
+    ] = None,
+    pipeline_option: options.PipelineOptions = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
 ) -> None:
-    """Write the docid table of the paper and qg recipes, or check a table of your own."""
+    """Write the docid table of the paper and qg recipes, or check a table of your own.
+
+    With any --pipeline-option, a Beam job embeds the documents.
+    """
     from dsi_t5x import recipes
     from dsi_t5x.building.docid_choice import DocidChoice
-    from dsi_t5x.corpus.sources import read_corpus
+    from dsi_t5x.corpus.sources import stream_corpus
     from dsi_t5x.docids.table_file import write_docid_table
     from dsi_t5x.settings import Clustering
+    from dsi_t5x.store import remote
+    from dsi_t5x.store.embeddings import EmbeddingShards
 
     if out.exists() and not overwrite:
         raise DsiError(f"{out} exists; choose another name, or replace it with --overwrite")
     with recipes.configured(recipes.PAPER, None, gin or ()):
         clustering = recipes.bound(Clustering)
-    choice = DocidChoice.read(read_corpus(source), docids, embeddings, seed)
+    places, documents = stream_corpus(source)
+    choice = DocidChoice.read(places, docids, embeddings, seed)
     out.parent.mkdir(parents=True, exist_ok=True)
-    table = choice.table(clustering)
+
+    shards = EmbeddingShards.of_pretrained(work_dir or f"{out}.embeddings", clustering.encoder)
+    if pipeline_option and choice.needs_embedding(clustering):
+        with beam_jobs.pipeline(pipeline_option) as pipeline:
+            staged = list(shards.stage(document.content for document in documents()))
+            beam_jobs.for_each(pipeline, staged, shards.embed_staged)
+        for texts in staged:
+            remote.remove(texts)
+    table = choice.table(
+        clustering, lambda: shards.embed((d.content for d in documents()), len(places))
+    )
     write_docid_table(table, out)
     console.note(f"Wrote {console.counted(len(table.ids), 'docid')} to {out}.")
 

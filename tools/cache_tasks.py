@@ -1,18 +1,15 @@
 """Caches a data folder's tasks with SeqIO's own Beam job: python -m tools.cache_tasks DATA_DIR"""
 
 import functools
-import importlib.util
 from typing import Annotated
 from unittest import mock
 
 from typer import Argument, Option
 
 from dsi_t5x import console
+from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.errors import DsiError
-
-# Beam's default runner first tries to download a binary.
-_LOCAL = ["--runner=FnApiRunner"]
+from tools import beam_jobs
 
 app = new_app()
 
@@ -23,17 +20,11 @@ def cache_tasks(
     cache_dir: Annotated[
         str | None, Option(metavar="DIR", help="Where to write.  [default: DATA_DIR/cache]")
     ] = None,
-    pipeline_option: Annotated[
-        list[str] | None,
-        Option(
-            metavar="OPTION", help="For Beam, such as --runner=DataflowRunner. May be repeated."
-        ),
-    ] = None,
+    pipeline_option: options.PipelineOptions = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished cache.")] = False,
 ) -> None:
     """Write the one cache that serves every indexing method, representation and rate."""
-    if importlib.util.find_spec("apache_beam") is None:
-        raise DsiError("caching needs Apache Beam; run: pip install -c constraints.txt '.[t5x]'")
+    beam_jobs.require_beam()
     from dsi_t5x.pipeline import cache, registry
     from dsi_t5x.pipeline.examples import restore_examples
     from dsi_t5x.store import remote
@@ -51,13 +42,12 @@ def cache_tasks(
     for kind in cache.KINDS:
         if remote.exists(cache.task_dir(cache_dir, kind)):
             remote.remove(cache.task_dir(cache_dir, kind))
-    _run_job(data_dir, cache_dir, cache.stamp(manifest), [*_LOCAL, *(pipeline_option or ())])
+    _run_job(data_dir, cache_dir, cache.stamp(manifest), pipeline_option or [])
     cache.require_usable(cache_dir, manifest)
     console.note(f"Cached {data_dir} in {cache_dir}.")
 
 
 def _run_job(data_dir: str, cache_dir: str, stamp: str, beam_options: list[str]) -> None:
-    import apache_beam as beam
     from seqio import beam_utils
     from seqio.scripts import cache_tasks_main
 
@@ -71,7 +61,7 @@ def _run_job(data_dir: str, cache_dir: str, stamp: str, beam_options: list[str])
     cache_tasks_main.FLAGS(["cache_tasks", "--min_shards=1"])
     with (
         mock.patch.object(beam_utils, "PreprocessTask", with_setup),
-        beam.Pipeline(argv=beam_options) as pipeline,
+        beam_jobs.pipeline(beam_options) as pipeline,
     ):
         tasks = [f"{cache.NAME}_{kind}" for kind in cache.KINDS]
         cache_tasks_main.run_pipeline(pipeline, tasks, cache_dir, completed_file_contents=stamp)

@@ -48,14 +48,13 @@ def plan_pod(
     if importlib.util.find_spec("libtpu") is None:
         raise DsiError("this needs the TPU compiler; run: pip install -c constraints.txt '.[tpu]'")
 
-    import numpy as np
     import seqio
 
     from dsi_t5x import networks, recipes
-    from dsi_t5x.docids import assignment
-    from dsi_t5x.docids.table import DocidTable
+    from dsi_t5x.docids.made_up import made_up_docids
     from dsi_t5x.docids.trie import Trie
     from dsi_t5x.pipeline.preprocessors import ExampleMaker
+    from dsi_t5x.settings import Clustering
     from dsi_t5x.store.prepared import Prepared
     from dsi_t5x.store.start import starting_tokenizer
     from dsi_t5x.t5x_bridge.model import DsiModel
@@ -66,26 +65,22 @@ def plan_pod(
     os.environ["TPU_ACCELERATOR_TYPE"] = tpu.name
     if data_dir:
         prepared = Prepared.open(data_dir)
-        table, tokenizer = prepared.table, prepared.tokenizer
+        trie, tokenizer, documents = prepared.trie, prepared.tokenizer, prepared.manifest.documents
     else:
-        docids = assignment.atomic_docids(documents)
-        if not atomic:
-            # Heavy tails make clusters uneven, and so the tree deep, as real embeddings do.
-            points = np.random.default_rng(0).standard_t(3, (documents, 4))
-            docids = assignment.clustered_docids(points, settings.clustering, 0)
-        table = DocidTable.from_docids([str(row) for row in range(documents)], docids)
+        clustering = Clustering(c=documents) if atomic else settings.clustering
+        trie = Trie.build(made_up_docids(documents, clustering))
         tokenizer = starting_tokenizer(settings)
 
     maker = ExampleMaker.create(settings, tokenizer)
-    vocabulary = seqio.PassThroughVocabulary(maker.first_docid + len(table.vocabulary))
-    network = networks.create(settings, table, tokenizer)
-    planned = DsiModel(network, Trie.of(table), settings.decoding, vocabulary)
+    vocabulary = seqio.PassThroughVocabulary(maker.first_docid + trie.num_tokens)
+    network = networks.create(settings, trie, tokenizer)
+    planned = DsiModel(network, trie, settings.decoding, vocabulary)
     console.note(
         f"Compiling {model} for {tpu.name} ({tpu.topology}): a batch of {job.batch_size}, and "
-        f"{len(table.rows):,} docids of up to {console.counted(table.depth, 'token')}."
+        f"{documents:,} docids of up to {console.counted(trie.depth, 'token')}."
     )
     rows, fits = [("step", "GiB a chip", "of", "TFLOP", "fits")], True
-    for step in plan(planned, tpu, job.batch_size, maker.lengths(table.depth)):
+    for step in plan(planned, tpu, job.batch_size, maker.lengths(trie.depth)):
         gib = step.bytes_per_chip / _GIB
         verdict = "yes" if not step.refusal and gib <= tpu.gib_per_chip else "no"
         figures = ("", "") if step.refusal else (f"{gib:.2f}", f"{step.flops / 1e12:.2f}")

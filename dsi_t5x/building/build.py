@@ -34,15 +34,16 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
     console.note(_describe(job))
     inspect_texts(documents, job.train.queries, tokenizer, settings)
     trained_on(job.dev.queries, job.train.queries)
-    table, params = docids_and_weights(job, tokenizer, prepare_only=prepare_only)
 
     # These import TensorFlow, which takes seconds that a refusal above should not wait for.
     from dsi_t5x.building.fit import fit
     from dsi_t5x.pipeline.examples import write_examples
 
-    with writer.new_build(out, digests | {"docid table": table.fingerprint}) as folder:
-        folder.write_documents(documents)
-        folder.write_docids(table)
+    with writer.new_build(out, digests) as folder:
+        table, params = docids_and_weights(
+            job, tokenizer, folder.embedding, prepare_only=prepare_only
+        )
+        folder.write_corpus(documents, table)
         folder.write_tokenizer(tokenizer)
         folder.write_gin(recipes.as_gin(settings))
         generated = _generated(job, folder.generating)

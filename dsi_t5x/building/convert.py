@@ -60,7 +60,7 @@ def to_index(source: str, prepared: Prepared, out: str, *, overwrite: bool) -> s
             raise DsiError(
                 f"{out} already holds an index; choose another folder, or use --overwrite"
             )
-        shapes = networks.shapes(networks.create(settings, table, prepared.tokenizer))
+        shapes = networks.shapes(networks.create(settings, prepared.trie, prepared.tokenizer))
         params = matching(shapes, t5x_checkpoint.read_tensors(checkpoint), checkpoint)
         inputs = prepared.manifest.inputs | {"settings": "those of a T5X run"}
         with writer.new_build(root, inputs) as folder:

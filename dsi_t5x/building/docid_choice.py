@@ -2,18 +2,18 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from jaxtyping import Float
 
-from dsi_t5x.corpus.sources import Corpus, PathLike, is_path
+from dsi_t5x.corpus.sources import PathLike, is_path
 from dsi_t5x.docids import assignment
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.table_file import read_docid_table
 from dsi_t5x.errors import DsiError
-from dsi_t5x.model.embedder import Embedder
 from dsi_t5x.settings import Clustering
 
 _KINDS = ("semantic", "naive", "atomic")
@@ -24,7 +24,8 @@ _MAX_SEED = 2**31 - 1
 class DocidChoice:
     """A request for docids whose files are read and checked. The slow work waits for `table`."""
 
-    corpus: Corpus
+    places: Mapping[str, str]
+    """The documents' ids in order, each with where it was read."""
     kind: str
     seed: int
     given: DocidTable | None = None
@@ -32,22 +33,26 @@ class DocidChoice:
 
     @classmethod
     def read(
-        cls, corpus: Corpus, docids: PathLike, embeddings: PathLike | np.ndarray | None, seed: int
+        cls,
+        places: Mapping[str, str],
+        docids: PathLike,
+        embeddings: PathLike | np.ndarray | None,
+        seed: int,
     ) -> Self:
         if not isinstance(seed, int) or not 0 <= seed <= _MAX_SEED:
             raise DsiError(f"the seed is {seed!r}; give a whole number from 0 to {_MAX_SEED:,}")
         if embeddings is not None:
             if docids != "semantic":
                 raise DsiError("embeddings serve semantic docids alone; leave out one or the other")
-            return cls(corpus, "semantic", seed, embeddings=_read_embeddings(embeddings, corpus))
+            return cls(places, "semantic", seed, embeddings=_read_embeddings(embeddings, places))
         if docids in _KINDS:
-            return cls(corpus, str(docids), seed)
+            return cls(places, str(docids), seed)
         if not Path(docids).exists():
             raise DsiError(
                 f"{docids} is neither a kind of docid nor a file; "
                 f"choose from {', '.join(_KINDS)}, or give a table"
             )
-        return cls(corpus, "table", seed, given=read_docid_table(Path(docids), corpus.places))
+        return cls(places, "table", seed, given=read_docid_table(Path(docids), places))
 
     @property
     def identity(self) -> str:
@@ -56,30 +61,31 @@ class DocidChoice:
             return hashlib.sha256(self.embeddings.data).hexdigest()
         return self.given.fingerprint if self.given else self.kind
 
+    def needs_embedding(self, clustering: Clustering) -> bool:
+        """A corpus that is a single cluster is only numbered."""
+        is_split = len(self.places) > clustering.c
+        return self.kind == "semantic" and self.embeddings is None and is_split
+
     def table(
-        self, clustering: Clustering, vectors: Float[np.ndarray, "documents dim"] | None = None
+        self, clustering: Clustering, embed: Callable[[], Float[np.ndarray, "documents dim"]]
     ) -> DocidTable:
-        """Semantic docids cluster the user's embeddings, or else `vectors`, or else new ones."""
+        """Semantic docids cluster the user's embeddings, or else those of `embed`."""
         if self.given:
             return self.given
-        documents = self.corpus.documents
+        count, vectors = len(self.places), self.embeddings
+        if self.needs_embedding(clustering):
+            vectors = embed()
         if self.kind == "naive":
-            docids = assignment.naive_docids(len(documents), self.seed)
-        elif self.kind == "atomic" or len(documents) <= clustering.c:
-            # A corpus that is a single cluster is only numbered, and needs no embeddings.
-            docids = assignment.atomic_docids(len(documents))
+            docids = assignment.naive_docids(count, self.seed)
+        elif vectors is None:
+            docids = assignment.atomic_docids(count)
         else:
-            vectors = vectors if self.embeddings is None else self.embeddings
-            if vectors is None:
-                vectors = Embedder.from_pretrained(clustering.encoder).embed(
-                    [d.content for d in documents]
-                )
             docids = assignment.clustered_docids(vectors, clustering, self.seed)
-        return DocidTable.from_docids(list(self.corpus.places), docids)
+        return DocidTable.from_docids(list(self.places), docids)
 
 
 def _read_embeddings(
-    source: PathLike | np.ndarray, corpus: Corpus
+    source: PathLike | np.ndarray, places: Mapping[str, str]
 ) -> Float[np.ndarray, "documents dim"]:
     name = source if is_path(source) else "embeddings"
     try:
@@ -89,15 +95,14 @@ def _read_embeddings(
         raise DsiError(f"{name}: {error.strerror}; check the path") from error
     except (TypeError, ValueError) as error:
         raise DsiError(f"{name} is not an array of numbers; save one with numpy.save") from error
-    documents = corpus.documents
-    if vectors.ndim != 2 or len(vectors) != len(documents) or not vectors.size:
+    if vectors.ndim != 2 or len(vectors) != len(places) or not vectors.size:
         raise DsiError(
-            f"{name} has shape {vectors.shape} and the corpus has {len(documents):,} documents; "
+            f"{name} has shape {vectors.shape} and the corpus has {len(places):,} documents; "
             "give one row for each, in the corpus's order"
         )
     if (broken := np.flatnonzero(~np.isfinite(vectors).all(axis=1))).size:
         raise DsiError(
-            f"{name}: row {broken[0]} (document {documents[broken[0]].id!r}) holds NaN or "
+            f"{name}: row {broken[0]} (document {list(places)[broken[0]]!r}) holds NaN or "
             "infinity; embed it again"
         )
     return vectors

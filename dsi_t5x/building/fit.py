@@ -60,7 +60,8 @@ def run_loop(
         check=Checks(retriever, prepared),
         training=training,
         budget=length.budget(max(training.min_steps, math.ceil(training.epochs * epoch)), reserve),
-        folder=prepared.files,
+        checkpoint_dir=prepared.files.checkpoints / manifest.docid_fingerprint,
+        summary_dir=prepared.files.tensorboard,
     )
 
     if (accuracy := trained.scores[INDEXING_ACCURACY]) < _POOR_ACCURACY:

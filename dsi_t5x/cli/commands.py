@@ -170,10 +170,10 @@ def demo(
     queries, qrels = questions()
     with tempfile.TemporaryDirectory(prefix="dsi-demo-") as scratch:
         built = dsi_t5x.Index.build(module_documents(), out or scratch, minutes=minutes)
-    shown = [query.text for query in queries[:4]]
-    for text, hits in zip(shown, built.search_many(shown, k=3), strict=True):
-        print(f"\n{text}")
-        printing.print_hits(hits)
-    result = built.evaluate(queries=queries, qrels=qrels, baselines=True)
+        shown = [query.text for query in queries[:4]]
+        for text, hits in zip(shown, built.search_many(shown, k=3), strict=True):
+            print(f"\n{text}")
+            printing.print_hits(hits)
+        result = built.evaluate(queries=queries, qrels=qrels, baselines=True)
     print(f"\nScores on {len(queries)} model-labelled questions, none of them trained on:")
     printing.print_scores(result)

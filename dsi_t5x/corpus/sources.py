@@ -1,5 +1,6 @@
 """Documents, queries and judgements from wherever the user holds them: on disk or in memory."""
 
+import collections
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -45,6 +46,21 @@ def read_corpus(source: Source, text_root: str | None = None, first_number: int 
     Text files are named from `text_root`, by default their folder, and bare texts are numbered
     from `first_number`.
     """
+    places: dict[str, str] = {}
+    documents, text_root = _documents(source, places, text_root, first_number)
+    return Corpus(list(documents), places, text_root)
+
+
+def stream_corpus(source: PathLike) -> tuple[dict[str, str], Callable[[], Iterator[Document]]]:
+    """Checks a corpus without holding its text. Returns its places, and a way to read it again."""
+    places: dict[str, str] = {}
+    collections.deque(_documents(source, places)[0], maxlen=0)
+    return places, lambda: _documents(source, {})[0]
+
+
+def _documents(
+    source: Source, places: dict[str, str], text_root: str | None = None, first_number: int = 0
+) -> tuple[Iterator[Document], str | None]:
     if is_beir(source):
         source = Path(source, "corpus.jsonl")
     items: Iterable[tuple[str, object]] = _items(source, "documents", first_number)
@@ -54,12 +70,12 @@ def read_corpus(source: Source, text_root: str | None = None, first_number: int 
     elif is_path(source) and is_text_file(path):
         text_root = text_root or str(path.parent.resolve())
         items = [read_text_file(path, Path(text_root))]
-    return Corpus(*_distinct(items, fields.to_document, _name(source, "documents")), text_root)
+    return _distinct(items, fields.to_document, _name(source, "documents"), places), text_root
 
 
 def read_queries(source: Source) -> list[Query]:
     """Reads a JSON Lines file, or queries in memory."""
-    return _distinct(_items(source, "queries"), fields.to_query, _name(source, "queries"))[0]
+    return list(_distinct(_items(source, "queries"), fields.to_query, _name(source, "queries"), {}))
 
 
 def read_judgements(source: Source) -> list[Judgement]:
@@ -97,10 +113,12 @@ def _items(source: Any, name: str, first_number: int = 0) -> Iterator[tuple[str,
 
 
 def _distinct(
-    items: Iterable[tuple[str, object]], convert: Callable[[str, object], Record], name: str
-) -> tuple[list[Record], dict[str, str]]:
-    records: list[Record] = []
-    places: dict[str, str] = {}
+    items: Iterable[tuple[str, object]],
+    convert: Callable[[str, object], Record],
+    name: str,
+    places: dict[str, str],
+) -> Iterator[Record]:
+    """Yields the records, and notes the place of each id in `places`."""
     for place, item in items:
         record = convert(place, item)
         if record.id in places:
@@ -108,11 +126,10 @@ def _distinct(
                 f"{place}: the id {record.id!r} is already used at {places[record.id]}; "
                 "give each record an id of its own"
             )
-        records.append(record)
         places[record.id] = place
-    if not records:
+        yield record
+    if not places:
         raise DsiError(f"{name} is empty; give at least one record")
-    return records, places
 
 
 def _judgement_rows(source: Any) -> Iterator[tuple[str, Sequence[Any]]]:

@@ -8,11 +8,13 @@ import threadpoolctl
 from jaxtyping import Float, Int
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import pairwise_distances_argmin, pairwise_distances_argmin_min
 
 from dsi_t5x.settings import Clustering
 
 Docid = tuple[int, ...]
 
+_SAMPLE = 32_768
 _SLACK = 1.5
 """No balanced cluster is more than this many times the size of the average one."""
 
@@ -80,11 +82,10 @@ def balanced_docids(
 
 def _even_split(points: Float[np.ndarray, "n dim"], k: int, seed: int) -> Int[np.ndarray, " n"]:
     """Each point joins the nearest k-means centre with room. Those nearest to one choose first."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        kmeans = KMeans(k, random_state=seed).fit(points)
-    centres, labels = kmeans.cluster_centers_, kmeans.labels_.copy()
+    centres = _centres(points, k, seed)
+    labels, nearness = pairwise_distances_argmin_min(points, centres)
     room = np.full(k, math.ceil(_SLACK * len(points) / k))
-    for row in np.argsort(np.linalg.norm(points - centres[labels], axis=1), kind="stable"):
+    for row in np.argsort(nearness, kind="stable"):
         if not room[labels[row]]:
             distances = np.linalg.norm(centres - points[row], axis=1)
             labels[row] = np.where(room, distances, np.inf).argmin()
@@ -94,8 +95,15 @@ def _even_split(points: Float[np.ndarray, "n dim"], k: int, seed: int) -> Int[np
 
 def _split(points: Float[np.ndarray, "n dim"], k: int, seed: int) -> Int[np.ndarray, " n"]:
     """Labels that make two clusters or more. Points that k-means cannot part are cut evenly."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        labels = KMeans(k, random_state=seed).fit_predict(points)
+    labels = pairwise_distances_argmin(points, _centres(points, k, seed))
     if np.all(labels == labels[0]):
         return np.arange(len(points)) * k // len(points)
     return labels
+
+
+def _centres(points: Float[np.ndarray, "n dim"], k: int, seed: int) -> Float[np.ndarray, "k dim"]:
+    """k-means, fitted to a sample of a large cluster."""
+    if len(points) > (size := max(_SAMPLE, k)):
+        points = points[np.random.default_rng(seed).choice(len(points), size, replace=False)]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return KMeans(k, random_state=seed).fit(points).cluster_centers_

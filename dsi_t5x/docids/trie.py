@@ -66,15 +66,23 @@ class Trie:
         document[paths[rows].max(axis=1)] = rows
         reached = np.flatnonzero(np.bincount(paths[rows][on_path[rows]]))
         widths = np.bincount(parent[reached], minlength=count)
+        arrays = {
+            "token": token,
+            "document": document,
+            "first_slot": np.append(0, np.cumsum(widths)),
+            "child": reached[np.argsort(parent[reached], kind="stable")],
+        }
         return cls(
-            token=jnp.asarray(token, jnp.int32),
-            document=jnp.asarray(document, jnp.int32),
-            first_slot=jnp.asarray(np.append(0, np.cumsum(widths)), jnp.int32),
-            child=jnp.asarray(reached[np.argsort(parent[reached], kind="stable")], jnp.int32),
+            **{name: jax.device_put(array.astype(np.int32)) for name, array in arrays.items()},
             depth=docids.shape[1],
             root_width=int(widths[ROOT]),
             width=int(widths[1:].max()),
         )
+
+    @property
+    def num_tokens(self) -> int:
+        """The size of the docids' vocabulary, END included."""
+        return int(np.asarray(self.token).max()) + 1
 
     def arrays(self) -> dict[str, Array]:
         """The arrays by name, for a checkpoint."""
@@ -96,6 +104,10 @@ class Trie:
         """The token on the edge into each node."""
         return self.token[nodes]
 
+    def documents(self, nodes: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+        """The table's row at each leaf, and NONE elsewhere."""
+        return jnp.where(nodes == NONE, NONE, self.document[nodes])
+
     def walk(self, docids: Int[Array, "*shape depth"]) -> Int[Array, "*shape depth"]:
         """The node after each token. END stays where it is, and a wrong turn leads to NONE."""
         nodes, path = jnp.full(docids.shape[:-1], ROOT), []
@@ -109,8 +121,7 @@ class Trie:
 
     def find(self, docids: Int[Array, "*shape depth"]) -> Int[Array, "*shape"]:
         """The document that each sequence of tokens names, or NONE."""
-        nodes = self.walk(docids)[..., -1]
-        return jnp.where(nodes == NONE, NONE, self.document[nodes])
+        return self.documents(self.walk(docids)[..., -1])
 
 
 def node_paths(docids: Int[np.ndarray, "documents depth"]) -> Int[np.ndarray, "documents depth"]:

@@ -1,9 +1,10 @@
 """Texts as unit vectors: for clustering, the warm start and the dual-encoder baseline."""
 
+import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 import jax
@@ -18,8 +19,10 @@ from dsi_t5x.model.text_encoder import TextEncoder, pretrained_params
 from dsi_t5x.model.tokenizer import Tokenizer
 from dsi_t5x.settings import Settings
 
-_SHORTER_LENGTHS = (32, 128, 192)
-_TEXTS_AT_ONCE = 8_192
+_TEXTS_A_SHARD = 4_096
+_LENGTH_STEP = 32
+_WORTH_A_SHAPE = 64
+"""Each length is compiled anew, which costs about as much as embedding this many texts."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,34 +51,50 @@ class Embedder:
 
         With `whole`, a longer text is the mean of all such chunks, weighted by their lengths.
         """
-        vectors = np.zeros((len(texts), self.encoder.pooled_dim), np.float32)
-        limit, prompt = self.encoder.config.max_length, self.tokenizer.encode_prompt(self.prompt)
-        lengths = [*(n for n in _SHORTER_LENGTHS if n < limit), limit]
-        batch_size = 8 if jax.default_backend() == "cpu" else 256
-        numbered = enumerate(self.tokenizer.encode(texts))
         with console.progress_bar("Embedding", len(texts)) as bar:
-            while some := list(itertools.islice(numbered, _TEXTS_AT_ONCE)):
-                rows, chunks = _chunks(some, limit - len(prompt) - 1, whole)
-                inputs = [[*prompt, *chunk, self.tokenizer.end] for chunk in chunks]
-                bar.total += len(inputs) - len(some)
-                for positions, tokens in padded_batches(inputs, batch_size, lengths):
-                    pooled = np.asarray(_pool(self.encoder, self.params, tokens))
-                    for i, vector in zip(positions, pooled, strict=False):
-                        vectors[rows[i]] += len(inputs[i]) * vector
-                    bar.update(len(positions))
+            shards = [self.embed_shard(shard, whole, bar.update) for shard in in_shards(texts)]
+        return np.concatenate(shards)
+
+    def embed_shard(
+        self, texts: Sequence[str], whole: bool, advance: Callable[[int], object] = id
+    ) -> Float[np.ndarray, "texts dim"]:
+        """`advance` is told how many more texts are done."""
+        limit, prompt = self.encoder.config.max_length, self.tokenizer.encode_prompt(self.prompt)
+        rows, chunks = _chunks(self.tokenizer.encode(texts), limit - len(prompt) - 1, whole)
+        inputs = [[*prompt, *chunk, self.tokenizer.end] for chunk in chunks]
+        batch_size = 8 if jax.default_backend() == "cpu" else 256
+        vectors = np.zeros((len(texts), self.encoder.pooled_dim), np.float32)
+        for positions, tokens in padded_batches(inputs, batch_size, _lengths(inputs, limit)):
+            pooled = np.asarray(_pool(self.encoder, self.params, tokens))
+            for i, vector in zip(positions, pooled, strict=False):
+                vectors[rows[i]] += len(inputs[i]) * vector
+            advance(sum(i == 0 or rows[i] != rows[i - 1] for i in positions))
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
+def in_shards(texts: Iterable[str]) -> Iterator[list[str]]:
+    """As many texts at a time as are sorted by length and held as tokens."""
+    remaining = iter(texts)
+    while shard := list(itertools.islice(remaining, _TEXTS_A_SHARD)):
+        yield shard
+
+
 def _chunks(
-    texts: Iterable[tuple[int, list[int]]], size: int, whole: bool
+    texts: Iterable[list[int]], size: int, whole: bool
 ) -> tuple[list[int], list[list[int]]]:
     """Each chunk's row, and its tokens. An empty text has one empty chunk."""
     rows, chunks = [], []
-    for row, ids in texts:
+    for row, ids in enumerate(texts):
         for start in range(0, max(1, len(ids)) if whole else 1, size):
             rows.append(row)
             chunks.append(ids[start : start + size])
     return rows, chunks
+
+
+def _lengths(inputs: Sequence[Sequence[int]], limit: int) -> list[int]:
+    """The lengths to pad to: the longest, and each shorter one that enough inputs would take."""
+    counts = collections.Counter(min(limit, len(i) + -len(i) % _LENGTH_STEP) for i in inputs)
+    return [n for n, count in counts.items() if count >= _WORTH_A_SHAPE or n == max(counts)]
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -1,16 +1,18 @@
 """The files of one build of an index, and how each is written and read."""
 
 import dataclasses
+import hashlib
 import random
 import shutil
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 import safetensors.numpy
 from flax import traverse_util
+from jaxtyping import Array, ArrayLike
 
 from dsi_t5x.corpus.generated import Generated, as_json_lines, read_generated
 from dsi_t5x.corpus.records import Document, Judgement
@@ -19,11 +21,15 @@ from dsi_t5x.corpus.splits import Split
 from dsi_t5x.corpus.writing import write_judgements, write_records
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.table_file import read_stored_table, write_docid_table
+from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.model.t5 import Params
 from dsi_t5x.model.tokenizer import Tokenizer
+from dsi_t5x.store.documents import MappedDocuments, write_documents
 
 _DOCUMENTS = "corpus.jsonl"
+_OFFSETS = "corpus-offsets.npy"
+_TRIE = "trie.safetensors"
 _SAMPLE = "sample.jsonl"
 _TOKENIZER = "tokenizer.json"
 _GENERATED = "generated-queries.jsonl"
@@ -34,7 +40,7 @@ _SAMPLE_SIZE = 256
 TRAINING_OUTPUT = (WEIGHTS, "checkpoints", "tensorboard")
 BENCHMARK = "benchmark.json"
 """In a build that was prepared from a benchmark: its name, its seed and its counts."""
-BULKY = (_DOCUMENTS, _GENERATED, "examples", *TRAINING_OUTPUT)
+BULKY = (_DOCUMENTS, _OFFSETS, _GENERATED, "examples", *TRAINING_OUTPUT)
 
 Item = TypeVar("Item")
 
@@ -69,9 +75,20 @@ class BuildFolder:
         """The shards of generated queries, until the build is finished."""
         return self.path / "generating"
 
-    def write_documents(self, documents: Sequence[Document]) -> None:
-        write_records(self.path / _DOCUMENTS, documents)
+    @property
+    def embedding(self) -> Path:
+        """The shards of embeddings, until the build is finished."""
+        return self.path / "embedding"
+
+    def write_corpus(self, documents: Sequence[Document], table: DocidTable) -> None:
+        """Writes the documents, which are in the table's order, and their docids."""
+        write_documents(self.path / _DOCUMENTS, self.path / _OFFSETS, documents, table)
         write_records(self.path / _SAMPLE, fixed_sample(documents))
+        write_docid_table(table, self.docids)
+        self.write_trie(Trie.of(table), table.fingerprint)
+
+    def map_documents(self) -> MappedDocuments:
+        return MappedDocuments(self.path / _DOCUMENTS, self.path / _OFFSETS)
 
     def read_documents(self, table: DocidTable) -> list[Document]:
         documents = read_corpus(self.path / _DOCUMENTS).documents
@@ -106,9 +123,6 @@ class BuildFolder:
     def read_generated(self) -> Generated:
         return read_generated(self.path / _GENERATED)
 
-    def write_docids(self, table: DocidTable) -> None:
-        write_docid_table(table, self.docids)
-
     def read_docids(self, fingerprint: str) -> DocidTable:
         table = read_stored_table(self.docids)
         if table.fingerprint != fingerprint:
@@ -117,6 +131,24 @@ class BuildFolder:
                 "restore it, or index again with --docids and --overwrite"
             )
         return table
+
+    def require_docids(self, fingerprint: str) -> None:
+        """Checks the table without parsing it. Only quoted cells make a sound file hash apart."""
+        if self.docids.is_file():
+            with self.docids.open("rb") as file:
+                file.readline()
+                if hashlib.file_digest(file, "sha256").hexdigest() == fingerprint:
+                    return
+        self.read_docids(fingerprint)
+
+    def write_trie(self, trie: Trie, docid_fingerprint: str) -> None:
+        tensors = {name: np.asarray(value, np.int32) for name, value in vars(trie).items()}
+        self._write_tensors(_TRIE, tensors, docid_fingerprint)
+
+    def read_trie(self, docid_fingerprint: str) -> Trie:
+        tensors = self._read_tensors(_TRIE, docid_fingerprint)
+        fields: dict[str, Any] = {name: t if t.ndim else int(t) for name, t in tensors.items()}
+        return Trie(**fields)
 
     def write_tokenizer(self, tokenizer: Tokenizer) -> None:
         shutil.copyfile(tokenizer.path, self.path / _TOKENIZER)
@@ -128,20 +160,24 @@ class BuildFolder:
         (self.path / _GIN).write_text(text, encoding="utf-8")
 
     def write_weights(self, params: Params, docid_fingerprint: str) -> None:
-        flat = traverse_util.flatten_dict(jax.device_get(params), sep="/")
-        tensors = {name: np.ascontiguousarray(tensor) for name, tensor in flat.items()}
-        path = self.path / WEIGHTS
-        safetensors.numpy.save_file(tensors, path, {"docid_fingerprint": docid_fingerprint})
-        shutil.copymode(self.docids, path)  # The library leaves it private to its owner.
+        self._write_tensors(WEIGHTS, traverse_util.flatten_dict(params, sep="/"), docid_fingerprint)
 
     def read_weights(self, docid_fingerprint: str) -> Params:
-        path = self.path / WEIGHTS
+        return traverse_util.unflatten_dict(self._read_tensors(WEIGHTS, docid_fingerprint), sep="/")
+
+    def _write_tensors(self, name: str, tensors: Mapping[str, ArrayLike], fingerprint: str) -> None:
+        arrays = {key: np.asarray(tensor, order="C") for key, tensor in tensors.items()}
+        safetensors.numpy.save_file(arrays, self.path / name, {"docid_fingerprint": fingerprint})
+        # The library leaves the file private to its owner.
+        (self.path / name).chmod(self.path.stat().st_mode & 0o666)
+
+    def _read_tensors(self, name: str, fingerprint: str) -> dict[str, Array]:
+        path = self.path / name
         try:
             with safetensors.safe_open(path, "numpy") as file:
-                if (file.metadata() or {}).get("docid_fingerprint") != docid_fingerprint:
-                    raise DsiError(f"{path} was trained on other docids; restore it or index again")
-                names = file.keys()
-                flat = {name: jax.device_put(file.get_tensor(name)) for name in names}
+                if (file.metadata() or {}).get("docid_fingerprint") != fingerprint:
+                    raise DsiError(f"{path} was made for other docids; restore it or index again")
+                keys = file.keys()
+                return {key: jax.device_put(file.get_tensor(key)) for key in keys}
         except (OSError, safetensors.SafetensorError) as error:
             raise DsiError(f"{path} is unreadable ({error}); restore it or index again") from error
-        return traverse_util.unflatten_dict(flat, sep="/")

@@ -49,7 +49,8 @@ class Prepared:
 
     @functools.cached_property
     def trie(self) -> Trie:
-        return Trie.of(self.table)
+        self.files.require_docids(self.manifest.docid_fingerprint)
+        return self.files.read_trie(self.manifest.docid_fingerprint)
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
@@ -73,13 +74,13 @@ class Prepared:
         if remote.is_remote(self.location) and not (files.path / WEIGHTS).exists():
             stored = remote.join(self.location, self.manifest.build, WEIGHTS)
             files = BuildFolder(remote.local_file(stored).parent)
-        return files.read_weights(self.table.fingerprint)
+        return files.read_weights(self.manifest.docid_fingerprint)
 
     def retriever(self, params: Params) -> Retriever:
         """Search over this data, under the manifest's settings."""
         settings = self.manifest.settings
         return Retriever(
-            network=networks.create(settings, self.table, self.tokenizer),
+            network=networks.create(settings, self.trie, self.tokenizer),
             params=params,
             tokenizer=self.tokenizer,
             trie=self.trie,

@@ -34,17 +34,25 @@ def glob(pattern: str) -> list[str]:
 
 
 def read_text(location: str) -> str:
-    with _files(location) as files, files.GFile(location) as file:
+    return read_bytes(location).decode()
+
+
+def read_bytes(location: str) -> bytes:
+    with _files(location) as files, files.GFile(location, "rb") as file:
         return file.read()
 
 
 def write_text(location: str, text: str) -> None:
+    write_bytes(location, text.encode())
+
+
+def write_bytes(location: str, content: bytes) -> None:
     """The file appears whole or not at all."""
     partial = f"{location}.{uuid.uuid4().hex}.partial"
     with _files(location) as files:
         files.makedirs(posixpath.dirname(location) or ".")
-        with files.GFile(partial, "w") as file:
-            file.write(text)
+        with files.GFile(partial, "wb") as file:
+            file.write(content)
         files.rename(partial, location, overwrite=True)
 
 

@@ -7,6 +7,7 @@ import jax
 
 from dsi_t5x import networks
 from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.model import fast, t5_weights, text_encoder
 from dsi_t5x.model.model_card import ModelCard, read_card
@@ -80,9 +81,10 @@ def starting_params(
     settings: Settings, table: DocidTable, tokenizer: Tokenizer, seed: int
 ) -> Params:
     """A checkpoint's weights, or pretrained ones and new docid rows, before any warm start."""
-    network, weights = networks.create(settings, table, tokenizer), settings.pretrained.weights
+    network = networks.create(settings, Trie.of(table), tokenizer)
+    weights = settings.pretrained.weights
     if not weights:
-        return networks.random_params(network, jax.random.key(seed))
+        return jax.jit(networks.random_params, static_argnums=0)(network, jax.random.key(seed))
     if is_checkpoint(weights):
         if record := RunRecord.read(model_dir_of(weights)):
             record.require_data(weights, table.fingerprint, tokenizer.digest)

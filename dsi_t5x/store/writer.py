@@ -61,7 +61,7 @@ def commit(build: BuildFolder, manifest: Manifest) -> None:
     out = build.path.parent
     (build.path / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
     (build.path / MANIFEST).replace(out / MANIFEST)
-    for scratch in (build.checkpoints, build.generating):
+    for scratch in (build.checkpoints, build.embedding, build.generating):
         shutil.rmtree(scratch, ignore_errors=True)
     for path in list(out.iterdir()):
         if _is_build(path) and path != build.path:

@@ -32,7 +32,8 @@ class DsiModel(models.EncoderDecoderModel):
         decoding: Decoding,
         vocabulary: seqio.Vocabulary,
     ) -> None:
-        rules = adafactor.standard_logical_factor_rules()
+        plain_axes = dict.fromkeys(("length", "stack"), adafactor.FactorDim.NONE)
+        rules = adafactor.standard_logical_factor_rules().copy(plain_axes)
         optimizer = adafactor.Adafactor(
             decay_rate=0.8,
             logical_factor_rules=rules,

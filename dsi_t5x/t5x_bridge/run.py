@@ -30,7 +30,7 @@ def data() -> TaskData:
 def model() -> DsiModel:
     settings, prepared = data().settings, data().prepared
     require_suited(prepared, settings)
-    network = networks.create(settings, prepared.table, prepared.tokenizer)
+    network = networks.create(settings, prepared.trie, prepared.tokenizer)
     return DsiModel(network, prepared.trie, settings.decoding, registry.vocabulary(_run().mixture))
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -12,7 +13,6 @@ from dsi_t5x import console
 from dsi_t5x.model.loss import Batch
 from dsi_t5x.model.t5 import Params
 from dsi_t5x.settings import Training
-from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.checkpoints import Checkpoint, Checkpoints
 from dsi_t5x.training.budget import Budget
 from dsi_t5x.training.monitor import Monitor
@@ -40,12 +40,13 @@ def train(
     check: Callable[[Params], Mapping[str, float]],
     training: Training,
     budget: Budget,
-    folder: BuildFolder,
+    checkpoint_dir: Path,
+    summary_dir: Path,
 ) -> Trained:
-    """Trains from the start, or from the checkpoint in `folder` if a run was cut short there."""
+    """Trains from the start, or from the checkpoint that a run left when it was cut short."""
     with (
-        contextlib.closing(Checkpoints(folder.checkpoints)) as checkpoints,
-        contextlib.closing(Monitor(check, folder.tensorboard)) as monitor,
+        contextlib.closing(Checkpoints(checkpoint_dir)) as checkpoints,
+        contextlib.closing(Monitor(check, summary_dir)) as monitor,
     ):
         state, step, progress = checkpoints.latest(train_step.initial_state())
         if step:

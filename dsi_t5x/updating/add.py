@@ -14,7 +14,7 @@ from dsi_t5x.corpus.generated import Generated, read_generated_for
 from dsi_t5x.corpus.records import Changes, Document
 from dsi_t5x.corpus.sources import Corpus, PathLike, Source, is_path, read_corpus
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.trie import node_paths
+from dsi_t5x.docids.trie import Trie, node_paths
 from dsi_t5x.model.embedder import Embedder
 from dsi_t5x.model.t5 import Params
 from dsi_t5x.store import start
@@ -106,7 +106,7 @@ def _with_docid_rows(old: Prepared, params: Params, table: DocidTable) -> Params
         name: np.asarray(tensor)[: len(old.table.vocabulary) if name.startswith("docid_") else None]
         for name, tensor in traverse_util.flatten_dict(params, sep="/").items()
     }
-    network = networks.create(old.manifest.settings, table, old.tokenizer)
+    network = networks.create(old.manifest.settings, Trie.of(table), old.tokenizer)
     return start.from_tensors(
         network, old.location, tensors, table, old.tokenizer, old.manifest.seed
     )

@@ -49,8 +49,7 @@ def revise(
             raise DsiError(f"another process has just changed {out}; run the command again")
         unchanged = shutil.ignore_patterns(*BULKY, BENCHMARK, writer.MARKER)
         shutil.copytree(old.files.path, folder.path, ignore=unchanged, dirs_exist_ok=True)
-        folder.write_documents(documents)
-        folder.write_docids(table)
+        folder.write_corpus(documents, table)
         generated = {
             name: queries
             for name, queries in old.files.read_generated().items()

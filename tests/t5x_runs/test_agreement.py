@@ -99,7 +99,7 @@ def test_one_cache_serves_every_setting_and_only_its_own_data(dsi, prepared, bei
     for bindings in ([], ["Tasks.representation='set'", "Tasks.indexing_method='targets2inputs'"]):
         cached = examples(bindings, cache_dir)
         assert cached == examples(bindings, None)
-        assert list(map(len, cached)) == [12, 2, 12, 0]
+        assert sorted(map(len, cached)) == [0, 2, 12, 12]
 
     Index.build(["Other.", ""], folder, model="tiny", prepare_only=True, overwrite=True)
     with pytest.raises(

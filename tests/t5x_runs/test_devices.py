@@ -64,7 +64,8 @@ def test_two_processes_train_and_evaluate(t5x, prepared, tmp_path):
 def test_hosts_together_see_each_document_once_an_epoch(prepared, hosts):
     folder = Prepared.open(str(prepared))
     data = TaskData(folder, folder.manifest.settings)
-    indexing, retrieval, *_ = training_mixture("dsi", lambda: data).tasks
+    tasks = {task.name: task for task in training_mixture("dsi", lambda: data).tasks}
+    indexing, retrieval = tasks["dsi_indexing"], tasks["dsi_retrieval"]
     epochs = [collections.Counter(), collections.Counter()]
     for host in range(hosts):
         options = {"seed": 0, "shard_info": seqio.ShardInfo(host, hosts), "num_epochs": 2}

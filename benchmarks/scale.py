@@ -1,0 +1,115 @@
+"""Time and peak memory as a corpus grows. Run each command at a size, and at a tenth of it."""
+
+import gzip
+import itertools
+import json
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated
+
+import jax
+import numpy as np
+from typer import Argument, Option
+
+from benchmarks.timing import side_by_side
+from dsi_t5x import Index, networks
+from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.corpus.sources import read_queries
+from dsi_t5x.corpus.splits import beir_queries
+from dsi_t5x.docids.made_up import made_up_docids
+from dsi_t5x.docids.trie import Trie
+from dsi_t5x.model.t5 import T5
+from dsi_t5x.retriever import generate
+from dsi_t5x.settings import Clustering, T5Config
+from dsi_t5x.store.build_folder import BuildFolder
+
+_TOPICS, _DIM, _SMALL_TRIE = 1_000, 384, 10_000
+
+Count = Annotated[int, Argument(min=1, help="How many documents.")]
+Beir = Annotated[Path, Argument(help="A BEIR folder.")]
+app = new_app(__doc__)
+
+
+def report(label: str, began: float, who: int = resource.RUSAGE_SELF) -> None:
+    gigabytes = resource.getrusage(who).ru_maxrss * 1_024 / 1e9
+    print(f"{label}: {time.monotonic() - began:.1f} s, {gigabytes:.2f} GB at peak", flush=True)
+
+
+def run_module(*words: object) -> None:
+    began = time.monotonic()
+    subprocess.run([sys.executable, "-m", *map(str, words)], check=True)
+    report(str(words[0]), began, resource.RUSAGE_CHILDREN)
+
+
+@app.command()
+def docids(count: Count, gin: Annotated[list[str] | None, Option()] = None) -> None:
+    """Run tools.build_docids on synthetic embeddings: topics, with as much noise again."""
+    rng = np.random.default_rng(0)
+    topics = rng.standard_normal((_TOPICS, _DIM), np.float32)
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus, vectors, out = (Path(scratch, n) for n in ("corpus.jsonl", "vectors.npy", "out"))
+        corpus.write_text("".join(f'{{"_id": "{row}", "text": ""}}\n' for row in range(count)))
+        stored = np.lib.format.open_memmap(vectors, "w+", np.float32, (count, _DIM))
+        for rows in np.array_split(stored, 100):
+            rows[:] = rng.choice(topics, len(rows)) + rng.standard_normal(rows.shape, np.float32)
+        del stored, rows
+        bindings = (f"--gin={binding}" for binding in gin or ())
+        run_module("tools.build_docids", corpus, "--embeddings", vectors, "--out", out, *bindings)
+
+
+@app.command()
+def trie(count: Count) -> None:
+    """Build, store and load a trie of made-up docids, and decode over it with T5-small."""
+    tokens, began = made_up_docids(count, Clustering()), time.monotonic()
+    built = jax.block_until_ready(Trie.build(tokens))
+    report(f"Built {sum(a.nbytes for a in built.arrays().values()) / 1e6:.0f} MB", began)
+    with tempfile.TemporaryDirectory() as scratch:
+        BuildFolder(Path(scratch)).write_trie(built, "")
+        began = time.monotonic()
+        loaded = jax.block_until_ready(BuildFolder(Path(scratch)).read_trie(""))
+        print(f"Loaded: {time.monotonic() - began:.2f} s")
+
+    network, query = T5(T5Config(), 1 + Clustering().c), np.arange(1, 17)[None]
+    params = jax.jit(networks.random_params, static_argnums=0)(network, jax.random.key(0))
+    for tree in (Trie.build(made_up_docids(_SMALL_TRIE, Clustering())), loaded):
+        lowered = generate.lower(network, params, tree, query, num_beams=10, constrained=True)
+        search = lowered.compile()
+        steps = int(np.count_nonzero(search(params, tree, query).tokens, axis=-1).max())
+        seconds = side_by_side({"": lambda t, s=search: s(params, t, query)}, [tree] * 30)[""]  # type: ignore[misc]
+        print(
+            f"{len(tree.token):,} nodes: {1_000 * seconds:.1f} ms for {steps} steps, "
+            f"{len(lowered.as_text().splitlines()):,} lines of StableHLO"
+        )
+
+
+@app.command()
+def index(
+    corpus: Beir,
+    distractors: Annotated[Path, Argument(help="More documents, as gzipped JSON Lines.")],
+    count: Count,
+    out: Annotated[Path, Option(metavar="DIR", help="For the joined corpus and its index.")],
+) -> None:
+    """Run dsi index on a corpus filled up with distractors."""
+    joined = shutil.copytree(corpus, out / "corpus", copy_function=shutil.copyfile)
+    own = (corpus / "corpus.jsonl").read_text(encoding="utf-8").splitlines(keepends=True)
+    with gzip.open(distractors, "rt", encoding="utf-8") as more:
+        lines = itertools.islice(itertools.chain(own, more), count)
+        (joined / "corpus.jsonl").write_text("".join(lines), encoding="utf-8")
+    run_module("dsi_t5x", "index", joined, "--out", out / "index")
+
+
+@app.command()
+def query(corpus: Beir, folders: Annotated[list[Path], Argument(help="Index folders.")]) -> None:
+    """Time single queries on several indexes, side by side."""
+    texts = [query.text for query in read_queries(beir_queries(corpus))[:200]]
+    seconds = side_by_side({str(folder): Index.load(folder).search for folder in folders}, texts)
+    print(json.dumps({name: f"{1_000 * s:.1f} ms" for name, s in seconds.items()}, indent=2))
+
+
+if __name__ == "__main__":
+    run(app)

@@ -1,0 +1,44 @@
+"""Training steps to time, and the work that they must do. None of this needs SeqIO or gin."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from flax import traverse_util
+
+from dsi_t5x.docids.trie import Trie
+from dsi_t5x.model.loss import Batch
+from dsi_t5x.model.t5 import Params
+from dsi_t5x.networks import Network
+from dsi_t5x.training.step import TrainStep
+
+
+def stepper(
+    network: Network, params: Params, trie: Trie, dtype: str
+) -> Callable[[Batch], jax.Array]:
+    """The real step, which carries its state from call to call."""
+    network = network.clone(config=dataclasses.replace(network.config, dtype=dtype))  # type: ignore[arg-type]
+    train_step = TrainStep(network, params, trie, seed=0)
+    state = train_step.initial_state()
+
+    def step(batch: Batch) -> jax.Array:
+        nonlocal state
+        state, loss = jax.block_until_ready(train_step(state, batch, 0, 1e-4))
+        return loss
+
+    return step
+
+
+def useful_flops(params: Params, batch: Batch) -> int:
+    """Six for each weight of a dense layer and each token, padding aside, that must meet it.
+
+    Attention itself, the output layer and the optimizer count for nothing. The decoder's
+    projections of the inputs count once a target token, since that is all we compute.
+    """
+    tokens = {"encoder": "encoder_input_tokens", "decoder": "decoder_target_tokens"}
+    return sum(
+        6 * tensor.size * int(np.count_nonzero(batch[tokens[path[0]]]))
+        for path, tensor in traverse_util.flatten_dict(params).items()
+        if path[0] in tokens and path[-1] == "kernel"
+    )

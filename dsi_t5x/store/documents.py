@@ -1,0 +1,48 @@
+"""An index's documents, mapped into memory. Only those that a search returns are parsed."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from dsi_t5x.corpus.fields import to_document
+from dsi_t5x.corpus.records import Document
+from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.errors import DsiError
+
+
+def write_documents(
+    path: Path, offsets: Path, documents: Iterable[Document], table: DocidTable
+) -> None:
+    """Writes a line for each document, and where each row of the table starts among the lines."""
+    sizes = np.zeros(len(table.ids) + 1, np.int64)
+    with path.open("wb") as file:
+        for name, text, title in documents:
+            row = table.rows[name]
+            record = {"_id": name, "text": text, "title": title, "docid": table.docid(row)}
+            sizes[row + 1] = file.write(f"{json.dumps(record, ensure_ascii=False)}\n".encode())
+    np.save(offsets, np.cumsum(sizes))
+
+
+class MappedDocuments:
+    """They stay readable after a newer build has replaced the files."""
+
+    def __init__(self, path: Path, offsets: Path) -> None:
+        self._damaged = f"{path} or {offsets.name} is damaged; restore them or index again"
+        try:
+            self._bytes = np.memmap(path, np.uint8, "r")
+            self._offsets = np.lib.format.open_memmap(offsets, "r")
+        except (OSError, ValueError) as error:
+            raise DsiError(self._damaged) from error
+        if self._offsets.dtype != np.int64 or self._offsets[-1:].tolist() != [len(self._bytes)]:
+            raise DsiError(self._damaged)
+
+    def __getitem__(self, row: int) -> tuple[Document, str]:
+        """The document in a row of the docid table, and its docid."""
+        try:
+            start, end = self._offsets[row : row + 2]
+            record = json.loads(self._bytes[start:end].tobytes())
+            return to_document("", record), str(record["docid"])
+        except (ValueError, KeyError, DsiError) as error:
+            raise DsiError(self._damaged) from error
