@@ -32,5 +32,5 @@ constraints:
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) '.[dev,peer]'
+	$(INSTALL) '.[dev,peer,ir-datasets,datasets,pyterrier]'
 	touch $@

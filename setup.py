@@ -24,11 +24,13 @@ setup(
         "ir-measures>=0.4",
         "jax>=0.10.2",
         "jaxtyping>=0.3",
+        "jinja2>=3.1",
         "ml-dtypes>=0.5",
         "numpy>=2",
         "optax>=0.2.9",
         "orbax-checkpoint==0.12.13",  # T5X uses its private API.
         "protobuf<7",  # Beam's bound, which decides the version of sentencepiece.
+        "pyarrow>=17",
         "pydantic>=2",
         "PyStemmer>=2.2",
         "safetensors>=0.5",
@@ -45,7 +47,7 @@ setup(
         "typer>=0.29",
     ],
     extras_require={
-        "dev": ["hypothesis", "mypy", "pytest", "ruff"],
+        "dev": ["hypothesis", "import-linter", "mypy", "playwright", "pytest", "ruff"],
         # What T5X, airio and jestimator need from PyPI. requirements-t5x.txt has those three.
         "t5x": [
             "apache-beam==2.78.0",
@@ -57,6 +59,9 @@ setup(
             "importlib-resources",  # TFDS's builders import it without declaring it.
         ],
         "tpu": ["jax[tpu]; sys_platform == 'linux' and platform_machine == 'x86_64'"],
+        "ir-datasets": ["ir-datasets>=0.5"],
+        "datasets": ["datasets>=4"],
+        "pyterrier": ["pyterrier>=1"],
         # The oracles of the parity tests, and the other side of the benchmarks.
         "peer": ["torch==2.13.0", "transformers>=5"],
         "bench": ["faiss-cpu", "sentence-transformers"],

@@ -19,8 +19,7 @@ from typer import Argument, Option
 from benchmarks.timing import side_by_side
 from dsi_t5x import Index, networks
 from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.sources import read_queries
-from dsi_t5x.corpus.splits import beir_queries
+from dsi_t5x.corpus.sources import beir_queries, read_queries
 from dsi_t5x.docids.made_up import made_up_docids
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.model.t5 import T5

@@ -21,8 +21,7 @@ from benchmarks.timing import Matmul, side_by_side
 from benchmarks.training import stepper, useful_flops
 from dsi_t5x import Index
 from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.sources import read_corpus, read_queries
-from dsi_t5x.corpus.splits import beir_queries
+from dsi_t5x.corpus.sources import beir_queries, read_corpus, read_queries
 from dsi_t5x.evaluation.baselines import DUAL_ENCODER
 from dsi_t5x.model.embedder import Embedder
 from dsi_t5x.pipeline.mixture import batches

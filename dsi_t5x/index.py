@@ -9,16 +9,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from dsi_t5x import limits
+from dsi_t5x.corpus.columns import Columns
 from dsi_t5x.corpus.fields import to_id, to_text
 from dsi_t5x.corpus.generated import read_generated_for
+from dsi_t5x.corpus.reader import PathLike, Source
 from dsi_t5x.corpus.records import Changes
-from dsi_t5x.corpus.sources import PathLike, Source, read_corpus
+from dsi_t5x.corpus.sources import read_corpus
 from dsi_t5x.corpus.splits import read_dataset
 from dsi_t5x.docids.trie import NONE
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.trec import write_run
 from dsi_t5x.retriever import Candidate
-from dsi_t5x.settings import MAX_K
 from dsi_t5x.store.manifest import MANIFEST, is_manifest, read_manifest
 from dsi_t5x.store.prepared import Prepared
 from dsi_t5x.training.budget import Length
@@ -68,6 +70,7 @@ class Index:
         qrels: Source | None = None,
         dev_qrels: Source | None = None,
         generated_queries: PathLike | None = None,
+        columns: Columns | None = None,
         recipe: str | None = None,
         model: PathLike | None = None,
         docids: PathLike = "semantic",
@@ -82,12 +85,13 @@ class Index:
         """Indexes `source` into the folder `out`, and opens it.
 
         Args:
-          source: A BEIR folder, a folder of text files, a JSON Lines file, or documents in memory.
+          source: A file, a folder, a data set's name, or documents in memory. See docs/inputs.md.
           out: A new or empty folder, or one that holds an index.
           queries: The texts of the queries that `qrels` and `dev_qrels` name.
           qrels: Judgements to train on. With none, the index is zero-shot.
           dev_qrels: Judgements to watch progress with.
           generated_queries: Your own generated queries, as a file or a folder of shards.
+          columns: Which column plays a role where that is unclear, such as `{"text": "body"}`.
           recipe: The method: `fast`, which is the default, `paper` or `qg`.
           model: A model on the Hugging Face hub or in a folder, or a name from `gin/models`. For
             `fast` it is a retrieval encoder, and otherwise a T5.
@@ -108,15 +112,14 @@ class Index:
         from dsi_t5x import recipes
         from dsi_t5x.building import build, docid_choice, job
 
-        corpus = read_corpus(source)
-        train, dev = job.read_splits(source, queries, qrels, dev_qrels, corpus.places)
+        corpus = read_corpus(source, columns)
+        train, dev = job.read_splits(corpus, queries, qrels, dev_qrels, columns)
         generated = None
         if generated_queries is not None:
             generated = read_generated_for(Path(generated_queries), corpus.places)
         choice = docid_choice.DocidChoice.read(corpus.places, docids, embeddings, seed)
         recipe = recipes.choose(recipe, model, choice.kind)
         request = job.Job(
-            source=source,
             corpus=corpus,
             train=train,
             dev=dev,
@@ -151,6 +154,7 @@ class Index:
         source: Source,
         *,
         generated_queries: PathLike | None = None,
+        columns: Columns | None = None,
         minutes: float | None = None,
         steps: int | None = None,
     ) -> Changes:
@@ -162,7 +166,9 @@ class Index:
         from dsi_t5x.updating import add, revision
 
         location = self._prepared.location
-        changes = add.add(revision.open_for_change(location), source, generated_queries, length)
+        changes = add.add(
+            revision.open_for_change(location), source, columns, generated_queries, length
+        )
         self._open(location)
         return changes
 
@@ -181,16 +187,18 @@ class Index:
         *,
         queries: Source | None = None,
         qrels: Source | None = None,
+        columns: Columns | None = None,
         baselines: bool = False,
         run: PathLike | None = None,
     ) -> dict[str, Any]:
         """Scores the index on judged queries. `docs/evaluation.md` describes the result.
 
         Args:
-          dataset: A BEIR folder, whose corpus is not read, or a folder prepared from one.
-          split: Which of its `qrels/SPLIT.tsv` to use.
+          dataset: A source that brings queries and judgements, or a folder prepared from one.
+          split: Which of a folder's splits to use.
           queries: Queries to use in place of the folder's, as a file or in memory.
           qrels: Judgements to use in place of the folder's, likewise.
+          columns: Which of their columns plays a role, where that is unclear.
           baselines: Also score BM25 and a dual encoder, on the same documents and queries.
           run: A file to write the rankings to, as a TREC run.
         """
@@ -204,7 +212,7 @@ class Index:
         prepared = self._current()
         table, manifest = prepared.table, prepared.manifest
         training = prepared.trained_on(manifest.settings.tasks)
-        judged = read_dataset(dataset, split, queries, qrels, table.rows)
+        judged = read_dataset(dataset, split, queries, qrels, table.rows, columns)
         found = self._rank([query.text for query in judged.queries], measures.DEPTH)
         rankings = {
             query.id: [(None if row == NONE else table.ids[row], score) for row, score in hits]
@@ -244,11 +252,14 @@ class Index:
                 f"{self._prepared.location} is prepared but not trained; "
                 "run dsi index without --prepare-only"
             )
-        if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_K:
-            raise DsiError(f"k is {k!r}; give a whole number from 1 to {MAX_K:,}")
-        checked = [to_text(f"query {i}", "text", text) for i, text in enumerate(texts, start=1)]
+        if not isinstance(k, int | np.integer) or not 1 <= k <= limits.K:
+            raise DsiError(f"k is {k!r}; give a whole number from 1 to {limits.K:,}")
+        checked = [
+            to_text(f"query {i}", "text", text, limits.QUERY_CHARACTERS)
+            for i, text in enumerate(texts, start=1)
+        ]
         for number, text in enumerate(checked, start=1):
-            if not text.strip():
+            if not text:
                 raise DsiError(f"query {number} is empty; give some text to search for")
         label = "Searching" if len(texts) > 1 else None
         return self._retriever.rank(self._retriever.encode_queries(checked), int(k), label)

@@ -12,7 +12,7 @@ import gin
 import pydantic
 
 from dsi_t5x import console
-from dsi_t5x.corpus.sources import PathLike
+from dsi_t5x.corpus.reader import PathLike
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import Pod, Run, Settings
 from dsi_t5x.slices import Slice

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-MAX_K = 1_000
+from dsi_t5x import limits
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -153,7 +153,7 @@ class Training:
 class Decoding:
     """Beam search. A search for more than `beam_size` hits widens the beam to match."""
 
-    beam_size: Annotated[int, Field(ge=1, le=MAX_K)] = 10
+    beam_size: Annotated[int, Field(ge=1, le=limits.K)] = 10
     constrained: bool = True
 
 

@@ -30,8 +30,8 @@ def test_json_lines_as_people_save_them(tmp_path):
     [
         (LINE + b'{"_id": "b", "text": "tw', r"file:2: broken JSON"),
         (LINE + b"\n" + LINE, r"file:3: the id 'a' is already used at .*file:1"),
-        (LINE + b'{"_id": "b", "body": "two"}', r"file:2: no \"text\" among .*'body'"),
-        (b'{"text": "one"}', r'file:1: no "_id"'),
+        (LINE + b'{"_id": "b", "memo": "two"}', r"file:2: no \"text\" among .*'memo'"),
+        (LINE + b'{"text": "two"}', r'file:2: no "_id"'),
         (b'{"_id": " ", "text": "one"}', r"file:1: the id '' is empty"),
         (b'{"_id": "a", "text": ["one"]}', r"file:1: the text is of type list"),
         (b'{"_id": "a", "text": "\\ud800"}', r"file:1: the text is not valid Unicode"),
@@ -64,7 +64,7 @@ def test_a_folder_of_text_files(tmp_path, capsys):
 
 
 def test_a_folder_without_text_is_refused(tmp_path):
-    with pytest.raises(DsiError, match=r"no corpus\.jsonl and no text files"):
+    with pytest.raises(DsiError, match=r"no corpus\.jsonl, no text files"):
         read_corpus(tmp_path)
 
 
@@ -100,7 +100,7 @@ def test_an_empty_query_is_refused():
 )
 def test_judgements_as_people_save_them(tmp_path, content):
     expected = [Judgement("q1", "d 1", 2), Judgement("q2", "007", 0)]
-    assert read_judgements(saved(tmp_path, content)) == expected
+    assert read_judgements(saved(tmp_path, content)) == (expected, [])
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ app = new_app()
 def build_docids(
     source: options.Source,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the table.")],
+    column: options.Column = None,
     docids: options.Docids = "semantic",
     embeddings: options.Embeddings = None,
     seed: options.Seed = 0,
@@ -45,7 +46,7 @@ def build_docids(
         raise DsiError(f"{out} exists; choose another name, or replace it with --overwrite")
     with recipes.configured(recipes.PAPER, None, gin or ()):
         clustering = recipes.bound(Clustering)
-    places, documents = stream_corpus(source)
+    places, documents = stream_corpus(source, options.columns(column))
     choice = DocidChoice.read(places, docids, embeddings, seed)
     out.parent.mkdir(parents=True, exist_ok=True)
 

@@ -23,6 +23,7 @@ def generate_queries(
             metavar="NAME", help="A T5 on the hub or in a folder.  [default: google/flan-t5-base]"
         ),
     ] = None,
+    column: options.Column = None,
     workers: Annotated[int, Option(min=1, metavar="N", help="How many machines share DIR.")] = 1,
     worker: Annotated[int, Option(min=0, metavar="I", help="Which this is, from 0.")] = 0,
     seed: options.Seed = 0,
@@ -41,7 +42,8 @@ def generate_queries(
     if not settings.per_document:
         raise DsiError("Generation.per_document is 0; ask for at least one query")
     settings = dataclasses.replace(settings, model=model or settings.model)
-    shards.generate(read_corpus(source).documents, settings, seed, out, worker, workers)
+    documents = read_corpus(source, options.columns(column)).documents
+    shards.generate(documents, settings, seed, out, worker, workers)
     console.note(f"This worker's shards are in {out}.")
 
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from dsi_t5x.corpus.sources import PathLike, is_path
+from dsi_t5x.corpus.reader import PathLike, is_path
 from dsi_t5x.docids import assignment
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.table_file import read_docid_table

@@ -3,15 +3,16 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Container, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 from dsi_t5x import console
 from dsi_t5x.building.docid_choice import DocidChoice
+from dsi_t5x.corpus.columns import Columns
 from dsi_t5x.corpus.generated import Generated
+from dsi_t5x.corpus.reader import Source
 from dsi_t5x.corpus.records import Query
-from dsi_t5x.corpus.sources import Corpus, Source, is_beir
-from dsi_t5x.corpus.splits import Split, beir_qrels, beir_queries
+from dsi_t5x.corpus.sources import Corpus, Judged
+from dsi_t5x.corpus.splits import Split
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import Settings
 from dsi_t5x.training.budget import Length
@@ -22,7 +23,6 @@ LENGTH = "steps or minutes"
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
-    source: Source
     corpus: Corpus
     train: Split
     dev: Split
@@ -40,10 +40,10 @@ class Job:
         return list(self.train.pairs(self.corpus.places))
 
     def read_test(self) -> Split:
-        """A BEIR folder's test split. No build depends on it, so a broken one is left out."""
-        if is_beir(self.source) and (qrels := _if_present(beir_qrels(self.source, "test"))):
+        """The source's test split. No build depends on it, so a broken one is left out."""
+        if test := self.corpus.splits.get("test"):
             try:
-                return Split.read(beir_queries(self.source), qrels, self.corpus.places)
+                return Split.read(*test, self.corpus.places)
             except DsiError as error:
                 console.note(f"The test split is left out: {error}")
         return Split()
@@ -66,41 +66,29 @@ class Job:
 
 
 def read_splits(
-    source: Source,
+    corpus: Corpus,
     queries: Source | None,
     qrels: Source | None,
     dev_qrels: Source | None,
-    document_ids: Container[str],
+    columns: Columns | None = None,
 ) -> tuple[Split, Split]:
-    """The training and `dev` splits. A BEIR folder brings whichever of the files are not given."""
+    """The training and `dev` splits. The corpus's source brings what is not given, if it can."""
     if isinstance(queries, Iterator):  # Both splits read them.
         queries = list(queries)
-    train_queries = dev_queries = queries
-    watching_only = dev_qrels is not None
-    if is_beir(source):
-        if qrels is None:
-            qrels = _if_present(beir_qrels(source, "train"))
-        if queries is None:
-            train_queries = beir_queries(source)
-        if queries is None or dev_qrels is None:
-            dev_queries = beir_queries(source)
-        if dev_qrels is None:
-            dev_qrels = _if_present(beir_qrels(source, "dev"))
-    if queries is not None and qrels is None and not watching_only:
+    train, dev = corpus.splits.get("train"), corpus.splits.get("dev")
+    if queries is not None and qrels is None and dev_qrels is None and train is None:
         raise DsiError("queries are given without judgements; give qrels too")
+    if queries is None and corpus.splits:
+        queries = (train or next(iter(corpus.splits.values()))).queries
 
-    def read(queries: Source | None, qrels: Source | None) -> Split:
-        if qrels is None:
-            return Split()
-        if queries is None:
-            raise DsiError("judgements are given without queries; give the queries too")
-        return Split.read(queries, qrels, document_ids)
+    def read(qrels: Source | None, brought: Judged | None) -> Split:
+        if qrels is not None:
+            return Split.read(queries, qrels, corpus.places, columns)
+        return Split.read(*brought, corpus.places, columns) if brought else Split()
 
-    return read(train_queries, qrels), read(dev_queries, dev_qrels)
-
-
-def _if_present(path: Path) -> Path | None:
-    return path if path.exists() else None
+    if train and queries is not None:
+        train = train._replace(queries=queries)
+    return read(qrels, train), read(dev_qrels, dev)
 
 
 def digest(value: object) -> str:

@@ -31,6 +31,7 @@ def index(
         Path | None, Option(metavar="FILE", help="Judgements to watch progress with.")
     ] = None,
     generated_queries: options.GeneratedQueries = None,
+    column: options.Column = None,
     recipe: options.Recipe = None,
     model: options.Model = None,
     docids: options.Docids = "semantic",
@@ -50,6 +51,7 @@ def index(
         qrels=qrels,
         dev_qrels=dev_qrels,
         generated_queries=generated_queries,
+        columns=options.columns(column),
         recipe=recipe,
         model=model,
         docids=docids,
@@ -68,6 +70,7 @@ def search(
     folder: options.IndexFolder,
     query: Annotated[str | None, Argument(help="What to search for.")] = None,
     queries: options.Queries = None,
+    column: options.Column = None,
     run: options.Run = None,
     k: Annotated[int, Option("-k", metavar="K", help="How many hits, from 1 to 1,000.")] = 10,
     as_json: options.Json = False,
@@ -80,16 +83,16 @@ def search(
         else:
             printing.print_hits(hits)
     elif query is None and queries is not None and run is not None and not as_json:
-        _search_file(folder, queries, run, k)
+        _search_file(folder, queries, options.columns(column), run, k)
     else:
         raise DsiError("give either one query, or both --queries and --run without --json")
 
 
-def _search_file(folder: Path, queries: Path, run: Path, k: int) -> None:
+def _search_file(folder: Path, queries: Path, columns: dict[str, str], run: Path, k: int) -> None:
     from dsi_t5x.corpus.sources import read_queries
     from dsi_t5x.evaluation.trec import write_run
 
-    ids, texts = zip(*read_queries(queries), strict=True)
+    ids, texts = zip(*read_queries(queries, columns), strict=True)
     opened = dsi_t5x.Index.load(folder)
     rankings = ([(hit.id, hit.score) for hit in hits] for hits in opened.search_many(texts, k))
     write_run(dict(zip(ids, rankings, strict=True)), run, opened.info()["recipe"])
@@ -101,12 +104,17 @@ def add(
     folder: options.IndexFolder,
     source: options.Source,
     generated_queries: options.GeneratedQueries = None,
+    column: options.Column = None,
     minutes: options.Minutes = None,
     steps: options.Steps = None,
 ) -> None:
     """Add documents. One whose id is in use replaces the old one."""
     changes = dsi_t5x.Index.load(folder).add(
-        source, generated_queries=generated_queries, minutes=minutes, steps=steps
+        source,
+        generated_queries=generated_queries,
+        columns=options.columns(column),
+        minutes=minutes,
+        steps=steps,
     )
     printing.print_changes(changes)
 
@@ -129,6 +137,7 @@ def evaluate(
     split: Annotated[str, Option(metavar="NAME", help="Which qrels/NAME.tsv to use.")] = "test",
     queries: options.Queries = None,
     qrels: Annotated[Path | None, Option(metavar="FILE", help="Judgements to score on.")] = None,
+    column: options.Column = None,
     baselines: Annotated[
         bool, Option("--baselines", help="Also score BM25 and a dual encoder.")
     ] = False,
@@ -137,7 +146,13 @@ def evaluate(
 ) -> None:
     """Score an index on judged queries."""
     result = dsi_t5x.Index.load(folder).evaluate(
-        dataset, split, queries=queries, qrels=qrels, baselines=baselines, run=run
+        dataset,
+        split,
+        queries=queries,
+        qrels=qrels,
+        columns=options.columns(column),
+        baselines=baselines,
+        run=run,
     )
     if as_json:
         print(json.dumps(result, indent=2))

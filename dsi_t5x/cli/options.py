@@ -5,8 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from dsi_t5x.errors import DsiError
+
 Source = Annotated[
-    Path, Argument(help="A BEIR folder, a text file or a folder of them, or JSON Lines.")
+    Path, Argument(help="A file or a folder of documents, a BEIR folder, irds:NAME or hf:NAME.")
 ]
 IndexFolder = Annotated[Path, Argument(metavar="DIR", help="An index folder.")]
 Docids = Annotated[
@@ -22,7 +24,11 @@ Gin = Annotated[
     Option(metavar="BINDING", help="A setting, such as Clustering.c=10. May be repeated."),
 ]
 Queries = Annotated[
-    Path | None, Option(metavar="FILE", help="Queries: JSON Lines with _id and text.")
+    Path | None, Option(metavar="FILE", help="Queries, such as JSON Lines with _id and text.")
+]
+Column = Annotated[
+    list[str] | None,
+    Option(metavar="ROLE=NAME", help="Which column is which, such as text=body. May be repeated."),
 ]
 Run = Annotated[Path | None, Option(metavar="OUT", help="Write the rankings as a TREC run.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -52,3 +58,11 @@ PipelineOptions = Annotated[
     list[str] | None,
     Option(metavar="OPTION", help="For Beam, such as --runner=DataflowRunner. May be repeated."),
 ]
+
+
+def columns(pairs: list[str] | None) -> dict[str, str]:
+    """What `--column` was given, by role."""
+    found = {role: name for role, _, name in (pair.partition("=") for pair in pairs or ())}
+    if not all(found.values()):
+        raise DsiError("--column takes a role and a name; write it like --column text=body")
+    return found

@@ -1,1 +1,1 @@
-"""Documents, queries and judgements, and a reader for each file format."""
+"""Documents, queries and judgements, from wherever the user holds them."""

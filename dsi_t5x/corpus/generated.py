@@ -4,9 +4,10 @@ import json
 from collections.abc import Container
 from pathlib import Path
 
-from dsi_t5x import console
+from dsi_t5x import console, limits
 from dsi_t5x.corpus import fields
-from dsi_t5x.corpus.lines import read_json_lines
+from dsi_t5x.corpus.columns import Layout
+from dsi_t5x.corpus.formats.by_file import read_file
 from dsi_t5x.errors import DsiError
 
 Generated = dict[str, list[str]]
@@ -14,6 +15,12 @@ Generated = dict[str, list[str]]
 
 SHARD = "queries-{:05}-of-{:05}.jsonl"
 _SHARDS = "queries-?????-of-?????.jsonl"
+_LAYOUT = Layout(
+    "generated queries",
+    {"document": "_id id docid textid", "queries": "queries predictedqueries query text"},
+    needed=("document", "queries"),
+    headerless=lambda cells: ("id", "query") if len(cells) == 2 else (),
+)
 
 
 def as_json_lines(generated: Generated) -> str:
@@ -25,9 +32,13 @@ def read_generated(path: Path) -> Generated:
     """Reads a file, or a folder of shards. A document may have many lines."""
     generated: Generated = {}
     for file in _shards(path) if path.is_dir() else [path]:
-        for place, record in read_json_lines(file):
-            name, queries = fields.to_generated(place, record)
-            generated.setdefault(name, []).extend(queries)
+        for place, record in read_file(file, _LAYOUT):
+            if isinstance(record, dict) and "predicted_queries" in record:  # Beside the text.
+                record = {**record, "queries": record["predicted_queries"]}
+            name, value = _LAYOUT.pick(place, record).values()
+            values = value if isinstance(value, list) else [value]
+            texts = (fields.to_text(place, "query", v, limits.QUERY_CHARACTERS) for v in values)
+            generated.setdefault(fields.to_id(place, name), []).extend(filter(None, texts))
     return generated
 
 

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+Row = tuple[str, object]
+"""What a reader yields: a place for messages, such as "corpus.jsonl:7", and what stands there."""
+
 
 class Document(NamedTuple):
     """Something to be found. `id` is the user's own name for it."""

@@ -1,148 +1,175 @@
-"""Documents, queries and judgements from wherever the user holds them: on disk or in memory."""
+"""A corpus, queries or judgements from a source: a file, a folder, a name, or data in memory."""
 
 import collections
+import dataclasses
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeGuard, TypeVar
+from typing import NamedTuple
 
-from dsi_t5x.corpus import fields
-from dsi_t5x.corpus.delimited import read_table
-from dsi_t5x.corpus.lines import read_json_lines
+from dsi_t5x import console
+from dsi_t5x.corpus.columns import DOCUMENTS, JUDGEMENTS, QUERIES, Columns
+from dsi_t5x.corpus.files import or_gzipped
+from dsi_t5x.corpus.formats import by_file, libraries
+from dsi_t5x.corpus.reader import PathLike, Reader, Source, is_path
 from dsi_t5x.corpus.records import Document, Judgement, Query
-from dsi_t5x.corpus.text_folder import is_text_file, read_text_file, read_text_folder
 from dsi_t5x.errors import DsiError
 
-PathLike = str | os.PathLike[str]
-Source = PathLike | Iterable[Any]
-Record = TypeVar("Record", Document, Query)
-
-_QRELS_COLUMNS = {
-    "query-id": {"queryid", "qid"},
-    "corpus-id": {"corpusid", "docid", "documentid", "docno", "pid"},
-    "score": {"score", "grade", "relevance", "rel", "label"},
-}
+_SPLIT_WORDS = {"train": "train|training", "dev": "dev|val|valid|validation", "test": "test"}
 
 
-class Corpus(NamedTuple):
-    documents: list[Document]
-    places: dict[str, str]
+class Judged(NamedTuple):
+    """Where a split's queries and judgements are."""
+
+    queries: Source
+    qrels: Source
+
+
+@dataclasses.dataclass
+class Corpus:
+    documents: list[Document] = dataclasses.field(default_factory=list)
+    places: dict[str, str] = dataclasses.field(default_factory=dict)
     """Where each id was read, for messages."""
     text_root: str | None = None
-    """The folder that the ids of text files are relative to."""
+    """The folder that ids made from paths are relative to."""
+    splits: dict[str, Judged] = dataclasses.field(default_factory=dict)
+    """The queries and judgements that the source brings with it."""
 
 
-def is_path(source: object) -> TypeGuard[PathLike]:
-    return isinstance(source, str | os.PathLike)
+def read_corpus(
+    source: Source,
+    columns: Columns | None = None,
+    text_root: str | None = None,
+    first_number: int = 0,
+) -> Corpus:
+    """`Reader` says what the last two arguments do."""
+    corpus, reader = Corpus(), Reader(DOCUMENTS.with_columns(columns), text_root, first_number)
+    corpus.documents = list(_documents(source, reader, corpus))
+    corpus.text_root = reader.text_root
+    _require_some(source, corpus)
+    return corpus
 
 
-def is_beir(source: object) -> TypeGuard[PathLike]:
-    return is_path(source) and Path(source, "corpus.jsonl").exists()
-
-
-def read_corpus(source: Source, text_root: str | None = None, first_number: int = 0) -> Corpus:
-    """Reads a BEIR folder, text files, a JSON Lines file or documents in memory.
-
-    Text files are named from `text_root`, by default their folder, and bare texts are numbered
-    from `first_number`.
-    """
-    places: dict[str, str] = {}
-    documents, text_root = _documents(source, places, text_root, first_number)
-    return Corpus(list(documents), places, text_root)
-
-
-def stream_corpus(source: PathLike) -> tuple[dict[str, str], Callable[[], Iterator[Document]]]:
+def stream_corpus(
+    source: PathLike, columns: Columns | None = None
+) -> tuple[dict[str, str], Callable[[], Iterator[Document]]]:
     """Checks a corpus without holding its text. Returns its places, and a way to read it again."""
-    places: dict[str, str] = {}
-    collections.deque(_documents(source, places)[0], maxlen=0)
-    return places, lambda: _documents(source, {})[0]
+    corpus, reader = Corpus(), Reader(DOCUMENTS.with_columns(columns))
+    collections.deque(_documents(source, reader, corpus), maxlen=0)
+    _require_some(source, corpus)
+    return corpus.places, lambda: _documents(source, reader, Corpus())
 
 
-def _documents(
-    source: Source, places: dict[str, str], text_root: str | None = None, first_number: int = 0
-) -> tuple[Iterator[Document], str | None]:
-    if is_beir(source):
-        source = Path(source, "corpus.jsonl")
-    items: Iterable[tuple[str, object]] = _items(source, "documents", first_number)
-    if is_path(source) and (path := Path(source)).is_dir():
-        text_root = text_root or str(path.resolve())
-        items = read_text_folder(path, Path(text_root))
-    elif is_path(source) and is_text_file(path):
-        text_root = text_root or str(path.parent.resolve())
-        items = [read_text_file(path, Path(text_root))]
-    return _distinct(items, fields.to_document, _name(source, "documents"), places), text_root
+def brought_splits(source: PathLike) -> dict[str, Judged]:
+    """A data set's splits. Its documents are read only if they are among its questions."""
+    if splits := _splits_apart(source):
+        return splits
+    collections.deque(_documents(source, Reader(DOCUMENTS), corpus := Corpus()), maxlen=0)
+    return corpus.splits
 
 
-def read_queries(source: Source) -> list[Query]:
-    """Reads a JSON Lines file, or queries in memory."""
-    return list(_distinct(_items(source, "queries"), fields.to_query, _name(source, "queries"), {}))
+def read_queries(source: Source, columns: Columns | None = None) -> list[Query]:
+    queries: dict[str, tuple[Query, str]] = {}
+    for place, record, in_set in Reader(QUERIES.with_columns(columns)).read(source):
+        if isinstance(record, Query):
+            first, first_place = queries.setdefault(record.id, (record, place))
+            if first is not record and not (in_set and first == record):
+                raise _repeated(record.id, place, first_place)
+    if not queries:
+        raise DsiError(f"{name_of(source, 'queries')} is empty; give at least one query")
+    return [query for query, _ in queries.values()]
 
 
-def read_judgements(source: Source) -> list[Judgement]:
-    """Reads a qrels table, or judgements in memory. One that is merely repeated counts once."""
+def read_judgements(
+    source: Source, columns: Columns | None = None
+) -> tuple[list[Judgement], list[Query]]:
+    """Judgements, of which a mere repeat counts once, and the queries if it is a question set."""
     judgements: dict[tuple[str, str], tuple[Judgement, str]] = {}
-    for place, cells in _judgement_rows(source):
-        new = fields.to_judgement(place, *cells)
-        old, old_place = judgements.setdefault((new.query_id, new.document_id), (new, place))
-        if old != new:
-            raise DsiError(
-                f"{place}: query {new.query_id!r} and document {new.document_id!r} have grade "
-                f"{new.grade} here and {old.grade} at {old_place}; keep one"
-            )
-    return [judgement for judgement, _ in judgements.values()]
+    queries: dict[str, Query] = {}
+    for place, new, _ in Reader(JUDGEMENTS.with_columns(columns)).read(source):
+        if isinstance(new, Query):
+            queries[new.id] = new
+        elif isinstance(new, Judgement):
+            old, old_place = judgements.setdefault((new.query_id, new.document_id), (new, place))
+            if old != new:
+                raise DsiError(
+                    f"{place}: query {new.query_id!r} and document {new.document_id!r} have grade "
+                    f"{new.grade} here and {old.grade} at {old_place}; keep one"
+                )
+    return [judgement for judgement, _ in judgements.values()], list(queries.values())
 
 
-def _name(source: Source, in_memory: str) -> str:
+def name_of(source: Source, in_memory: str) -> str:
     return os.fspath(source) if is_path(source) else in_memory
 
 
-def _items(source: Any, name: str, first_number: int = 0) -> Iterator[tuple[str, object]]:
-    """Each record's place and fields. In memory, a bare text takes its position or key as id."""
+def beir_queries(folder: PathLike) -> Path:
+    return or_gzipped(Path(folder, "queries.jsonl"))
+
+
+def _documents(source: Source, reader: Reader, corpus: Corpus) -> Iterator[Document]:
+    """Yields each document once, and fills in the `places` and `splits` of `corpus`."""
+    parts, folder = [source], None
     if is_path(source):
-        yield from read_json_lines(Path(source))
-        return
-    for key, item in source.items() if isinstance(source, Mapping) else enumerate(source):
-        if isinstance(item, str):
-            item = {"id": key if isinstance(source, Mapping) else first_number + key, "text": item}
-        elif isinstance(item, tuple):
-            names = getattr(item, "_fields", Document._fields)
-            item = dict(zip(names, item, strict=False))
-        elif isinstance(item, Mapping) and isinstance(source, Mapping):
-            item = {**item, "_id": key}
-        yield f"{name}[{key!r}]", item
+        corpus.splits = _splits_apart(source)
+        if (beir := or_gzipped(Path(source, "corpus.jsonl"))).exists():
+            parts = [beir]
+        elif Path(source).is_dir():
+            parts = [*by_file.files_of(folder := Path(source))]
+
+    texts: dict[str, int] = {}
+    revised: list[str] = []
+    questions: dict[str, tuple[dict[str, Query], list[Judgement]]] = {}
+    for part in parts:
+        split = _split_named(os.path.relpath(str(part), folder), "train") if folder else "train"
+        for place, record, in_set in reader.read(part, folder):
+            if isinstance(record, Query):
+                questions.setdefault(split, ({}, []))[0][record.id] = record
+            elif isinstance(record, Judgement):
+                questions[split][1].append(record)
+            elif record.id not in corpus.places:
+                corpus.places[record.id] = place
+                if in_set:
+                    texts[record.id] = hash(record)
+                yield record
+            elif not in_set:
+                raise _repeated(record.id, place, corpus.places[record.id])
+            elif texts.get(record.id) != hash(record):
+                revised.append(record.id)
+    if revised:
+        count = console.counted(len(revised), "other version")
+        console.note(f"Left out {count} of documents already read: {console.first_few(revised)}")
+    corpus.splits |= {name: Judged(list(q.values()), j) for name, (q, j) in questions.items()}
 
 
-def _distinct(
-    items: Iterable[tuple[str, object]],
-    convert: Callable[[str, object], Record],
-    name: str,
-    places: dict[str, str],
-) -> Iterator[Record]:
-    """Yields the records, and notes the place of each id in `places`."""
-    for place, item in items:
-        record = convert(place, item)
-        if record.id in places:
-            raise DsiError(
-                f"{place}: the id {record.id!r} is already used at {places[record.id]}; "
-                "give each record an id of its own"
-            )
-        places[record.id] = place
-        yield record
-    if not places:
-        raise DsiError(f"{name} is empty; give at least one record")
+def _splits_apart(source: PathLike) -> dict[str, Judged]:
+    """The splits of a BEIR folder, or the one of an ir_datasets name."""
+    if libraries.is_named(source, libraries.IR_DATASETS):
+        name = os.fspath(source)
+        judged = libraries.has_judgements(name)
+        return {_split_named(name, "test"): Judged(name, name)} if judged else {}
+    tables = sorted([*Path(source).glob("qrels/*.tsv.gz"), *Path(source).glob("qrels/*.tsv")])
+    return {t.name.partition(".tsv")[0]: Judged(beir_queries(source), t) for t in tables}
 
 
-def _judgement_rows(source: Any) -> Iterator[tuple[str, Sequence[Any]]]:
-    if is_path(source):
-        yield from read_table(Path(source), _QRELS_COLUMNS)
-    elif isinstance(source, Mapping):
-        for query_id, grades in source.items():
-            place = f"qrels[{query_id!r}]"
-            if not isinstance(grades, Mapping):
-                raise DsiError(f"{place}: expected a dict from document id to grade")
-            yield from ((place, (query_id, *pair)) for pair in grades.items())
-    else:
-        for position, row in enumerate(source):
-            if not isinstance(row, tuple | list) or len(row) not in (2, 3):
-                raise DsiError(f"qrels[{position}]: expected (query id, document id, grade)")
-            yield f"qrels[{position}]", row
+def _split_named(name: str, default: str) -> str:
+    for split, words in _SPLIT_WORDS.items():
+        if re.search(rf"(?<![a-z])({words})(?![a-z])", name.lower()):
+            return split
+    return default
+
+
+def _require_some(source: Source, corpus: Corpus) -> None:
+    if not corpus.places:
+        state = (
+            "holds questions alone" if corpus.splits and Path(str(source)).is_file() else "is empty"
+        )
+        raise DsiError(f"{name_of(source, 'documents')} {state}; give at least one document")
+
+
+def _repeated(name: str, place: str, first_place: str) -> DsiError:
+    return DsiError(
+        f"{place}: the id {name!r} is already used at {first_place}; "
+        "give each record an id of its own"
+    )

@@ -6,8 +6,16 @@ from pathlib import Path
 from typing import Self
 
 from dsi_t5x import console
+from dsi_t5x.corpus.columns import Columns
+from dsi_t5x.corpus.reader import PathLike, Source
 from dsi_t5x.corpus.records import Judgement, Query
-from dsi_t5x.corpus.sources import PathLike, Source, is_path, read_judgements, read_queries
+from dsi_t5x.corpus.sources import (
+    beir_queries,
+    brought_splits,
+    name_of,
+    read_judgements,
+    read_queries,
+)
 from dsi_t5x.errors import DsiError
 
 
@@ -38,11 +46,22 @@ class Split:
         )
 
     @classmethod
-    def read(cls, queries: Source, qrels: Source, document_ids: Container[str]) -> Self:
-        """Reads a split and says what does not match. One in which nothing matches is refused."""
-        judgements = read_judgements(qrels)
-        split = cls.join(read_queries(queries), judgements, document_ids)
-        name = qrels if is_path(qrels) else "qrels"
+    def read(
+        cls,
+        queries: Source | None,
+        qrels: Source,
+        document_ids: Container[str],
+        columns: Columns | None = None,
+    ) -> Self:
+        """Reads a split and says what does not match. One in which nothing matches is refused.
+
+        A question set given as `qrels` brings its own queries.
+        """
+        judgements, own = read_judgements(qrels, columns)
+        if not own and queries is None:
+            raise DsiError("judgements are given without queries; give the queries too")
+        texts = own if own or queries is None else read_queries(queries, columns)
+        split, name = cls.join(texts, judgements, document_ids), name_of(qrels, "qrels")
         mismatches = list(split._mismatches())
         if not any(split.pairs(document_ids)):
             raise DsiError(
@@ -74,30 +93,24 @@ class Split:
 
 
 def read_dataset(
-    folder: PathLike | None,
+    dataset: PathLike | None,
     split: str,
     queries: Source | None,
     qrels: Source | None,
     document_ids: Container[str],
+    columns: Columns | None = None,
 ) -> Split:
-    """A split of a BEIR folder. `queries` and `qrels` stand in for its files, where given."""
-    if folder is not None:
-        if not Path(folder).is_dir():
-            raise DsiError(f"{folder} is not a folder; give one with queries.jsonl and qrels/")
-        if queries is None:
-            queries = beir_queries(folder)
-        if qrels is None and not (qrels := beir_qrels(folder, split)).exists():
-            splits = sorted(path.stem for path in Path(folder).glob("qrels/*.tsv"))
-            remedy = f"choose a split from {', '.join(splits)}" if splits else "add the judgements"
-            raise DsiError(f"{qrels} does not exist; {remedy}")
-    if queries is None or qrels is None:
-        raise DsiError("there is nothing to evaluate on; give a BEIR folder, or queries and qrels")
-    return Split.read(queries, qrels, document_ids)
-
-
-def beir_queries(folder: PathLike) -> Path:
-    return Path(folder, "queries.jsonl")
-
-
-def beir_qrels(folder: PathLike, split: str) -> Path:
-    return Path(folder, "qrels", f"{split}.tsv")
+    """A split of a data set. `queries` and `qrels` stand in for its own, where given."""
+    if dataset is not None and qrels is None:
+        splits = brought_splits(dataset)
+        if not Path(dataset).is_dir() and len(splits) == 1:  # A file or a name is one split.
+            (split,) = splits
+        if split not in splits:
+            remedy = f"choose from {', '.join(splits)}" if splits else "give --queries and --qrels"
+            raise DsiError(f"{dataset} has no judgements for the split {split!r}; {remedy}")
+        queries, qrels = splits[split].queries if queries is None else queries, splits[split].qrels
+    elif dataset is not None and queries is None:
+        queries = beir_queries(dataset)
+    if qrels is None:
+        raise DsiError("there is nothing to evaluate on; give a data set, or queries and qrels")
+    return Split.read(queries, qrels, document_ids, columns)

@@ -4,10 +4,12 @@ import ast
 import sysconfig
 from pathlib import Path
 
-from dsi_t5x.corpus.delimited import read_table
+from dsi_t5x.corpus.columns import Layout
+from dsi_t5x.corpus.formats.delimited import read_table
 from dsi_t5x.corpus.records import Document, Judgement, Query
 
 _HERE = Path(__file__).parent
+_QUESTIONS = Layout("questions", {"question": "question", "modules": "modules"}, ("question",))
 
 
 def module_documents() -> list[Document]:
@@ -23,10 +25,9 @@ def module_documents() -> list[Document]:
 
 def questions() -> tuple[list[Query], list[Judgement]]:
     queries, judgements = [], []
-    columns = {"question": {"question"}, "modules": {"modules"}}
-    for number, (_, (text, modules)) in enumerate(read_table(_HERE / "questions.tsv", columns)):
-        queries.append(Query(f"q{number}", text))
-        judgements += [Judgement(f"q{number}", module) for module in modules.split()]
+    for number, (_, row) in enumerate(read_table(_HERE / "questions.tsv", _QUESTIONS)):
+        queries.append(Query(f"q{number}", row["question"]))
+        judgements += [Judgement(f"q{number}", module) for module in row["modules"].split()]
     return queries, judgements
 
 

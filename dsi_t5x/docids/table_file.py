@@ -1,15 +1,18 @@
 """The docid table as a file: `id`, a tab, and the docid's tokens with spaces between."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from dsi_t5x import console
-from dsi_t5x.corpus.delimited import read_table, write_table
+from dsi_t5x.corpus.columns import Layout
+from dsi_t5x.corpus.formats.delimited import read_table
+from dsi_t5x.corpus.writing import write_table
 from dsi_t5x.docids.table import RETIRED, DocidTable
 from dsi_t5x.errors import DsiError
 
-_COLUMNS = {"id": {"id"}, "docid": {"docid"}}
+_COLUMNS = ("id", "docid")
+_LAYOUT = Layout("docids", {name: name for name in _COLUMNS}, _COLUMNS, lambda cells: _COLUMNS)
 MAX_DOCID_LENGTH = 256
 
 
@@ -20,7 +23,7 @@ def write_docid_table(table: DocidTable, path: Path) -> None:
 
 def read_stored_table(path: Path) -> DocidTable:
     """An index's own table, retired rows included. Its fingerprint is the check on it."""
-    rows = [cells for _, cells in read_table(path, _COLUMNS)]
+    rows = [cells for _, cells in _rows(path)]
     if not rows:
         raise DsiError(f"{path} is empty; restore it or index again")
     return DocidTable.from_docids([name for name, _ in rows], (docid.split() for _, docid in rows))
@@ -30,7 +33,7 @@ def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
     """Reads and checks a user's table. `documents` maps the corpus's ids, in order, to places."""
     docids: dict[str, tuple[str, ...]] = {}
     places: dict[str, str] = {}
-    for place, (name, docid) in read_table(path, _COLUMNS):
+    for place, (name, docid) in _rows(path):
         if name == RETIRED:
             continue
         if name not in documents:
@@ -58,3 +61,8 @@ def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
                 f"{' '.join(short)!r} at {places[first]}; add a token that tells them apart"
             )
     return DocidTable.from_docids(list(documents), (docids[name] for name in documents))
+
+
+def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+    for place, row in read_table(path, _LAYOUT):
+        yield place, [str(cell).strip() for cell in _LAYOUT.pick(place, row).values()]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dsi_t5x.corpus.lines import read_lines
+from dsi_t5x.corpus.files import read_lines
 from dsi_t5x.errors import DsiError
 
 Run = Mapping[str, Sequence[tuple[str, float]]]

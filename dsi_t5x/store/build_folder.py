@@ -16,7 +16,7 @@ from jaxtyping import Array, ArrayLike
 
 from dsi_t5x.corpus.generated import Generated, as_json_lines, read_generated
 from dsi_t5x.corpus.records import Document, Judgement
-from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
+from dsi_t5x.corpus.sources import read_judgements, read_queries
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.corpus.writing import write_judgements, write_records
 from dsi_t5x.docids.table import DocidTable
@@ -25,7 +25,7 @@ from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.model.t5 import Params
 from dsi_t5x.model.tokenizer import Tokenizer
-from dsi_t5x.store.documents import MappedDocuments, write_documents
+from dsi_t5x.store.documents import MappedDocuments, read_documents, write_documents
 
 _DOCUMENTS = "corpus.jsonl"
 _OFFSETS = "corpus-offsets.npy"
@@ -91,7 +91,7 @@ class BuildFolder:
         return MappedDocuments(self.path / _DOCUMENTS, self.path / _OFFSETS)
 
     def read_documents(self, table: DocidTable) -> list[Document]:
-        documents = read_corpus(self.path / _DOCUMENTS).documents
+        documents = read_documents(self.path / _DOCUMENTS)
         if [document.id for document in documents] != list(table.rows):
             raise DsiError(
                 f"{self.path / _DOCUMENTS} does not hold the documents of {self.docids}; "
@@ -101,7 +101,7 @@ class BuildFolder:
 
     def read_sample(self) -> list[Document]:
         """The documents on which indexing accuracy is measured."""
-        return read_corpus(self.path / _SAMPLE).documents
+        return read_documents(self.path / _SAMPLE)
 
     def write_split(self, name: str, split: Split) -> None:
         queries, qrels = self.split_files(name)
@@ -115,7 +115,7 @@ class BuildFolder:
 
     def read_split(self, name: str, document_ids: Container[str]) -> Split:
         queries, qrels = self.split_files(name)
-        return Split.join(read_queries(queries), read_judgements(qrels), document_ids)
+        return Split.join(read_queries(queries), read_judgements(qrels)[0], document_ids)
 
     def write_generated(self, generated: Generated) -> None:
         (self.path / _GENERATED).write_text(as_json_lines(generated), encoding="utf-8")

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from dsi_t5x.corpus.columns import DOCUMENTS
 from dsi_t5x.corpus.fields import to_document
+from dsi_t5x.corpus.formats.json_files import read_json_lines
 from dsi_t5x.corpus.records import Document
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.errors import DsiError
@@ -23,6 +25,11 @@ def write_documents(
             record = {"_id": name, "text": text, "title": title, "docid": table.docid(row)}
             sizes[row + 1] = file.write(f"{json.dumps(record, ensure_ascii=False)}\n".encode())
     np.save(offsets, np.cumsum(sizes))
+
+
+def read_documents(path: Path) -> list[Document]:
+    rows = read_json_lines(path)
+    return [to_document(place, *DOCUMENTS.pick(place, row).values()) for place, row in rows]
 
 
 class MappedDocuments:
@@ -43,6 +50,8 @@ class MappedDocuments:
         try:
             start, end = self._offsets[row : row + 2]
             record = json.loads(self._bytes[start:end].tobytes())
-            return to_document("", record), str(record["docid"])
-        except (ValueError, KeyError, DsiError) as error:
+            return to_document("", record["_id"], record["text"], record["title"]), str(
+                record["docid"]
+            )
+        except (ValueError, KeyError, TypeError, RecursionError, DsiError) as error:
             raise DsiError(self._damaged) from error

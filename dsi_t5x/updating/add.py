@@ -10,9 +10,11 @@ from jaxtyping import Float
 
 from dsi_t5x import networks
 from dsi_t5x.building.inspection import inspect_texts
+from dsi_t5x.corpus.columns import Columns
 from dsi_t5x.corpus.generated import Generated, read_generated_for
+from dsi_t5x.corpus.reader import PathLike, Source, is_path
 from dsi_t5x.corpus.records import Changes, Document
-from dsi_t5x.corpus.sources import Corpus, PathLike, Source, is_path, read_corpus
+from dsi_t5x.corpus.sources import Corpus, read_corpus
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie, node_paths
 from dsi_t5x.model.embedder import Embedder
@@ -31,10 +33,17 @@ class _Placed(NamedTuple):
 
 
 def add(
-    old: Prepared, source: Source, generated_queries: PathLike | None, length: Length
+    old: Prepared,
+    source: Source,
+    columns: Columns | None,
+    generated_queries: PathLike | None,
+    length: Length,
 ) -> Changes:
     settings, stored = old.manifest.settings, old.files.read_documents(old.table)
-    corpus, known = read_addition(old, source), {document.id: document for document in stored}
+    corpus, known = (
+        read_addition(old, source, columns),
+        {document.id: document for document in stored},
+    )
     given = generated_queries and read_generated_for(Path(generated_queries), corpus.places)
     new = [d for d in corpus.documents if known.get(d.id) != d]
     changes = Changes(
@@ -71,14 +80,14 @@ def add(
     return changes
 
 
-def read_addition(old: Prepared, source: Source) -> Corpus:
+def read_addition(old: Prepared, source: Source, columns: Columns | None = None) -> Corpus:
     """Reads the source so that no id made from a path or a position is another source's."""
     numbers = [int(name) for name in old.table.rows if name.isdecimal() and len(name) < 19]
     first_number = max(len(old.table.ids), max(numbers, default=0) + 1)
-    corpus = read_corpus(source, old.manifest.text_root, first_number)
+    corpus = read_corpus(source, columns, old.manifest.text_root, first_number)
     if corpus.text_root != old.manifest.text_root and is_path(source):
         # The index's first text files. Their folder's name sets them apart from the other ids.
-        return read_corpus(source, str(Path(str(corpus.text_root)).parent))
+        return read_corpus(source, columns, str(Path(str(corpus.text_root)).parent))
     return corpus
 
 

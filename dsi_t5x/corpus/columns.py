@@ -1,0 +1,118 @@
+"""Which of a file's columns, or of a record's fields, plays which role."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+from dsi_t5x import console
+from dsi_t5x.errors import DsiError
+
+Columns = Mapping[str, str]
+"""The user's word on which column plays a role, such as `{"text": "body"}`."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Layout:
+    """The roles in one kind of record."""
+
+    kind: str
+    usual: Mapping[str, str]
+    """Each role's usual names. The first wins over the others, of which a file may have one."""
+    needed: tuple[str, ...]
+    headerless: Callable[[Sequence[str]], Sequence[str]] = lambda cells: ()
+    """The names of the columns, from the first row of a table with no header. Empty if unclear."""
+    named: Columns = dataclasses.field(default_factory=dict)
+
+    def with_columns(self, columns: Columns | None) -> Self:
+        for role in (columns := columns or {}).keys() - ROLES:
+            raise DsiError(f"there is no column role {role!r}; choose from {', '.join(ROLES)}")
+        named = {role: str(columns[role]) for role in self.usual if role in columns}
+        return dataclasses.replace(self, named=named)
+
+    def candidates(self, role: str, names: Sequence[str]) -> list[str]:
+        if role in self.named:
+            wanted = [self.named[role]]
+        else:
+            wanted, taken = self.usual[role].split(), set(map(_plain, self.named.values()))
+            names = [name for name in names if _plain(name) not in taken]
+        if first := [name for name in names if name.strip().lower() == wanted[0].lower()]:
+            return first
+        plain = set(map(_plain, wanted))
+        return [name for name in names if _plain(name) in plain]
+
+    def choose(self, place: str, names: Sequence[str]) -> dict[str, str]:
+        """The name that plays each role. A role that none plays is left out, if it may be."""
+        try:
+            return _choose(self, tuple(names))
+        except DsiError as error:
+            raise DsiError(f"{place}: {error}") from None
+
+    def pick(self, place: str, record: object) -> dict[str, object]:
+        """A record's values by role."""
+        if not isinstance(record, Mapping):
+            example = ", ".join(f'"{names.split()[0]}": "..."' for names in self.usual.values())
+            raise DsiError(f"{place}: expected a record like {{{example}}}")
+        fields = {str(name): value for name, value in record.items()}
+        return {role: fields[name] for role, name in self.choose(place, list(fields)).items()}
+
+
+@functools.lru_cache
+def _choose(layout: Layout, names: tuple[str, ...]) -> dict[str, str]:
+    chosen = {}
+    for role, usual in layout.usual.items():
+        found = layout.candidates(role, names)
+        remedy = f"say which with --column {role}=NAME" if role in ROLES else "rename one"
+        if len(found) > 1:
+            raise DsiError(f"any of {console.first_few(found)} could be the {role}; {remedy}")
+        if found:
+            chosen[role] = found[0]
+        elif role in layout.needed or role in layout.named:
+            wanted = layout.named.get(role, usual.split()[0])
+            raise DsiError(f'no "{wanted}" among the fields {console.first_few(names)}; {remedy}')
+    return chosen
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w\t;,|]|_", "", name).lower()
+
+
+def _documents(cells: Sequence[str]) -> Sequence[str]:
+    """MS MARCO's passages, or its documents. Three columns come in either order."""
+    if len(cells) == 4 and cells[1].startswith("http"):
+        return "id", "url", "title", "text"
+    return ("id", "text") if len(cells) == 2 else ()
+
+
+DOCUMENTS = Layout(
+    "documents",
+    {
+        "id": "_id id docid documentid docno pid passageid corpusid textid",
+        "text": "text contents content body passage document context abstract",
+        "title": "title headline",
+    },
+    needed=("text",),
+    headerless=_documents,
+)
+QUERIES = Layout(
+    "queries",
+    {"query-id": "_id id qid queryid num number", "query": "text query question contents title"},
+    needed=("query",),
+    headerless=lambda cells: {1: ("text",), 2: ("id", "text")}.get(len(cells), ()),
+)
+JUDGEMENTS = Layout(
+    "qrels",
+    {
+        "judged-query": "query-id qid topic",
+        "judged-document": "corpus-id docid documentid docno pid passageid",
+        "grade": "score grade relevance rel label",
+    },
+    needed=("judged-query", "judged-document"),
+    headerless=lambda cells: {
+        2: ("qid", "docid"),
+        3: ("qid", "docid", "grade"),
+        4: ("qid", "iteration", "docid", "grade"),  # TREC's and MS MARCO's.
+    }.get(len(cells), ()),
+)
+ROLES = (*DOCUMENTS.usual, *QUERIES.usual, *JUDGEMENTS.usual)

@@ -1,0 +1,97 @@
+"""Users' files as text: UTF-8, perhaps gzipped, and within the limits."""
+
+import contextlib
+import functools
+import gzip
+import io
+import stat
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from dsi_t5x import limits
+from dsi_t5x.corpus.fields import is_unicode
+from dsi_t5x.errors import DsiError
+
+_OPENING = 4_096
+
+
+def suffix(path: Path) -> str:
+    """The file's ending in lower case, under any `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def or_gzipped(path: Path) -> Path:
+    """The file, or its gzipped copy if only that is there."""
+    packed = path.with_name(f"{path.name}.gz")
+    return packed if packed.exists() and not path.exists() else path
+
+
+@contextlib.contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise DsiError(f"{path} is a folder, a pipe or a device; give a file")
+        is_packed = path.suffix.lower() == ".gz"
+        if is_packed:
+            _require_modest(path, status.st_size, status.st_mtime_ns)
+        with gzip.open(path) if is_packed else path.open("rb") as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DsiError(f"{path} is not a whole gzip file ({error}); get it again") from error
+    except OSError as error:
+        raise DsiError(f"{path}: {error.strerror or error}; check the path") from error
+
+
+@contextlib.contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Bytes that are not UTF-8 pass, for `checked` to refuse with their line."""
+    with open_bytes(path) as file:
+        yield io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")  # type: ignore[type-var]
+
+
+def opening(path: Path) -> str:
+    """How the file begins, after any white space."""
+    with open_text(path) as file:
+        return file.read(_OPENING).lstrip()
+
+
+def read_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Each line's place and text."""
+    with open_text(path) as file:
+        lines = iter(functools.partial(file.readline, limits.RECORD_CHARACTERS + 1), "")
+        for number, line in enumerate(lines, start=1):
+            place = f"{path}:{number}"
+            require_record_size(place, len(line))
+            yield place, checked(place, line)
+
+
+def checked(place: str, text: str) -> str:
+    if "\0" in text or not is_unicode(text):
+        raise DsiError(f"{place}: this is not UTF-8 text; save it as UTF-8")
+    return text
+
+
+def require_record_size(place: str, characters: int) -> None:
+    if characters > limits.RECORD_CHARACTERS:
+        raise DsiError(
+            f"{place}: the record is over the limit of {limits.RECORD_CHARACTERS:,} characters; "
+            "split it, or save the data as JSON Lines"
+        )
+
+
+def require_unpacked_size(path: Path, size: int) -> None:
+    if size > (most := limits.unpacked_bytes(path.stat().st_size)):
+        raise DsiError(
+            f"{path} unpacks to over {most:,} bytes, the limit for a file of its size; "
+            "if it is sound, save it uncompressed"
+        )
+
+
+@functools.lru_cache
+def _require_modest(path: Path, size: int, modified: int) -> None:
+    """Unpacks the file without keeping any of it, which is far quicker than parsing it."""
+    with gzip.open(path) as file:
+        require_unpacked_size(path, file.seek(limits.unpacked_bytes(size) + 1))

@@ -1,0 +1,17 @@
+"""The most that input may hold. Each is above real use, and docs/inputs.md states it."""
+
+RECORD_CHARACTERS = 64_000_000
+"""One line, row or JSON value. SQuAD's training set is a single value of 42 million."""
+DOCUMENT_CHARACTERS = 8_000_000
+QUERY_CHARACTERS = 100_000
+ID_CHARACTERS = 4_096
+NESTING = 100
+K = 1_000
+
+_EXPANSION = 100
+_ALWAYS_UNPACKED = 64_000_000
+
+
+def unpacked_bytes(packed_bytes: int) -> int:
+    """What a compressed file may hold. Text shrinks to a third or so, and HTML to a tenth."""
+    return max(_ALWAYS_UNPACKED, _EXPANSION * packed_bytes)
