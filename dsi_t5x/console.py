@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from tqdm import tqdm
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NAMES_SHOWN = 5
 
 
@@ -19,6 +19,12 @@ def printable(text: str) -> str:
 def note(message: str) -> None:
     """Prints one line, above any progress bar."""
     tqdm.write(printable(message), file=sys.stderr)
+
+
+def snippet(text: str, width: int) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text.split(maxsplit=width)[:width])
+    return line if len(line) <= width else line[: width - 3] + "..."
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:

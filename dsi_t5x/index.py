@@ -1,29 +1,31 @@
 """`Index`, the public API: build, load, search, change and evaluate."""
 
 import dataclasses
-import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from dsi_t5x import limits
 from dsi_t5x.corpus.columns import Columns
-from dsi_t5x.corpus.fields import to_id, to_text
+from dsi_t5x.corpus.fields import to_id, to_query
 from dsi_t5x.corpus.generated import read_generated_for
 from dsi_t5x.corpus.reader import PathLike, Source
 from dsi_t5x.corpus.records import Changes
 from dsi_t5x.corpus.sources import read_corpus
-from dsi_t5x.corpus.splits import read_dataset
+from dsi_t5x.corpus.writing import replacing, require_writable
 from dsi_t5x.docids.trie import NONE
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.trec import write_run
-from dsi_t5x.retriever import Candidate
-from dsi_t5x.store.manifest import MANIFEST, is_manifest, read_manifest
+from dsi_t5x.retriever import Candidate, Retriever
+from dsi_t5x.store import remote
+from dsi_t5x.store.manifest import Manifest, read_manifest
 from dsi_t5x.store.prepared import Prepared
 from dsi_t5x.training.budget import Length
+
+Result = TypeVar("Result")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,20 +42,11 @@ class Hit:
 class Index:
     """A Differentiable Search Index in a folder. Get one from `build` or `load`."""
 
+    _prepared: Prepared
+
     def __init__(self, folder: PathLike) -> None:
-        self._open(folder)
-
-    def _open(self, folder: PathLike) -> None:
-        self._prepared = prepared = Prepared.open(os.fspath(folder), whole=True)
-        self._documents, self._retriever = prepared.files.map_documents(), None
-        if prepared.manifest.training:
-            self._retriever = prepared.retriever(prepared.read_weights())
-
-    def _current(self) -> Prepared:
-        """The folder, opened again if another writer has replaced the files that search skips."""
-        if read_manifest(self._prepared.files.path.parent) != self._prepared.manifest:
-            self._open(self._prepared.location)
-        return self._prepared
+        self._location = os.fspath(folder)
+        self._read(lambda prepared: None)
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
@@ -144,10 +137,33 @@ class Index:
         """One list of hits for each text. This is faster than searching for each in turn."""
         if isinstance(texts, str):
             raise DsiError("search_many takes a list of texts; for a single one, call search")
+        retriever, checked = self._trained(), _checked(texts, k)
+        label = "Searching" if len(checked) > 1 else None
         return [
             [self._hit(candidate) for candidate in ranking if candidate.row != NONE]
-            for ranking in self._rank(list(texts), k)
+            for ranking in retriever.rank(retriever.encode_queries(checked), int(k), label)
         ]
+
+    def explain(self, text: str, k: int = 10, document: str | None = None) -> dict[str, Any]:
+        """The path of each hit through the tree, and of `document`, whether it is a hit or not.
+
+        `docs/evaluation.md` describes the result.
+        """
+        from dsi_t5x.analysis import paths
+
+        table = self._read(lambda prepared: prepared.table)
+        named = [] if document is None else [to_id("document", document)]
+        if named and named[0] not in table.rows:
+            raise DsiError(f"{self._location} has no document {document!r}; check the id")
+        retriever, texts = self._trained().constrained(), _checked([text], k)
+        rows = [hit.row for hit in retriever.rank(retriever.encode_queries(texts), k)[0]]
+        watched = np.array([rows + [table.rows[name] for name in named]])
+        (found,) = paths.follow(retriever, table, texts, watched, k)
+        return {
+            "beam": max(k, retriever.decoding.beam_size),
+            "hits": found[: len(rows)],
+            "document": found[-1] if named else None,
+        }
 
     def add(
         self,
@@ -165,11 +181,9 @@ class Index:
         length = Length(steps, minutes)
         from dsi_t5x.updating import add, revision
 
-        location = self._prepared.location
-        changes = add.add(
-            revision.open_for_change(location), source, columns, generated_queries, length
-        )
-        self._open(location)
+        old = revision.open_for_change(self._location)
+        changes = add.add(old, source, columns, generated_queries, length)
+        self._read(lambda prepared: None)
         return changes
 
     def remove(self, ids: str | Iterable[str]) -> None:
@@ -177,8 +191,8 @@ class Index:
         from dsi_t5x.updating import remove, revision
 
         names = [to_id("ids", name) for name in ([ids] if isinstance(ids, str) else ids)]
-        remove.remove(revision.open_for_change(self._prepared.location), names)
-        self._open(self._prepared.location)
+        remove.remove(revision.open_for_change(self._location), names)
+        self._read(lambda prepared: None)
 
     def evaluate(
         self,
@@ -202,68 +216,86 @@ class Index:
           baselines: Also score BM25 and a dual encoder, on the same documents and queries.
           run: A file to write the rankings to, as a TREC run.
         """
-        from dsi_t5x.evaluation import measures, report
+        from dsi_t5x.analysis.trial import Questions, Trial
+        from dsi_t5x.evaluation.summary import as_run
 
-        if dataset is not None and is_manifest(Path(dataset, MANIFEST)):
-            stored = Prepared.open(os.fspath(dataset))
-            stored.require_split(split)
-            own_queries, own_qrels = stored.files.split_files(split)
-            dataset, queries, qrels = None, queries or own_queries, qrels or own_qrels
-        prepared = self._current()
-        table, manifest = prepared.table, prepared.manifest
-        training = prepared.trained_on(manifest.settings.tasks)
-        judged = read_dataset(dataset, split, queries, qrels, table.rows, columns)
-        found = self._rank([query.text for query in judged.queries], measures.DEPTH)
-        rankings = {
-            query.id: [(None if row == NONE else table.ids[row], score) for row, score in hits]
-            for query, hits in zip(judged.queries, found, strict=True)
-        }
-        recipe, constrained = manifest.recipe, manifest.settings.decoding.constrained
-        result = {"recipe": recipe} | report.summary(
-            rankings, judged, training, constrained=constrained
+        judged = self._read(Questions(dataset, split, queries, qrels, columns).read)
+
+        def score(prepared: Prepared) -> dict[str, Any]:
+            trial = Trial.run(prepared, self._trained(), judged)
+            if run is not None:
+                write_run(as_run(trial.rankings), Path(run), prepared.manifest.recipe)
+            return trial.scores(baselines)
+
+        return self._read(score)
+
+    def report(
+        self,
+        dataset: PathLike | None = None,
+        split: str = "test",
+        *,
+        out: PathLike,
+        queries: Source | None = None,
+        qrels: Source | None = None,
+        columns: Columns | None = None,
+        baselines: bool = True,
+    ) -> None:
+        """Writes an HTML page on how the index does. The arguments are those of `evaluate`."""
+        from dsi_t5x.analysis import report
+        from dsi_t5x.analysis.trial import Questions, Trial
+
+        require_writable(Path(out))
+        judged = self._read(Questions(dataset, split, queries, qrels, columns).read)
+        name = Path(self._location).resolve().name
+        subject = "those given" if dataset is None else Path(dataset).resolve().name
+        page = self._read(
+            lambda p: report.page(Trial.run(p, self._trained(), judged), name, subject, baselines)
         )
-        if run is not None:
-            write_run(report.as_run(rankings), Path(run), recipe)
-        if baselines:
-            documents = prepared.files.read_documents(table)
-            result["baselines"] = report.baselines(documents, judged, training)
-        return result
+        with replacing(Path(out)) as file:
+            file.write(page)
 
     def info(self) -> dict[str, Any]:
         """What the index holds and how it was made, as `dsi info --json` prints it."""
-        prepared = self._current()
-        manifest = json.loads(prepared.manifest.to_json())
-        training = prepared.trained_on(prepared.manifest.settings.tasks)
-        return {
-            "recipe": manifest["recipe"],
-            "documents": len(self),
-            "training_queries": len(training.queries),
-            "seen_documents": len(training.relevant_documents & prepared.table.rows.keys()),
-            "docids": manifest["docids"],
-            "longest_docid": prepared.trie.depth,
-            "docid_table": str(prepared.files.docids),
-            "format_version": manifest["version"],
-            **{name: manifest[name] for name in ("seed", "training", "settings")},
-        }
+        return self._read(Prepared.facts)
 
-    def _rank(self, texts: Sequence[str], k: int) -> list[list[Candidate]]:
+    def _read(self, read: Callable[[Prepared], Result]) -> Result:
+        """Reads from the folder's current build, and again if a writer replaces it meanwhile."""
+        while True:
+            manifest = self._manifest()
+            try:
+                if not hasattr(self, "_prepared") or manifest != self._prepared.manifest:
+                    self._open()
+                return read(self._prepared)
+            except (DsiError, OSError):
+                if self._manifest() == manifest:
+                    raise
+
+    def _manifest(self) -> Manifest:
+        if remote.is_remote(self._location):
+            return Prepared.open(self._location).manifest
+        return read_manifest(Path(self._location))
+
+    def _open(self) -> None:
+        """Search needs no file after this."""
+        prepared = Prepared.open(self._location, whole=True)
+        retriever = prepared.manifest.training and prepared.retriever(prepared.read_weights())
+        documents = prepared.files.map_documents()
+        self._prepared, self._retriever, self._documents = prepared, retriever, documents
+
+    def _trained(self) -> Retriever:
         if self._retriever is None:
             raise DsiError(
-                f"{self._prepared.location} is prepared but not trained; "
+                f"{self._location} is prepared but not trained; "
                 "run dsi index without --prepare-only"
             )
-        if not isinstance(k, int | np.integer) or not 1 <= k <= limits.K:
-            raise DsiError(f"k is {k!r}; give a whole number from 1 to {limits.K:,}")
-        checked = [
-            to_text(f"query {i}", "text", text, limits.QUERY_CHARACTERS)
-            for i, text in enumerate(texts, start=1)
-        ]
-        for number, text in enumerate(checked, start=1):
-            if not text:
-                raise DsiError(f"query {number} is empty; give some text to search for")
-        label = "Searching" if len(texts) > 1 else None
-        return self._retriever.rank(self._retriever.encode_queries(checked), int(k), label)
+        return self._retriever
 
     def _hit(self, candidate: Candidate) -> Hit:
         document, docid = self._documents[candidate.row]
         return Hit(**document._asdict(), docid=docid, score=candidate.score)
+
+
+def _checked(texts: Iterable[str], k: int) -> list[str]:
+    if not isinstance(k, int | np.integer) or not 1 <= k <= limits.K:
+        raise DsiError(f"k is {k!r}; give a whole number from 1 to {limits.K:,}")
+    return [to_query(f"query {i}", i, text).text for i, text in enumerate(texts, start=1)]

@@ -65,8 +65,7 @@ class Retriever:
         """Up to `k` candidates for each encoder input, best first. `label` names a progress bar."""
         beams = max(k, self.decoding.beam_size)
         at_once = _BEAMS_AT_ONCE.get(jax.default_backend(), _BEAMS_AT_ONCE_ON_ACCELERATORS)
-        longest = max(map(len, inputs), default=0)
-        lengths = (*_SHORT_INPUTS, max(longest, self._usual_length))
+        lengths = self.lengths(inputs)
 
         rankings: list[list[Candidate]] = [[] for _ in inputs]
         with console.progress_bar(label, len(inputs)) as bar:
@@ -87,10 +86,10 @@ class Retriever:
                 bar.update(len(positions))
         return rankings
 
-    @property
-    def _usual_length(self) -> int:
-        """The most that a query's input can hold. Padding to it keeps the shapes few."""
-        return len(self.encode_queries([""])[0]) + self.tasks.query_length
+    def lengths(self, inputs: Sequence[Sequence[int]]) -> tuple[int, ...]:
+        """What to pad to. The last is the most that a query can hold, which keeps shapes few."""
+        usual = len(self.encode_queries([""])[0]) + self.tasks.query_length
+        return *_SHORT_INPUTS, max([usual, *map(len, inputs)])
 
 
 @functools.partial(jax.jit, static_argnames=("network", "num_beams", "constrained"))

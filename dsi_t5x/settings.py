@@ -117,7 +117,7 @@ class Fast:
     warm_start: bool = True
     memory_dim: PositiveInt = 256
     memory_epochs: PositiveInt = 30
-    memory_weight: NonNegative = 0.025
+    memory_weight: NonNegative = 0.016
     frozen: tuple[Literal["encoder", "memory", "node_rows"], ...] = ("encoder", "memory")
 
 
@@ -138,7 +138,8 @@ class Training:
     """The one-machine loop. With no `batch_size`, one is chosen to suit the machine.
 
     The learning rate rises over the first `warmup` share of the run, then falls to zero. A run
-    given neither steps nor minutes indexes each document `epochs` times, in `min_steps` or more.
+    given neither steps nor minutes indexes each document `epochs` times, in `min_steps` to
+    `max_steps`.
     """
 
     batch_size: PositiveInt | None = None
@@ -146,6 +147,7 @@ class Training:
     warmup: Share = 0.05
     epochs: Positive = 50
     min_steps: NonNegativeInt = 100
+    max_steps: PositiveInt | None = None
     checkpoint_minutes: NonNegative = 5
 
 

@@ -83,7 +83,7 @@ def test_documents_in_memory(source):
 
 
 def test_an_empty_query_is_refused():
-    with pytest.raises(DsiError, match=r"queries\[1\]: query 'b' is empty"):
+    with pytest.raises(DsiError, match=r"queries\[1\]: the query is empty"):
         read_queries([Query("a", "text"), Query("b", " ")])
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from dsi_t5x import Document, Query
 from dsi_t5x.corpus.sources import read_corpus
 from dsi_t5x.corpus.splits import Split, read_dataset
-from dsi_t5x.evaluation import baselines, report
+from dsi_t5x.evaluation import baselines, summary
 from dsi_t5x.evaluation.measures import score
 from dsi_t5x.evaluation.trec import read_run, write_run
 
@@ -33,7 +33,7 @@ def test_measures_of_a_worked_example():
 def test_seen_and_unseen_apart_and_leaked_queries_counted(capsys):
     split = Split.read({"q1": "one", "q2": "Two  WORDS", "q3": "three"}, GRADES, set("abc"))
     training = Split.read({"q1": "other text", "t": "two words"}, [("q1", "b"), ("t", "b")], {"b"})
-    result = report.summary(RUN, split, training, constrained=True)
+    result = summary.summary(RUN, split, training, constrained=True)
     assert (result["seen"]["queries"], result["seen"]["hits@1"]) == (1, 0)
     assert (result["unseen"]["queries"], result["unseen"]["hits@1"]) == (2, 0.5)
     assert result["queries_trained_on"] == 2
@@ -43,7 +43,7 @@ def test_seen_and_unseen_apart_and_leaked_queries_counted(capsys):
 
 def test_an_invalid_docid_is_a_miss_at_its_rank():
     split = Split.read({"q": "one"}, [("q", "a")], {"a"})
-    result = report.summary({"q": [(None, -1), ("a", -2)]}, split, Split(), constrained=False)
+    result = summary.summary({"q": [(None, -1), ("a", -2)]}, split, Split(), constrained=False)
     assert (result["hits@1"], result["mrr@10"], result["invalid_docids"]) == (0, 0.5, 0.5)
 
 
@@ -77,7 +77,7 @@ def test_bm25_finds_only_documents_that_share_a_term():
 def test_baselines_reach_their_known_scores_on_xquad(data_dir):
     corpus = read_corpus(data_dir / "xquad-en")
     split = read_dataset(data_dir / "xquad-en", "test", None, None, corpus.places)
-    scores = report.baselines(corpus.documents, split, training=Split())
+    scores = summary.baselines(corpus.documents, split, training=Split())
     for name, expected in {"bm25": (0.950, 0.993), "dual_encoder": (0.903, 0.990)}.items():
         assert (scores[name]["hits@1"], scores[name]["hits@10"]) == pytest.approx(
             expected, abs=0.004

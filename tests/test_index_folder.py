@@ -1,11 +1,17 @@
+import dataclasses
 import json
 import shutil
 
+import hypothesis
 import pytest
+from hypothesis import strategies as st
 
 from dsi_t5x import DsiError, Index
+from dsi_t5x.settings import Generation
 from dsi_t5x.store import writer
 from dsi_t5x.store.build_folder import BuildFolder
+from dsi_t5x.store.manifest import MANIFEST, read_manifest
+from dsi_t5x.store.prepared import Prepared
 
 
 def contents(folder):
@@ -57,7 +63,7 @@ def test_a_failed_overwrite_leaves_the_old_index(folder, monkeypatch):
 
     before = Index.load(folder).search("lava")
     monkeypatch.setattr(BuildFolder, "write_tokenizer", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(DsiError, match=r"No space left on device; .*make room"):
         Index.build(["new"], folder, model="tiny", prepare_only=True, overwrite=True)
     assert Index.load(folder).search("lava") == before
 
@@ -99,7 +105,7 @@ def test_another_docid_table_is_noticed(folder):
     path = folder / "build-1" / "docids.tsv"
     swapped = path.read_text().replace("comet", "?").replace("chess", "comet").replace("?", "chess")
     path.write_text(swapped)
-    with pytest.raises(DsiError, match=r"docids\.tsv is not the table"):
+    with pytest.raises(DsiError, match=r"docids\.tsv is damaged or is another"):
         Index.load(folder)
 
 
@@ -111,21 +117,64 @@ def test_an_open_index_outlasts_a_change_by_another_writer(folder):
     assert reader.info()["documents"] == 11
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "weights.safetensors",
-        "trie.safetensors",
-        "tokenizer.json",
-        "corpus.jsonl",
-        "corpus-offsets.npy",
-    ],
-)
-def test_a_cut_file_is_named(folder, name):
-    path = folder / "build-1" / name
-    path.write_bytes(path.read_bytes()[:200])
-    with pytest.raises(DsiError, match=name):
+@hypothesis.settings(max_examples=80, suppress_health_check=list(hypothesis.HealthCheck))
+@hypothesis.given(st.data())
+def test_any_damage_to_any_file_is_named_or_harmless(folder, data):
+    names = read_manifest(folder).files
+    path = data.draw(st.sampled_from([folder / MANIFEST, *(folder / "build-1" / n for n in names)]))
+    whole = path.read_bytes()
+    start = data.draw(st.integers(0, len(whole)))
+    end = data.draw(st.sampled_from([start, start + 1, len(whole)]))
+    damaged = whole[:start] + data.draw(st.binary(max_size=2)) + whole[end:]
+    expected = read_manifest(folder)
+    path.write_bytes(damaged)
+    try:
+        outcome = Prepared.open(str(folder)).manifest
+    except DsiError as error:
+        outcome = str(error)
+    path.write_bytes(whole)
+    if isinstance(outcome, str):
+        assert str(path) in outcome
+    else:
+        assert outcome == expected
+        assert damaged == whole or path.name == MANIFEST
+
+
+def test_a_missing_file_is_named_and_overwrite_mends_a_broken_folder(folder):
+    (folder / "build-1" / "tokenizer.json").unlink()
+    with pytest.raises(DsiError, match=r"tokenizer\.json is missing"):
         Index.load(folder)
+    (folder / MANIFEST).write_text("{")
+    assert len(Index.build(["new"], folder, model="tiny", prepare_only=True, overwrite=True)) == 1
+
+
+@pytest.mark.parametrize(
+    "name", [MANIFEST, "build-1", "build-1/corpus.jsonl", "build-1/config.gin"]
+)
+def test_a_link_out_of_the_folder_is_not_followed(folder, tmp_path, name):
+    (folder / name).symlink_to((folder / name).rename(tmp_path / "outside"))
+    with pytest.raises(DsiError, match=f"{name} is a link"):
+        Index.load(folder)
+
+
+def test_a_folders_gin_is_never_run_and_its_generator_is_never_a_folder(folder, tmp_path):
+    (folder / "build-1" / "config.gin").write_text("import no_such_module")
+    manifest = read_manifest(folder)
+    generation = Generation(per_document=1, model=str(tmp_path))
+    settings = dataclasses.replace(manifest.settings, generation=generation)
+    (folder / MANIFEST).write_text(dataclasses.replace(manifest, settings=settings).to_json())
+    with pytest.raises(DsiError, match=r"names the folder .* as its generator"):
+        Index.load(folder).add({"new": "text"})
+
+
+def test_a_reader_that_a_writer_overtakes_opens_the_new_index(folder, monkeypatch):
+    def overtaken(self, real=Prepared.read_weights):
+        monkeypatch.undo()
+        Index.load(folder).remove("comet")
+        return real(self)
+
+    monkeypatch.setattr(Prepared, "read_weights", overtaken)
+    assert len(Index.load(folder)) == 11
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import types
@@ -11,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from dsi_t5x import DsiError, Index
 from dsi_t5x.settings import Training
-from dsi_t5x.training import budget
+from dsi_t5x.training import budget, stopping
 from dsi_t5x.training.loop import schedule
 from dsi_t5x.training.step import TrainStep, adafactor
 
@@ -68,14 +70,28 @@ def test_summaries_reach_tensorboard(trained):
     assert [event.step for event in events.Tensors("train/loss")] == list(range(10, 81, 10))
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(tmp_path, documents, tiny):
-    with pytest.raises(DsiError, match=r"the loss is nan at step \d+; lower Training"):
-        Index.build(documents, tmp_path, gin="Training.learning_rate = 1e30", **tiny)
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_sound_weights(
+    tmp_path, beir, tiny, trained, monkeypatch
+):
+    def diverging(self, state, batch, step, rate, real=TrainStep.__call__):
+        return real(self, state, batch, step, np.nan if step == 4 else rate)
+
+    monkeypatch.setattr(TrainStep, "__call__", diverging)
+    monkeypatch.setattr(stopping, "_SECONDS_BETWEEN_COPIES", 0)
+    with pytest.raises(DsiError, match=r"the loss is nan at step 6; lower .*weights, of step 4"):
+        Index.build(beir, tmp_path / "new", **tiny)
+    assert np.isfinite(Index.load(tmp_path / "new").search("lava")[0].score)
+
+    old = shutil.copytree(trained, tmp_path / "old")
+    with pytest.raises(DsiError, match="is as it was"):
+        Index.build(beir, old, overwrite=True, **tiny)
+    assert Index.load(old).search("lava") == Index.load(trained).search("lava")
 
 
-def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, beir, monkeypatch, capsys):
+def test_a_run_stopped_by_ctrl_c_saves_and_ends_where_an_unbroken_one_does(
+    tmp_path, beir, monkeypatch, capsys
+):
     gin = [
-        "Training.checkpoint_minutes = 0",
         "T5Config.dropout_rate = 0.1",
         "Tasks.representation = 'inverted'",
         "Tasks.document_length = 4",
@@ -84,8 +100,8 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, beir, monkeypat
     Index.build(beir, tmp_path / "unbroken", **options)
 
     def interrupted(self, state, batch, step, rate, real=TrainStep.__call__):
-        if step == 3:
-            raise KeyboardInterrupt
+        if step == 2:
+            signal.raise_signal(signal.SIGINT)
         return real(self, state, batch, step, rate)
 
     with monkeypatch.context() as patch:

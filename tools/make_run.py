@@ -19,7 +19,7 @@ def make_run(
     tag: Annotated[str, Option(metavar="WORD", help="The run's name, in its last column.")] = "dsi",
 ) -> None:
     """Write the rankings of a finished inference as a TREC run."""
-    from dsi_t5x.evaluation.report import as_run
+    from dsi_t5x.evaluation.summary import as_run
     from dsi_t5x.evaluation.trec import format_run
     from dsi_t5x.store import remote
 

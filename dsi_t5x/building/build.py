@@ -10,7 +10,7 @@ from dsi_t5x.building.job import EVALUATION, LENGTH, Job
 from dsi_t5x.corpus.generated import Generated, read_generated
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.errors import DsiError
-from dsi_t5x.evaluation.report import trained_on
+from dsi_t5x.evaluation.summary import trained_on
 from dsi_t5x.generation import shards
 from dsi_t5x.store import start, writer
 from dsi_t5x.store.manifest import Manifest
@@ -20,7 +20,7 @@ from dsi_t5x.store.prepared import Prepared
 def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
     """Makes `out` hold the job's index, or with `prepare_only` all that training needs."""
     settings, documents, pairs = job.settings, job.corpus.documents, job.pairs
-    existing = writer.existing_index(out)
+    existing = writer.existing_index(out, overwrite)
     tokenizer = start.starting_tokenizer(settings)
     start.require_fit(tokenizer, settings)
     # Test judgements are for `t5x.eval`, so they are read only into a folder prepared for T5X.
@@ -28,6 +28,9 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
     splits = {"train": job.train, "dev": job.dev, "test": job.read_test() if for_t5x else Split()}
     digests = job.digests(splits["test"]) | {"tokenizer": tokenizer.digest}
     if existing and not overwrite and _is_up_to_date(existing, digests, out, prepare_only):
+        if existing.training and existing.training.failure:
+            raise DsiError(f"{existing.training.failure}, and give --overwrite")
+        writer.tidy(out)
         console.note(f"{out} is up to date.")
         return
 
@@ -70,8 +73,15 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
             if not prepare_only:
                 params, summary = fit(Prepared(str(out), manifest, folder), params, job.length)
                 manifest = dataclasses.replace(manifest, training=summary)
+                if summary.failure and existing and existing.training:
+                    raise DsiError(f"{summary.failure}. The index in {out} is as it was")
             folder.write_weights(params, table.fingerprint)
         writer.commit(folder, manifest)
+    if manifest.training and manifest.training.failure:
+        raise DsiError(
+            f"{manifest.training.failure}, and give --overwrite. Meanwhile {out} holds the last "
+            f"sound weights, of step {manifest.training.steps:,}"
+        )
     console.note(f"{'Prepared' if prepare_only else 'Indexed'} {out}.")
 
 

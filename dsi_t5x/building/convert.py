@@ -10,7 +10,7 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.model.t5_weights import matching
 from dsi_t5x.settings import Settings
 from dsi_t5x.store import remote, run_record, t5x_checkpoint, writer
-from dsi_t5x.store.build_folder import TRAINING_OUTPUT
+from dsi_t5x.store.build_folder import TRAINING_OUTPUT, Curves
 from dsi_t5x.store.manifest import TrainingSummary
 from dsi_t5x.store.prepared import Prepared
 from dsi_t5x.store.run_record import RunRecord
@@ -56,7 +56,7 @@ def to_index(source: str, prepared: Prepared, out: str, *, overwrite: bool) -> s
     settings = dataclasses.replace(record.settings, network=network)
 
     with remote.writing(out) as root:
-        if writer.existing_index(root) and not overwrite:
+        if writer.existing_index(root, overwrite) and not overwrite:
             raise DsiError(
                 f"{out} already holds an index; choose another folder, or use --overwrite"
             )
@@ -67,6 +67,7 @@ def to_index(source: str, prepared: Prepared, out: str, *, overwrite: bool) -> s
             ignore = shutil.ignore_patterns(*TRAINING_OUTPUT)
             shutil.copytree(prepared.files.path, folder.path, ignore=ignore, dirs_exist_ok=True)
             folder.write_gin(recipes.as_gin(settings))
+            folder.write_curves(_curves(checkpoint))
             folder.write_weights(params, table.fingerprint)
             manifest = dataclasses.replace(
                 prepared.manifest,
@@ -93,3 +94,19 @@ def _summary(checkpoint: str, record: RunRecord) -> TrainingSummary:
         indexing_accuracy=documents.get("indexing_accuracy"),
         dev={name: queries[name] for name in ("hits@1", "hits@10") if name in queries},
     )
+
+
+def _curves(checkpoint: str) -> Curves:
+    model_dir = run_record.model_dir_of(checkpoint)
+    return {
+        f"{group}/{name}": sorted(
+            (step, scores[name])
+            for step, scores in run_record.logged_metrics(model_dir, kind).items()
+            if name in scores
+        )
+        for group, name, kind in (
+            ("train", "indexing_accuracy", "documents"),
+            ("dev", "hits@1", "queries"),
+            ("dev", "hits@10", "queries"),
+        )
+    }

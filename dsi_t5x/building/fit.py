@@ -39,7 +39,7 @@ def fit(prepared: Prepared, params: Params, length: Length) -> tuple[Params, Tra
     console.note("The ranking was better before training, so those weights are kept.")
     scores = Checks(retriever, prepared)(params)
     kept = _summary(summary.steps, summary.batch_size, scores)
-    return params, dataclasses.replace(kept, kept_warm_start=True)
+    return params, dataclasses.replace(kept, kept_warm_start=True, failure=summary.failure)
 
 
 def run_loop(
@@ -50,6 +50,8 @@ def run_loop(
     data, training = TaskData(prepared, settings), settings.training
     batch_size = choose_batch_size(training.batch_size)
     epoch = manifest.documents * sum(data.rates.values()) / data.rates["indexing"] / batch_size
+    usual_steps = max(training.min_steps, math.ceil(training.epochs * epoch))
+    usual_steps = min(usual_steps, training.max_steps or usual_steps)
     retriever = prepared.retriever(params)
 
     devices = console.counted(jax.local_device_count(), f"{jax.default_backend().upper()} device")
@@ -59,12 +61,14 @@ def run_loop(
         batches_from=functools.partial(batches, data, batch_size, manifest.seed),
         check=Checks(retriever, prepared),
         training=training,
-        budget=length.budget(max(training.min_steps, math.ceil(training.epochs * epoch)), reserve),
+        budget=length.budget(usual_steps, reserve),
         checkpoint_dir=prepared.files.checkpoints / manifest.docid_fingerprint,
         summary_dir=prepared.files.tensorboard,
     )
 
-    if (accuracy := trained.scores[INDEXING_ACCURACY]) < _POOR_ACCURACY:
+    prepared.files.write_curves(trained.curves)
+
+    if (accuracy := trained.scores[INDEXING_ACCURACY]) < _POOR_ACCURACY and not trained.failure:
         remedy = "give more --minutes or --steps"
         if settings.tasks.writes_text:
             remedy = "the indexing method 'inputs2targets' learns soonest"
@@ -72,7 +76,8 @@ def run_loop(
             f"Only {accuracy:.0%} of documents are found by their own text, so queries will do "
             f"badly. Each was shown {trained.steps / epoch:.1f} times; {remedy}."
         )
-    return trained.params, _summary(trained.steps, batch_size, trained.scores)
+    summary = _summary(trained.steps, batch_size, trained.scores)
+    return trained.params, dataclasses.replace(summary, failure=trained.failure)
 
 
 def _summary(steps: int, batch_size: int, scores: Mapping[str, float]) -> TrainingSummary:

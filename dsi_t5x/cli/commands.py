@@ -11,13 +11,17 @@ from typer import Argument, Option
 import dsi_t5x
 from dsi_t5x import console
 from dsi_t5x.cli import options, printing
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.cli.running import keep_compiled_programs, new_app, run
 from dsi_t5x.errors import DsiError
 
-app = new_app("The Differentiable Search Index: a model that learns a corpus and searches it.")
+app = new_app(
+    "The Differentiable Search Index: a model that learns a corpus and searches it.",
+    completion=True,
+)
 
 
 def main() -> None:
+    keep_compiled_programs()
     run(app)
 
 
@@ -73,25 +77,44 @@ def search(
     column: options.Column = None,
     run: options.Run = None,
     k: Annotated[int, Option("-k", metavar="K", help="How many hits, from 1 to 1,000.")] = 10,
+    explain: Annotated[
+        bool, Option("--explain", help="Show each hit's path through the tree.")
+    ] = False,
+    document: Annotated[
+        str | None, Option(metavar="ID", help="Explain what became of this document too.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Search for one query, or for a file of them."""
     if query is not None and queries is None and run is None:
+        if explain or document is not None:
+            explanation = dsi_t5x.Index.load(folder).explain(query, k, document)
+            printing.show(explanation, printing.print_explanation, as_json)
+            return
         hits = dsi_t5x.Index.load(folder).search(query, k)
         if as_json:
             print(json.dumps([dataclasses.asdict(hit) for hit in hits], indent=2))
         else:
             printing.print_hits(hits)
-    elif query is None and queries is not None and run is not None and not as_json:
+    elif (
+        query is None
+        and queries is not None
+        and run is not None
+        and not (as_json or explain or document)
+    ):
         _search_file(folder, queries, options.columns(column), run, k)
     else:
-        raise DsiError("give either one query, or both --queries and --run without --json")
+        raise DsiError(
+            "give either one query, or both --queries and --run without --json or --explain"
+        )
 
 
 def _search_file(folder: Path, queries: Path, columns: dict[str, str], run: Path, k: int) -> None:
     from dsi_t5x.corpus.sources import read_queries
+    from dsi_t5x.corpus.writing import require_writable
     from dsi_t5x.evaluation.trec import write_run
 
+    require_writable(run)
     ids, texts = zip(*read_queries(queries, columns), strict=True)
     opened = dsi_t5x.Index.load(folder)
     rankings = ([(hit.id, hit.score) for hit in hits] for hits in opened.search_many(texts, k))
@@ -133,10 +156,10 @@ def remove(
 @app.command("eval")
 def evaluate(
     folder: options.IndexFolder,
-    dataset: Annotated[Path | None, Argument(help="A BEIR folder.")] = None,
-    split: Annotated[str, Option(metavar="NAME", help="Which qrels/NAME.tsv to use.")] = "test",
+    dataset: options.Dataset = None,
+    split: options.Split = "test",
     queries: options.Queries = None,
-    qrels: Annotated[Path | None, Option(metavar="FILE", help="Judgements to score on.")] = None,
+    qrels: options.Qrels = None,
     column: options.Column = None,
     baselines: Annotated[
         bool, Option("--baselines", help="Also score BM25 and a dual encoder.")
@@ -154,20 +177,57 @@ def evaluate(
         baselines=baselines,
         run=run,
     )
-    if as_json:
-        print(json.dumps(result, indent=2))
-    else:
-        printing.print_scores(result)
+    printing.show(result, printing.print_scores, as_json)
+
+
+@app.command()
+def report(
+    folder: options.IndexFolder,
+    out: Annotated[Path, Option(metavar="FILE", help="The HTML page to write.")],
+    dataset: options.Dataset = None,
+    split: options.Split = "test",
+    queries: options.Queries = None,
+    qrels: options.Qrels = None,
+    column: options.Column = None,
+    baselines: Annotated[bool, Option(help="Also score BM25 and a dual encoder.")] = True,
+) -> None:
+    """Write a page on how an index trained, how it scores, and where it misses."""
+    dsi_t5x.Index.load(folder).report(
+        dataset,
+        split,
+        out=out,
+        queries=queries,
+        qrels=qrels,
+        columns=options.columns(column),
+        baselines=baselines,
+    )
+    console.note(f"Wrote {out}.")
+
+
+@app.command()
+def compare(
+    dataset: Annotated[Path, Argument(help="A data set with judgements, or a file of them.")],
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="TREC runs. The first is the base.")
+    ],
+    split: options.Split = "test",
+    column: options.Column = None,
+    as_json: options.Json = False,
+) -> None:
+    """Set runs side by side, with confidence intervals and a paired test."""
+    from dsi_t5x.corpus.splits import read_grades
+    from dsi_t5x.evaluation import comparison
+    from dsi_t5x.evaluation.trec import read_run
+
+    grades = read_grades(dataset, split, options.columns(column))
+    result = comparison.compare([(str(path), read_run(path)) for path in runs], grades)
+    printing.show(result, printing.print_comparison, as_json)
 
 
 @app.command()
 def info(folder: options.IndexFolder, as_json: options.Json = False) -> None:
     """Say what an index holds and how it was made."""
-    facts = dsi_t5x.Index.load(folder).info()
-    if as_json:
-        print(json.dumps(facts, indent=2))
-    else:
-        printing.print_info(facts)
+    printing.show(dsi_t5x.Index.load(folder).info(), printing.print_info, as_json)
 
 
 @app.command()

@@ -26,6 +26,11 @@ Gin = Annotated[
 Queries = Annotated[
     Path | None, Option(metavar="FILE", help="Queries, such as JSON Lines with _id and text.")
 ]
+Dataset = Annotated[
+    Path | None, Argument(help="A BEIR folder, or another source that brings judged queries.")
+]
+Split = Annotated[str, Option(metavar="NAME", help="Which of a folder's splits to use.")]
+Qrels = Annotated[Path | None, Option(metavar="FILE", help="Judgements to score on.")]
 Column = Annotated[
     list[str] | None,
     Option(metavar="ROLE=NAME", help="Which column is which, such as text=body. May be repeated."),

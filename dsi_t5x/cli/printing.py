@@ -1,6 +1,7 @@
 """Results as plain text, on standard output."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dsi_t5x import console
@@ -10,17 +11,75 @@ if TYPE_CHECKING:
     from dsi_t5x.index import Hit
 
 _SNIPPET = 64
-_SYSTEMS = {"bm25": "BM25", "dual_encoder": "Dual encoder"}
-_MEASURES = ("Hits@1", "Hits@10", "MRR@10", "nDCG@10", "Recall@10")
+_SIGNIFICANT = 0.05
+
+Result = Mapping[str, Any]
+
+
+def show(result: Result, print_plainly: Callable[[Result], None], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        print_plainly(result)
 
 
 def print_hits(hits: Sequence["Hit"]) -> None:
     rows = [("#", "score", "id", "docid", "text")]
     for rank, hit in enumerate(hits, start=1):
-        text = " ".join((f"{hit.title}: {hit.text}" if hit.title else hit.text).split())
-        snippet = text if len(text) <= _SNIPPET else text[: _SNIPPET - 3] + "..."
+        snippet = console.snippet(f"{hit.title}: {hit.text}" if hit.title else hit.text, _SNIPPET)
         rows.append((str(rank), f"{hit.score:.2f}", hit.id, hit.docid, snippet))
     print_table(rows, ">><<<")
+
+
+def print_explanation(result: Result) -> None:
+    rows = [("#", "id", "level", "docid", "score", "gain", "rank", "of", "beam's last")]
+    named = result["document"]
+    paths = [(str(rank), hit) for rank, hit in enumerate(result["hits"], start=1)]
+    if named and named not in result["hits"]:
+        paths.append(("-", named))
+    for rank, path in paths:
+        before = 0.0
+        for number, level in enumerate(path["levels"], start=1):
+            score, cutoff = level["score"], f"{level['cutoff']:.2f}"
+            scores = f"{score:.2f}", f"{score - before:+.2f}"
+            label = (rank, path["id"]) if number == 1 else ("", "")
+            place = str(level["rank"]), str(level["candidates"]), cutoff
+            rows.append((*label, str(number), level["docid"], *scores, *place))
+            before = score
+    print_table(rows, "><><>>>>>")
+    if named:
+        last, beam = named["levels"][-1], f"the beam of {result['beam']}"
+        fate = f"stayed in {beam}, and ranked {named['rank']}"
+        if named["lost_at"]:
+            fate = (
+                f"fell out of {beam} at level {named['lost_at']}: it ranked {last['rank']} of "
+                f"{last['candidates']} there, {last['cutoff'] - last['score']:.2f} short"
+            )
+        print(console.printable(f"{named['id']!r} (docid {named['docid']}) {fate}."))
+
+
+def print_comparison(result: Result) -> None:
+    from dsi_t5x.evaluation.measures import LABELS
+
+    def span(ends: Sequence[float], sign: str = "") -> str:
+        return " to ".join(f"{100 * end:{sign}.1f}" for end in ends)
+
+    interval = f"{result['confidence']:.0%} interval"
+    rows = [("", "Run", "Score", interval, "Difference", interval, "p", "")]
+    for measure, label in LABELS.items():
+        for number, run in enumerate(result["runs"]):
+            own, test = run[measure], ("", "", "", "")
+            if number:
+                p, gap = own["p"], f"{100 * own['difference']:+.1f}"
+                chance = "<0.001" if p < 0.001 else f"{p:.3f}"
+                test = gap, span(own["difference_interval"], "+"), chance, "*" * (p < _SIGNIFICANT)
+            score = f"{100 * own['mean']:.1f}", span(own["interval"])
+            rows.append(("" if number else label, run["run"], *score, *test))
+    print_table(rows, "<<>>>>><")
+    print(
+        f"{console.counted(result['queries'], 'query', 'queries')}. Differences are from the first "
+        f"run, and * marks p below {_SIGNIFICANT}."
+    )
 
 
 def print_changes(changes: Changes) -> None:
@@ -35,15 +94,17 @@ def print_changes(changes: Changes) -> None:
 
 def print_scores(result: Mapping[str, Any]) -> None:
     """Scores in percent. Seen and unseen get rows of their own when there are both."""
+    from dsi_t5x.evaluation.measures import LABELS, SYSTEMS
+
     systems = {f"DSI ({result['recipe']})": result}
-    systems |= {_SYSTEMS[name]: scores for name, scores in result.get("baselines", {}).items()}
-    rows: list[tuple[str, ...]] = [("", "Queries", *_MEASURES)]
+    systems |= {SYSTEMS[name]: scores for name, scores in result.get("baselines", {}).items()}
+    rows: list[tuple[str, ...]] = [("", "Queries", *LABELS.values())]
     for name, scores in systems.items():
         parts = {name: scores}
         if scores["seen"]["queries"] and scores["unseen"]["queries"]:
             parts |= {"  seen": scores["seen"], "  unseen": scores["unseen"]}
         for label, part in parts.items():
-            values = (f"{100 * part[measure.lower()]:.1f}" for measure in _MEASURES)
+            values = (f"{100 * part[measure]:.1f}" for measure in LABELS)
             rows.append((label, f"{part['queries']:,}", *values))
     print_table(rows, "<>>>>>>")
     if not result["seen"]["queries"]:
@@ -71,6 +132,8 @@ def print_info(facts: Mapping[str, Any]) -> None:
             ),
             *((f"Dev {name.title()}", f"{value:.1%}") for name, value in training["dev"].items()),
         ]
+        if training["failure"]:
+            rows.append(("Stopped early", training["failure"]))
         if training["kept_warm_start"]:
             rows.append(("Weights", "the warm start's, which scored better than the trained ones"))
         if training["indexing_accuracy"] is not None:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import sys
+from pathlib import Path
 
 import typer
 
@@ -11,10 +12,10 @@ from dsi_t5x import console
 from dsi_t5x.errors import DsiError
 
 
-def new_app(description: str | None = None) -> typer.Typer:
+def new_app(description: str | None = None, completion: bool = False) -> typer.Typer:
     return typer.Typer(
         help=description,
-        add_completion=False,
+        add_completion=completion,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
@@ -33,6 +34,14 @@ def run(app: typer.Typer) -> None:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def keep_compiled_programs() -> None:
+    """Turns on JAX's cache, in the user's cache folder, before JAX is imported."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dsi-t5x")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 
 def _reuse_memory() -> None:

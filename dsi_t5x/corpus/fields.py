@@ -23,7 +23,7 @@ def to_document(place: str, name: object, text: object, title: object = None) ->
 def to_query(place: str, name: object, text: object) -> Query:
     query = Query(to_id(place, name), to_text(place, "query", text, limits.QUERY_CHARACTERS))
     if not query.text:
-        raise DsiError(f"{place}: query {query.id!r} is empty; give it text or remove it")
+        raise DsiError(f"{place}: the query is empty; give it some text")
     return query
 
 

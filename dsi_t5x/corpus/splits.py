@@ -10,6 +10,7 @@ from dsi_t5x.corpus.columns import Columns
 from dsi_t5x.corpus.reader import PathLike, Source
 from dsi_t5x.corpus.records import Judgement, Query
 from dsi_t5x.corpus.sources import (
+    Judged,
     beir_queries,
     brought_splits,
     name_of,
@@ -102,15 +103,30 @@ def read_dataset(
 ) -> Split:
     """A split of a data set. `queries` and `qrels` stand in for its own, where given."""
     if dataset is not None and qrels is None:
-        splits = brought_splits(dataset)
-        if not Path(dataset).is_dir() and len(splits) == 1:  # A file or a name is one split.
-            (split,) = splits
-        if split not in splits:
-            remedy = f"choose from {', '.join(splits)}" if splits else "give --queries and --qrels"
-            raise DsiError(f"{dataset} has no judgements for the split {split!r}; {remedy}")
-        queries, qrels = splits[split].queries if queries is None else queries, splits[split].qrels
+        own = _brought(dataset, split)
+        queries, qrels = own.queries if queries is None else queries, own.qrels
     elif dataset is not None and queries is None:
         queries = beir_queries(dataset)
     if qrels is None:
         raise DsiError("there is nothing to evaluate on; give a data set, or queries and qrels")
     return Split.read(queries, qrels, document_ids, columns)
+
+
+def read_grades(dataset: PathLike, split: str, columns: Columns) -> dict[str, dict[str, int]]:
+    """The grades above zero in a folder's split, or in a file of judgements."""
+    qrels = _brought(dataset, split).qrels if Path(dataset).is_dir() else dataset
+    judgements, _ = read_judgements(qrels, columns)
+    grades = Split.join((Query(j.query_id, "") for j in judgements), judgements, ()).grades
+    if not grades:
+        raise DsiError(f"{dataset} has no judgement above zero; check the file")
+    return grades
+
+
+def _brought(dataset: PathLike, split: str) -> Judged:
+    splits = brought_splits(dataset)
+    if not Path(dataset).is_dir() and len(splits) == 1:  # A file or a name is one split.
+        (split,) = splits
+    if split not in splits:
+        remedy = f"choose from {', '.join(splits)}" if splits else "give --queries and --qrels"
+        raise DsiError(f"{dataset} has no judgements for the split {split!r}; {remedy}")
+    return splits[split]

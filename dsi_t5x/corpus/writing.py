@@ -1,19 +1,23 @@
-"""Records as BEIR's files."""
+"""Records as BEIR's files, and users' output files."""
 
+import contextlib
 import csv
 import itertools
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TextIO
 
 from dsi_t5x.corpus.records import Document, Judgement, Query
+from dsi_t5x.errors import DsiError
 
 
-def write_records(path: Path, records: Iterable[Document | Query]) -> None:
+def write_records(path: Path, records: Iterable[Document | Query | Judgement]) -> None:
     with path.open("w", encoding="utf-8") as file:
         for record in records:
-            fields = record._asdict()
-            print(json.dumps({"_id": fields.pop("id"), **fields}, ensure_ascii=False), file=file)
+            fields = {"_id" if name == "id" else name: v for name, v in record._asdict().items()}
+            print(json.dumps(fields, ensure_ascii=False), file=file)
 
 
 def write_judgements(path: Path, judgements: Iterable[Judgement]) -> None:
@@ -23,5 +27,27 @@ def write_judgements(path: Path, judgements: Iterable[Judgement]) -> None:
 
 def write_table(path: Path, rows: Iterable[Iterable[str]]) -> None:
     """Writes rows, the header among them, with tabs between the cells."""
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as file:
         csv.writer(file, delimiter="\t", lineterminator="\n").writerows(rows)
+
+
+def require_writable(path: Path) -> None:
+    """Call it before the slow work whose result goes to `path`."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise DsiError(f"{path} cannot be written; name a file in a folder that exists")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    """A file that takes the place of `path` once it is whole. Pipes and links are written to."""
+    require_writable(path)
+    is_direct = path.is_symlink() or (path.exists() and not path.is_file())
+    partial = path if is_direct else path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", newline="") as file:
+            yield file
+        if not is_direct:
+            partial.replace(path)
+    finally:
+        if not is_direct:
+            partial.unlink(missing_ok=True)

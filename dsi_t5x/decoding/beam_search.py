@@ -37,6 +37,18 @@ class Beams(NamedTuple):
     """The nodes from the root's child to the leaf, then NONE."""
 
 
+class Standing(NamedTuple):
+    """How some paths fared at each level of a search. Once dropped, a path scores -inf."""
+
+    scores: Float[Array, "batch paths depth"]
+    ranks: Int[Array, "batch paths depth"]
+    """From 1, among all the level's candidates."""
+    kept: Bool[Array, "batch paths depth"]
+    candidates: Int[Array, "batch 1 depth"]
+    cutoffs: Float[Array, "batch 1 depth"]
+    """The lowest score that the beam kept."""
+
+
 class _State(NamedTuple):
     level: Int[Array, ""]
     beams: Beams
@@ -104,6 +116,40 @@ def path_log_probs(
         return first[:, None]
     _, rest = jax.lax.scan(step, state, paths[:, 1:].T)
     return jnp.column_stack([first, rest.T])
+
+
+def follow_paths(
+    tree: Tree,
+    score_children: ScoreChildren,
+    cache: PyTree,
+    paths: Int[Array, "batch paths depth"],
+    *,
+    num_beams: int,
+) -> Standing:
+    """Searches as `beam_search` does, and watches `paths`. A short one repeats its leaf."""
+
+    def step(
+        state: _State, watched: Int[Array, "batch paths"], at_root: bool = False
+    ) -> tuple[_State, Standing]:
+        candidates = _expand(tree, score_children, state, at_root)
+        state = _keep_best(tree, state, candidates, candidates.scores, num_beams)
+        rivals, beams = candidates.scores[:, None], state.beams
+        is_own = candidates.nodes[:, None] == watched[..., None]
+        scores = jnp.where(is_own, rivals, -jnp.inf).max(axis=-1)
+        return state, Standing(
+            scores=scores,
+            ranks=1 + (rivals > scores[..., None]).sum(axis=-1),
+            kept=(beams.nodes[:, None] == watched[..., None]).any(axis=-1),
+            candidates=(rivals > -jnp.inf).sum(axis=-1),
+            cutoffs=jnp.where(beams.nodes == NONE, jnp.inf, beams.scores).min(-1, keepdims=True),
+        )
+
+    levels = jnp.moveaxis(paths, -1, 0)
+    state, first = step(_start(tree, cache, len(paths)), levels[0], at_root=True)
+    if tree.depth == 1:
+        return jax.tree.map(lambda a: a[..., None], first)
+    _, rest = jax.lax.scan(step, state, levels[1:])
+    return jax.tree.map(lambda a, b: jnp.moveaxis(jnp.vstack([a[None], b]), 0, -1), first, rest)
 
 
 def _start(tree: Tree, cache: PyTree, batch: int) -> _State:

@@ -1,6 +1,7 @@
 """The docid table as a file: `id`, a tab, and the docid's tokens with spaces between."""
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -14,10 +15,16 @@ from dsi_t5x.errors import DsiError
 _COLUMNS = ("id", "docid")
 _LAYOUT = Layout("docids", {name: name for name in _COLUMNS}, _COLUMNS, lambda cells: _COLUMNS)
 MAX_DOCID_LENGTH = 256
+# A cell that a spreadsheet would run is written after an apostrophe, which reading takes off.
+_FORMULA = re.compile(r"^(?='*[-+=@])")
+_KEPT_AS_TEXT = re.compile(r"^'(?='*[-+=@])")
 
 
 def write_docid_table(table: DocidTable, path: Path) -> None:
-    rows = ((name, table.docid(row)) for row, name in enumerate(table.ids))
+    rows = (
+        [_FORMULA.sub("'", cell) for cell in (name, table.docid(row))]
+        for row, name in enumerate(table.ids)
+    )
     write_table(path, itertools.chain([_COLUMNS], rows))
 
 
@@ -65,4 +72,10 @@ def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
 
 def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
     for place, row in read_table(path, _LAYOUT):
-        yield place, [str(cell).strip() for cell in _LAYOUT.pick(place, row).values()]
+        yield (
+            place,
+            [
+                _KEPT_AS_TEXT.sub("", str(cell).strip())
+                for cell in _LAYOUT.pick(place, row).values()
+            ],
+        )

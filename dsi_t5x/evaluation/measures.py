@@ -1,5 +1,6 @@
 """A run's scores, through ir_measures."""
 
+import statistics
 from collections.abc import Mapping
 
 import ir_measures
@@ -14,6 +15,8 @@ MEASURES = {
     "ndcg@10": ir_measures.nDCG @ DEPTH,
     "recall@10": ir_measures.R @ DEPTH,
 }
+LABELS = dict(zip(MEASURES, ("Hits@1", "Hits@10", "MRR@10", "nDCG@10", "Recall@10"), strict=True))
+SYSTEMS = {"bm25": "BM25", "dual_encoder": "Dual encoder"}
 
 Scores = dict[str, float | None]
 
@@ -25,10 +28,19 @@ def score(run: Run, grades: Mapping[str, Mapping[str, int]]) -> Scores:
     """
     if not grades:
         return {"queries": 0} | dict.fromkeys(MEASURES)
+    means = {name: statistics.fmean(values) for name, values in by_query(run, grades).items()}
+    return {"queries": len(grades)} | means
+
+
+def by_query(run: Run, grades: Mapping[str, Mapping[str, int]]) -> dict[str, list[float]]:
+    """Each measure's value for each judged query, in the order of `grades`."""
     # Ranks stand in for scores, so that ties keep the order in which they were returned.
     ranks = {
         query_id: {name: -float(rank) for rank, (name, _) in enumerate(run.get(query_id, ()))}
         for query_id in grades
     }
-    means = ir_measures.calc_aggregate(MEASURES.values(), grades, ranks)
-    return {"queries": len(grades)} | {name: means[measure] for name, measure in MEASURES.items()}
+    values = {
+        (metric.measure, metric.query_id): metric.value
+        for metric in ir_measures.iter_calc(MEASURES.values(), grades, ranks)
+    }
+    return {name: [values.get((m, q), 0.0) for q in grades] for name, m in MEASURES.items()}

@@ -1,5 +1,6 @@
 """TREC run files, whose columns are separated by white space and so cannot hold any."""
 
+import math
 import re
 import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from dsi_t5x.corpus.files import read_lines
+from dsi_t5x.corpus.writing import replacing
 from dsi_t5x.errors import DsiError
 
 Run = Mapping[str, Sequence[tuple[str, float]]]
@@ -26,22 +28,29 @@ def format_run(run: Run, tag: str) -> Iterator[str]:
 
 
 def write_run(run: Run, path: Path, tag: str) -> None:
-    with path.open("w", encoding="utf-8") as file:
+    with replacing(path) as file:
         file.writelines(format_run(run, tag))
 
 
 def read_run(path: Path) -> Run:
-    """Reads a run, with ids as they were before `write_run`."""
-    run: dict[str, list[tuple[str, float]]] = {}
+    """Reads a run, with ids as they were before `write_run`, and ties in trec_eval's order."""
+    run: dict[str, dict[str, float]] = {}
     for place, line in read_lines(path):
         if not line.strip():
             continue
         try:
-            query_id, _, document_id, _, score, _ = line.split()
-            run.setdefault(_unescape(query_id), []).append((_unescape(document_id), float(score)))
+            query_id, _, name, _, score, _ = map(_unescape, line.split())
+            if math.isnan(value := float(score)):
+                raise ValueError(score)
         except ValueError as error:
             raise DsiError(f"{place}: expected 'query Q0 document rank score tag'") from error
-    return {query_id: sorted(hits, key=lambda hit: -hit[1]) for query_id, hits in run.items()}
+        if name in (hits := run.setdefault(query_id, {})):
+            raise DsiError(f"{place}: query {query_id!r} has document {name!r} twice; keep one")
+        hits[name] = value
+    return {
+        query_id: sorted(hits.items(), key=lambda hit: hit[::-1], reverse=True)
+        for query_id, hits in run.items()
+    }
 
 
 def _escape(name: str) -> str:

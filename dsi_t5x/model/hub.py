@@ -1,6 +1,7 @@
 """Pretrained models' files, from the Hugging Face hub or a folder."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,10 @@ import safetensors.numpy
 from dsi_t5x.errors import DsiError
 
 _SAVE_AGAIN = "save the model and its tokenizer to a folder with Transformers' save_pretrained"
+
+
+def is_hub_name(model: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model)) and not Path(model).exists()
 
 
 def model_file(model: str, name: str) -> Path:

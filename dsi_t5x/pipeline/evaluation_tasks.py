@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from dsi_t5x.corpus.sources import read_queries
 from dsi_t5x.docids.table import END
-from dsi_t5x.evaluation import measures, report
+from dsi_t5x.evaluation import measures, summary
 from dsi_t5x.pipeline.examples import indexing_inputs
 from dsi_t5x.pipeline.task_data import GetData, TaskData
 from dsi_t5x.store import remote
@@ -92,7 +92,7 @@ def _query_metrics(
         for target, ranked in zip(targets, predictions, strict=True)
     }
     prepared, settings = data.prepared, data.settings
-    result = report.summary(
+    result = summary.summary(
         rankings,
         prepared.split(targets[0]["split"]),
         prepared.trained_on(settings.tasks),

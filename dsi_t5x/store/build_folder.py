@@ -1,7 +1,7 @@
 """The files of one build of an index, and how each is written and read."""
 
 import dataclasses
-import hashlib
+import json
 import random
 import shutil
 from collections.abc import Container, Mapping, Sequence
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import pydantic
 import safetensors.numpy
 from flax import traverse_util
 from jaxtyping import Array, ArrayLike
@@ -18,7 +19,7 @@ from dsi_t5x.corpus.generated import Generated, as_json_lines, read_generated
 from dsi_t5x.corpus.records import Document, Judgement
 from dsi_t5x.corpus.sources import read_judgements, read_queries
 from dsi_t5x.corpus.splits import Split
-from dsi_t5x.corpus.writing import write_judgements, write_records
+from dsi_t5x.corpus.writing import write_records
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.table_file import read_stored_table, write_docid_table
 from dsi_t5x.docids.trie import Trie
@@ -35,13 +36,18 @@ _TOKENIZER = "tokenizer.json"
 _GENERATED = "generated-queries.jsonl"
 WEIGHTS = "weights.safetensors"
 _GIN = "config.gin"
+_CURVES = "curves.json"
 _SAMPLE_SIZE = 256
 
 TRAINING_OUTPUT = (WEIGHTS, "checkpoints", "tensorboard")
 BENCHMARK = "benchmark.json"
 """In a build that was prepared from a benchmark: its name, its seed and its counts."""
+RECORDS = (_GIN, BENCHMARK)
+"""Files for people to read, on which search does not depend."""
 BULKY = (_DOCUMENTS, _OFFSETS, _GENERATED, "examples", *TRAINING_OUTPUT)
 
+Curves = dict[str, list[tuple[int, float]]]
+"""Each watched figure's steps and values."""
 Item = TypeVar("Item")
 
 
@@ -80,6 +86,11 @@ class BuildFolder:
         """The shards of embeddings, until the build is finished."""
         return self.path / "embedding"
 
+    @property
+    def work(self) -> tuple[Path, ...]:
+        """What an unfinished build resumes from."""
+        return self.checkpoints, self.embedding, self.generating
+
     def write_corpus(self, documents: Sequence[Document], table: DocidTable) -> None:
         """Writes the documents, which are in the table's order, and their docids."""
         write_documents(self.path / _DOCUMENTS, self.path / _OFFSETS, documents, table)
@@ -107,11 +118,11 @@ class BuildFolder:
         queries, qrels = self.split_files(name)
         write_records(queries, split.queries)
         grades = split.grades.items()
-        write_judgements(qrels, (Judgement(q, *pair) for q, row in grades for pair in row.items()))
+        write_records(qrels, (Judgement(q, *pair) for q, row in grades for pair in row.items()))
 
     def split_files(self, name: str) -> tuple[Path, Path]:
         """A split's queries and judgements."""
-        return self.path / f"{name}-queries.jsonl", self.path / f"{name}-qrels.tsv"
+        return self.path / f"{name}-queries.jsonl", self.path / f"{name}-qrels.jsonl"
 
     def read_split(self, name: str, document_ids: Container[str]) -> Split:
         queries, qrels = self.split_files(name)
@@ -132,15 +143,6 @@ class BuildFolder:
             )
         return table
 
-    def require_docids(self, fingerprint: str) -> None:
-        """Checks the table without parsing it. Only quoted cells make a sound file hash apart."""
-        if self.docids.is_file():
-            with self.docids.open("rb") as file:
-                file.readline()
-                if hashlib.file_digest(file, "sha256").hexdigest() == fingerprint:
-                    return
-        self.read_docids(fingerprint)
-
     def write_trie(self, trie: Trie, docid_fingerprint: str) -> None:
         tensors = {name: np.asarray(value, np.int32) for name, value in vars(trie).items()}
         self._write_tensors(_TRIE, tensors, docid_fingerprint)
@@ -158,6 +160,14 @@ class BuildFolder:
 
     def write_gin(self, text: str) -> None:
         (self.path / _GIN).write_text(text, encoding="utf-8")
+
+    def write_curves(self, curves: Curves) -> None:
+        (self.path / _CURVES).write_text(json.dumps(curves), encoding="utf-8")
+
+    def read_curves(self) -> Curves:
+        if not (path := self.path / _CURVES).exists():
+            return {}
+        return pydantic.TypeAdapter(Curves).validate_json(path.read_bytes())
 
     def write_weights(self, params: Params, docid_fingerprint: str) -> None:
         self._write_tensors(WEIGHTS, traverse_util.flatten_dict(params, sep="/"), docid_fingerprint)

@@ -6,12 +6,15 @@ from typing import NamedTuple
 import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 
+from dsi_t5x.store.build_folder import Curves
+
 
 class Checkpoint(NamedTuple):
     state: PyTree
     step: int
     progress: float
     """The share of the run that is done."""
+    curves: Curves
 
 
 class Checkpoints:
@@ -24,7 +27,7 @@ class Checkpoints:
     def save(self, checkpoint: Checkpoint) -> None:
         items = ocp.args.Composite(
             state=ocp.args.StandardSave(checkpoint.state),
-            run=ocp.args.JsonSave({"progress": checkpoint.progress}),
+            run=ocp.args.JsonSave({"progress": checkpoint.progress, "curves": checkpoint.curves}),
         )
         self._manager.save(checkpoint.step, args=items)
 
@@ -32,12 +35,12 @@ class Checkpoints:
         """The latest checkpoint, laid out like `fresh_state`, or that state itself at step 0."""
         step = self._manager.latest_step()
         if step is None:
-            return Checkpoint(fresh_state, 0, 0.0)
+            return Checkpoint(fresh_state, 0, 0.0, {})
         items = ocp.args.Composite(
             state=ocp.args.StandardRestore(fresh_state), run=ocp.args.JsonRestore()
         )
         restored = self._manager.restore(step, args=items)
-        return Checkpoint(restored["state"], step, restored["run"]["progress"])
+        return Checkpoint(restored["state"], step, **restored["run"])
 
     def close(self) -> None:
         self._manager.close()

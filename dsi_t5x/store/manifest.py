@@ -2,18 +2,22 @@
 
 import dataclasses
 import json
+import zlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import pydantic
 
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import Settings
+from dsi_t5x.store.integrity import REMEDY, Checksum, require_plain
 
 MANIFEST = "manifest.json"
 BUILD_PATTERN = r"^build-[0-9]+$"
 _FORMAT = "dsi-t5x"
 _VERSION = 1
+_CHECKSUM = "crc32"
+_LARGEST = 1 << 20
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,6 +29,8 @@ class TrainingSummary:
     """Hits on the `dev` queries, if there were any."""
     kept_warm_start: bool = False
     """Whether training did harm, so that the weights are those from before it."""
+    failure: str | None = None
+    """Why training stopped early, with the last weights that were sound."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,35 +54,51 @@ class Manifest:
     splits: tuple[Annotated[str, pydantic.Field(pattern="^(train|dev|test)$")], ...]
     training: TrainingSummary | None
     """None in a folder that is prepared and not trained."""
+    files: dict[Annotated[str, pydantic.Field(pattern=r"^\w[\w.-]*$")], Checksum] = (
+        dataclasses.field(default_factory=dict)
+    )
+    """The build's files, once it is committed."""
 
     def to_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self), indent=2) + "\n"
+        content = dataclasses.asdict(self)
+        return json.dumps(content | {_CHECKSUM: _checksum(content)}, indent=2) + "\n"
 
 
 def is_manifest(path: Path) -> bool:
     """Whether the file is one of ours, of any version."""
-    try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return False
-    return isinstance(content, dict) and content.get("format") == _FORMAT
+    return _content(path).get("format") == _FORMAT
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
+    require_plain([path := folder / MANIFEST])
     if not path.exists():
         raise DsiError(f"{folder} holds no finished index ({MANIFEST} is missing); run dsi index")
-    if not is_manifest(path):
-        raise DsiError(f"{path} is damaged or is not an index's manifest; check the folder")
-    content = json.loads(path.read_bytes())
+    content = _content(path)
+    if content.get("format") != _FORMAT:
+        raise DsiError(f"{path} is damaged or is not an index's manifest; {REMEDY}")
     if content.get("version") != _VERSION:
         raise DsiError(
             f"{path} has format version {content.get('version')!r}, and this release reads "
             f"version {_VERSION}; upgrade dsi-t5x"
         )
+    if content.pop(_CHECKSUM, None) != _checksum(content):
+        raise DsiError(f"{path} is damaged or was edited; {REMEDY}")
     try:
         return pydantic.TypeAdapter(Manifest).validate_python(content)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))
-        raise DsiError(f"{path} is damaged ({field}: {first['msg']}); index again") from error
+        raise DsiError(f"{path} is damaged ({field}: {first['msg']}); {REMEDY}") from error
+
+
+def _content(path: Path) -> dict[str, Any]:
+    try:
+        is_modest = path.is_file() and path.stat().st_size <= _LARGEST
+        content = json.loads(path.read_bytes()) if is_modest else None
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def _checksum(content: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import Self
+import json
+from typing import Any, Self
 
 from dsi_t5x import networks
 from dsi_t5x.corpus.splits import Split
@@ -13,7 +14,7 @@ from dsi_t5x.model.t5 import Params
 from dsi_t5x.model.tokenizer import Tokenizer
 from dsi_t5x.retriever import Retriever
 from dsi_t5x.settings import Tasks
-from dsi_t5x.store import remote
+from dsi_t5x.store import integrity, remote
 from dsi_t5x.store.build_folder import BULKY, WEIGHTS, BuildFolder
 from dsi_t5x.store.manifest import MANIFEST, Manifest, read_manifest
 
@@ -36,7 +37,11 @@ class Prepared:
             raise DsiError(f"{location} holds no {MANIFEST}; prepare the data there first")
         folder = remote.local_copy(location, (CACHE,) if whole else (CACHE, *BULKY))
         manifest = read_manifest(folder)
-        return cls(location, manifest, BuildFolder(folder / manifest.build))
+        integrity.require_plain([build := folder / manifest.build])
+        skipped = BULKY if remote.is_remote(location) and not whole else ()
+        files = {name: written for name, written in manifest.files.items() if name not in skipped}
+        integrity.require_intact(build, files)
+        return cls(location, manifest, BuildFolder(build))
 
     @property
     def examples(self) -> str:
@@ -49,7 +54,6 @@ class Prepared:
 
     @functools.cached_property
     def trie(self) -> Trie:
-        self.files.require_docids(self.manifest.docid_fingerprint)
         return self.files.read_trie(self.manifest.docid_fingerprint)
 
     @functools.cached_property
@@ -87,6 +91,22 @@ class Prepared:
             tasks=settings.tasks,
             decoding=settings.decoding,
         )
+
+    def facts(self) -> dict[str, Any]:
+        """What `dsi info --json` prints."""
+        manifest = json.loads(self.manifest.to_json())
+        training = self.trained_on(self.manifest.settings.tasks)
+        return {
+            "recipe": manifest["recipe"],
+            "documents": manifest["documents"],
+            "training_queries": len(training.queries),
+            "seen_documents": len(training.relevant_documents & self.table.rows.keys()),
+            "docids": manifest["docids"],
+            "longest_docid": self.trie.depth,
+            "docid_table": str(self.files.docids),
+            "format_version": manifest["version"],
+            **{name: manifest[name] for name in ("seed", "training", "settings")},
+        }
 
     def require_split(self, name: str) -> None:
         if name not in self.manifest.splits:

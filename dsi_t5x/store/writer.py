@@ -1,12 +1,16 @@
 """Putting a new build into an index folder, without harm to anything that is there.
 
 A build is written to a folder of its own, and becomes the index when the manifest that names it
-replaces the old one, in one rename. Until then the old index stays whole.
+replaces the old one, in one rename. Until then the old index stays whole. Builds are made and
+deleted under a scratch name, so that a kill never leaves one without its marker.
 """
 
 import contextlib
+import dataclasses
+import errno
 import itertools
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
@@ -16,28 +20,37 @@ import filelock
 
 from dsi_t5x import console
 from dsi_t5x.errors import DsiError
-from dsi_t5x.store.build_folder import BuildFolder
+from dsi_t5x.store import integrity
+from dsi_t5x.store.build_folder import RECORDS, BuildFolder
 from dsi_t5x.store.manifest import BUILD_PATTERN, MANIFEST, Manifest, is_manifest, read_manifest
 
-_LOCK = ".dsi-lock"
 MARKER = "dsi-inputs.json"
+_LOCK = ".dsi-lock"
+_SCRATCH = ".dsi-scratch"
+_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
-def existing_index(out: Path) -> Manifest | None:
-    """The manifest in `out`, if there is one. Refuses a folder that is someone else's."""
+def existing_index(out: Path, overwrite: bool = False) -> Manifest | None:
+    """The manifest in `out`, if there is one. Refuses a folder that is someone else's.
+
+    With `overwrite`, a manifest of ours that cannot be read counts as none.
+    """
     if out.parts and out.parts[0].endswith(":"):
         raise DsiError(f"{out} is in a bucket; write to a local folder, and copy that there")
-    if is_manifest(out / MANIFEST):
-        return read_manifest(out)
-    if out.is_dir():
-        others = sorted(p.name for p in out.iterdir() if p.name != _LOCK and not _is_build(p))
-        if others:
-            raise DsiError(
-                f"{out} is not an index folder and holds {console.first_few(others)}; "
-                "choose a new or empty folder"
-            )
-    elif out.exists():
-        raise DsiError(f"{out} is a file; choose a new or empty folder")
+    if not out.is_dir():
+        if out.exists():
+            raise DsiError(f"{out} is a file; choose a new or empty folder")
+        return None
+    if is_manifest(out / MANIFEST) or ((out / MANIFEST).exists() and _builds(out)):
+        with contextlib.suppress(*[DsiError] * overwrite):
+            return read_manifest(out)
+        return None
+    ours = {_LOCK, _SCRATCH, *(path.name for path in _builds(out))}
+    if others := sorted({path.name for path in out.iterdir()} - ours):
+        raise DsiError(
+            f"{out} is not an index folder and holds {console.first_few(others)}; "
+            "choose a new or empty folder"
+        )
     return None
 
 
@@ -45,44 +58,88 @@ def existing_index(out: Path) -> Manifest | None:
 def new_build(out: Path, inputs: Mapping[str, str]) -> Iterator[BuildFolder]:
     """Locks `out`, and yields the unfinished build of these `inputs`, or else a new one."""
     out.mkdir(parents=True, exist_ok=True)
+    try:
+        with _locked(out):
+            yield BuildFolder(_folder_for(out, json.dumps(inputs, indent=2)))
+    except Exception as error:
+        # TensorFlow, Orbax and safetensors each have an error of their own, with the system's text.
+        if cause := next((text for text in _NO_ROOM if text in str(error)), None):
+            raise DsiError(
+                f"{out}: {cause}; any index there is as it was, so make room and run the same "
+                "command, which resumes"
+            ) from error
+        raise
+
+
+def commit(build: BuildFolder, manifest: Manifest) -> None:
+    """Makes `build` the index, then deletes the builds before it."""
+    out, staged = build.path.parent, build.path / MANIFEST
+    unchecked = (MANIFEST, MARKER, *RECORDS)
+    files = sorted(p for p in build.path.iterdir() if p.is_file() and p.name not in unchecked)
+    checksums = {path.name: integrity.checksum(path) for path in files if path.name[0] != "."}
+    staged.write_text(dataclasses.replace(manifest, files=checksums).to_json(), encoding="utf-8")
+    integrity.flush([*files, *build.examples.glob("*"), staged, build.path])
+    staged.replace(out / MANIFEST)
+    integrity.flush([out])
+    _delete_leftovers(build, _builds(out))
+
+
+def tidy(out: Path) -> None:
+    """Deletes what a kill just after a commit left behind, which may hold removed text."""
+    build = BuildFolder(out / read_manifest(out).build)
+    if _earlier(build) or any(path.exists() for path in (out / _SCRATCH, *build.work)):
+        with _locked(out):
+            build = BuildFolder(out / read_manifest(out).build)
+            _delete_leftovers(build, _earlier(build))
+
+
+@contextlib.contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    integrity.require_plain([out / _LOCK, out / _SCRATCH])
     lock = filelock.FileLock(out / _LOCK)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout as error:
         raise DsiError(f"another process is writing to {out}; wait for it to finish") from error
     try:
-        yield BuildFolder(_folder_for(out, json.dumps(inputs, indent=2)))
+        shutil.rmtree(out / _SCRATCH, ignore_errors=True)
+        yield
     finally:
         lock.release()
 
 
-def commit(build: BuildFolder, manifest: Manifest) -> None:
-    """Makes `build` the index, then deletes the builds before it."""
-    out = build.path.parent
-    (build.path / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
-    (build.path / MANIFEST).replace(out / MANIFEST)
-    for scratch in (build.checkpoints, build.embedding, build.generating):
-        shutil.rmtree(scratch, ignore_errors=True)
-    for path in list(out.iterdir()):
-        if _is_build(path) and path != build.path:
-            shutil.rmtree(path)
-
-
 def _folder_for(out: Path, marker: str) -> Path:
-    current = existing_index(out)
-    unfinished = [
-        p for p in out.iterdir() if _is_build(p) and not (current and p.name == current.build)
-    ]
+    current = existing_index(out, overwrite=True)
+    unfinished = [path for path in _builds(out) if not (current and path.name == current.build)]
+    integrity.require_plain(unfinished)
     for path in unfinished:
-        if (path / MARKER).read_text(encoding="utf-8") == marker:
+        if (path / MARKER).read_bytes() == marker.encode():
             return path
     if unfinished:
         console.note(f"The unfinished run in {out} had other inputs or settings. Starting anew.")
-    path = next(p for n in itertools.count(1) if not (p := out / f"build-{n}").exists())
-    path.mkdir()
-    (path / MARKER).write_text(marker, encoding="utf-8")
-    return path
+    numbers = itertools.count(max(map(_number, _builds(out)), default=0) + 1)
+    path = next(p for n in numbers if not os.path.lexists(p := out / f"build-{n}"))
+    (scratch := out / _SCRATCH).mkdir()
+    (scratch / MARKER).write_text(marker, encoding="utf-8")
+    return scratch.rename(path)
 
 
-def _is_build(path: Path) -> bool:
-    return bool(re.match(BUILD_PATTERN, path.name)) and (path / MARKER).is_file()
+def _delete_leftovers(build: BuildFolder, builds: list[Path]) -> None:
+    for path in builds:
+        if path != build.path:
+            shutil.rmtree(path.rename(path.with_name(_SCRATCH)))
+    for path in build.work:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _builds(out: Path) -> list[Path]:
+    named = (path for path in out.iterdir() if re.match(BUILD_PATTERN, path.name))
+    return [path for path in named if not path.is_symlink() and (path / MARKER).is_file()]
+
+
+def _earlier(build: BuildFolder) -> list[Path]:
+    return [path for path in _builds(build.path.parent) if _number(path) < _number(build.path)]
+
+
+def _number(build: Path) -> int:
+    return int(build.name.removeprefix("build-"))

@@ -12,9 +12,10 @@ from tensorboard.summary import Writer
 from tqdm import tqdm
 
 from dsi_t5x import console
-from dsi_t5x.errors import DsiError
 from dsi_t5x.model.t5 import Params
+from dsi_t5x.store.build_folder import Curves
 from dsi_t5x.training.checks import INDEXING_ACCURACY
+from dsi_t5x.training.stopping import NotFiniteError
 
 _STEPS_PER_SUMMARY = 10
 _FIRST_CHECK_SECONDS = 45
@@ -36,6 +37,7 @@ class Monitor:
         )
         self._losses: list[Float[Array, ""]] = []
         self._loss = math.nan
+        self.curves: Curves = {}
         self.check_seconds = 0.0
         """How long the latest check took."""
         self.begin(0.0)
@@ -72,7 +74,7 @@ class Monitor:
 
         for name, value in scores.items():
             group = "train" if name == INDEXING_ACCURACY else "dev"
-            self._writer.add_scalar(f"{group}/{name}", value, step)
+            self._plot(f"{group}/{name}", value, step)
             label = "indexing accuracy" if group == "train" else f"dev {name.title()}"
             parts.append(f"{label} {value:.1%}")
         self._writer.flush()
@@ -83,11 +85,15 @@ class Monitor:
         self._bar.close()
         self._writer.close()
 
+    def _plot(self, name: str, value: float, step: int) -> None:
+        self._writer.add_scalar(name, value, step)
+        self.curves.setdefault(name, []).append((step, value))
+
     def _summarise_losses(self, step: int) -> None:
         if self._losses:
             self._require_finite(self._losses[-1], step)
             self._loss = statistics.fmean(jax.device_get(self._losses))
-            self._writer.add_scalar("train/loss", self._loss, step)
+            self._plot("train/loss", self._loss, step)
             self._losses.clear()
 
     def _status(self, step: int, progress: float) -> str:
@@ -102,4 +108,4 @@ class Monitor:
     @staticmethod
     def _require_finite(loss: Float[Array, ""], step: int) -> None:
         if not math.isfinite(loss):
-            raise DsiError(f"the loss is {loss} at step {step:,}; lower Training.learning_rate")
+            raise NotFiniteError(f"the loss is {loss}", step)

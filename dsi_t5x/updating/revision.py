@@ -29,6 +29,7 @@ def open_for_change(location: str) -> Prepared:
         raise DsiError(
             f"{location} is prepared but not trained; change the corpus and prepare it again"
         )
+    writer.tidy(Path(location))
     return prepared
 
 

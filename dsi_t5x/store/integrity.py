@@ -1,0 +1,58 @@
+"""Whether a build's files are as they were written, and all inside its folder."""
+
+import os
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from dsi_t5x.errors import DsiError
+
+REMEDY = "restore it, or index again with --overwrite"
+_BLOCK = 1 << 22
+_LARGEST_READ = 1 << 30
+"""A larger file is known by its size alone, so that opening an index stays quick."""
+
+
+class Checksum(NamedTuple):
+    size: int
+    crc32: int
+
+
+def checksum(path: Path) -> Checksum:
+    size = crc = 0
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK):
+            size, crc = size + len(block), zlib.crc32(block, crc)
+    return Checksum(size, crc)
+
+
+def require_intact(folder: Path, expected: Mapping[str, Checksum]) -> None:
+    for name, written in expected.items():
+        if not (path := folder / name).is_file():
+            raise DsiError(f"{path} is missing; {REMEDY}")
+        size = path.stat().st_size
+        if size != written.size or (size <= _LARGEST_READ and checksum(path) != written):
+            raise DsiError(f"{path} is damaged or is another index's; {REMEDY}")
+
+
+def require_plain(paths: Iterable[Path]) -> None:
+    """Refuses links, pipes and devices, here and below, by which a folder could reach outside."""
+    for path in paths:
+        if path.is_symlink() or (path.exists() and not (path.is_file() or path.is_dir())):
+            raise DsiError(
+                f"{path} is a link or a device, and an index holds plain files alone; "
+                "if you trust the folder, copy it with cp -RL"
+            )
+        if path.is_dir():
+            require_plain(path.iterdir())
+
+
+def flush(paths: Iterable[Path]) -> None:
+    """Waits until these files and folders would outlast a power cut."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

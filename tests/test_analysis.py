@@ -1,0 +1,137 @@
+import json
+import shutil
+
+import ir_measures
+import numpy as np
+import pytest
+from scipy import stats
+
+from dsi_t5x import DsiError, Index
+from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.docids.table_file import read_stored_table, write_docid_table
+from dsi_t5x.evaluation.comparison import compare
+from tests.stored.make import QUERY, STORED
+
+HOSTILE = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>\x1b[2J"
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_an_explanation_is_of_the_search_that_runs(recipe):
+    index = Index.load(STORED / "version-1" / recipe)
+    hits, paths = index.search(QUERY, k=20), index.explain(QUERY, k=20)["hits"]
+    assert [(p["id"], p["rank"]) for p in paths] == [(h.id, i) for i, h in enumerate(hits, 1)]
+    assert [p["levels"][-1]["score"] for p in paths] == pytest.approx([h.score for h in hits], 1e-4)
+    assert all(p["levels"][-1]["docid"] == p["docid"] for p in paths)
+
+
+def test_explain_names_the_level_at_which_a_document_fell_out(dsi):
+    folder = STORED / "version-1/paper"
+    last = Index.load(folder).search(QUERY, k=20)[-1]
+    out = dsi("search", folder, QUERY, "--document", last.id)[1]
+    assert f"{last.id!r} (docid {last.docid}) fell out of the beam of 10 at level 2" in out
+    assert "ranked 12 of 12 there" in out
+    with pytest.raises(DsiError, match="has no document 'removed'"):
+        Index.load(folder).explain(QUERY, document="removed")
+
+
+def test_a_comparison_gives_the_textbook_figures():
+    grades = {f"q{i}": {"right": 1} for i in range(100)}
+
+    def run(right):
+        order = {True: ("right", "wrong"), False: ("wrong", "right")}
+        return {f"q{i}": [(name, 0.0) for name in order[i in right]] for i in range(100)}
+
+    first, second = range(50), range(2, 60)
+    base, other, same = compare([("a", run(first)), ("b", run(second)), ("c", run(first))], grades)[
+        "runs"
+    ]
+    assert base["hits@1"]["interval"] == pytest.approx([0.4038, 0.5962], abs=1e-4)
+    # Of 12 queries that differ, 2 go one way. Holm doubles the smaller p of two.
+    assert other["hits@1"]["p"] == pytest.approx(2 * 2 * (1 + 12 + 66) / 2**12)
+    ranks = ([1 if i in right else 0.5 for i in range(100)] for right in (second, first))
+    paired = stats.ttest_rel(*ranks)
+    assert other["mrr@10"]["p"] == pytest.approx(2 * paired.pvalue)
+    np.testing.assert_allclose(other["mrr@10"]["difference_interval"], paired.confidence_interval())
+    assert (same["mrr@10"]["p"], same["mrr@10"]["difference"]) == (1, 0)
+
+
+def test_our_runs_score_alike_in_compare_eval_and_ir_measures(dsi, trained, beir, tmp_path):
+    ours, partial = tmp_path / "ours.run", tmp_path / "partial.run"
+    scores = Index.load(trained).evaluate(beir, run=ours)
+    partial.write_text("q1 Q0 volcano 1 1 other\n")
+    _, out, err = dsi("compare", beir, ours, partial, "--json")
+    means = [run["mrr@10"]["mean"] for run in json.loads(out)["runs"]]
+    assert means == pytest.approx([scores["mrr@10"], 1 / 3])
+    assert "lacks 2 judged queries" in err
+    assert "95% interval" in dsi("compare", beir / "qrels/test.tsv", ours, partial)[1]
+    qrels = {"q1": {"volcano": 1}, "q2": {"honey%20bee": 1}, "q3": {"bicycle": 1}}
+    theirs = (ir_measures.nDCG @ 10).calc_aggregate(qrels, ir_measures.read_trec_run(str(ours)))
+    assert theirs == pytest.approx(scores["ndcg@10"])
+
+
+def test_pyterriers_experiment_gives_our_scores(trained, beir):
+    pt, pd = pytest.importorskip("pyterrier"), pytest.importorskip("pandas")
+    from dsi_t5x.pyterrier import DsiRetriever
+
+    queries, qrels = {"1": "lava and ash", "2": "nothing known"}, [("1", "volcano"), ("2", "comet")]
+    table = pt.Experiment(
+        [DsiRetriever(trained), DsiRetriever(trained) % 1],
+        pd.DataFrame(queries.items(), columns=["qid", "query"]),
+        pd.DataFrame(qrels, columns=["qid", "docno"]).assign(label=1),
+        ["recip_rank"],
+    )
+    scores = Index.load(trained).evaluate(queries=queries, qrels=qrels)
+    assert table["recip_rank"].tolist() == pytest.approx([scores["mrr@10"], scores["hits@1"]])
+
+
+def test_a_formula_stays_text_in_a_docid_table(tmp_path):
+    ids = ["=SUM(A1)", "'=x", "@a", "it's"]
+    write_docid_table(DocidTable.from_docids(ids, [["+1"], [2], [3], [4]]), path := tmp_path / "t")
+    assert path.read_text().splitlines()[1:3] == ["'=SUM(A1)\t'+1", "''=x\t2"]
+    assert (read_stored_table(path).ids, read_stored_table(path).docid(0)) == (ids, "+1")
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    index = Index.load(shutil.copytree(STORED / "version-1/fast", folder / "index"))
+    index.add({"<b>=1+1": HOSTILE})
+    queries = {"hit": QUERY, "miss": f"{HOSTILE} {QUERY}", "gone": "snow"}
+    qrels = [("hit", "volcano"), ("miss", "chess"), ("gone", "removed")]
+    index.report(queries=queries, qrels=qrels, out=folder / "report.html", baselines=False)
+    return folder / "report.html"
+
+
+def test_users_text_stays_text_in_the_report_and_the_terminal(report, dsi):
+    page = report.read_text()
+    assert "&lt;img src=x" in page
+    assert not any(markup in page for markup in ("<img", "<script", "\x1b", "<b>=1"))
+    for options in ([], ["--json"], ["--explain"]):
+        out = dsi("search", report.with_name("index"), "snow", "-k", 20, *options)[1]
+        assert "<b>=1+1" in out
+        assert "\x1b" not in out
+
+
+def test_the_report_in_a_browser(report):
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("there is no Chromium on the path")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(report.as_uri())
+        assert (page.title(), requests) == ("index: DSI report", [report.as_uri()])
+        assert "33.3" in page.inner_text("#scores")
+        assert page.locator("svg polyline").count() == 2
+        counts = page.locator("#outcomes .number").all_inner_texts()
+        assert (counts[0], sum(map(int, counts))) == ("1", 3)
+        assert "<img src=x" in page.inner_text("#worst")
+
+        cluster = page.locator("#tree details details", has_text="volcano")
+        assert not cluster.get_by_text("Lava and ash").is_visible()
+        cluster.locator("summary").click()
+        assert cluster.get_by_text("Lava and ash").is_visible()
+        page.set_viewport_size({"width": 375, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
