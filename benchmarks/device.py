@@ -5,6 +5,8 @@ It needs no download, and neither TensorFlow nor gin.
 
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -40,7 +42,7 @@ def measure(config: T5Config, documents: int = _DOCUMENTS, repeats: int = 10) ->
         "decoder_loss_weights": np.ones_like(targets),
     }
     search = functools.partial(generate, network, params, trie, num_beams=_BEAMS, constrained=True)
-    works = {
+    works: dict[str, tuple[Callable[[Any], object], object, int]] = {
         "training": (stepper(network, params, trie, config.dtype), batch, size),
         "one query": (search, texts(1, _QUERY_LENGTH), 1),
         f"queries by {2 * size}": (search, texts(2 * size, _QUERY_LENGTH), 2 * size),

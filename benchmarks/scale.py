@@ -1,5 +1,6 @@
 """Time and peak memory as a corpus grows. Run each command at a size, and at a tenth of it."""
 
+import functools
 import gzip
 import itertools
 import json
@@ -79,7 +80,7 @@ def trie(count: Count) -> None:
         lowered = generate.lower(network, params, tree, query, num_beams=10, constrained=True)
         search = lowered.compile()
         steps = int(np.count_nonzero(search(params, tree, query).tokens, axis=-1).max())
-        seconds = side_by_side({"": lambda t, s=search: s(params, t, query)}, [tree] * 30)[""]  # type: ignore[misc]
+        seconds = side_by_side({"": functools.partial(search, params, tree)}, [query] * 30)[""]
         print(
             f"{len(tree.token):,} nodes: {1_000 * seconds:.1f} ms for {steps} steps, "
             f"{len(lowered.as_text().splitlines()):,} lines of StableHLO"

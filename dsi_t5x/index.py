@@ -278,7 +278,8 @@ class Index:
     def _open(self) -> None:
         """Search needs no file after this."""
         prepared = Prepared.open(self._location, whole=True)
-        retriever = prepared.manifest.training and prepared.retriever(prepared.read_weights())
+        is_trained = prepared.manifest.training is not None
+        retriever = prepared.retriever(prepared.read_weights()) if is_trained else None
         documents = prepared.files.map_documents()
         self._prepared, self._retriever, self._documents = prepared, retriever, documents
 

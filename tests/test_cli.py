@@ -82,8 +82,8 @@ def test_eval_and_info_print_what_the_api_returns(dsi, trained, beir):
         (["search", "{tmp}", "lava"], "holds no finished index"),
         (["search", "{index}"], "give either one query"),
         (["search", "{index}", "lava", "-k", "many"], "Invalid value for '-k'"),
-        (["eval", "{index}", "{beir}", "--split", "val"], "choose a split from dev, test, train"),
-        (["eval", "{index}", "{beir}", "--run", "{tmp}/no/run"], "run: No such file"),
+        (["eval", "{index}", "{beir}", "--split", "val"], "choose from dev, test, train"),
+        (["eval", "{index}", "{beir}", "--run", "{tmp}/no/run"], "run cannot be written"),
     ],
 )
 def test_a_mistake_gets_one_line(dsi, trained, beir, tmp_path, arguments, message):

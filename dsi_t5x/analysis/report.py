@@ -74,14 +74,14 @@ def _outcomes(trial: Trial) -> tuple[dict[str, int], list[Miss]]:
 
     misses = []
     for query, path in sorted(furthest.items(), key=lambda item: _progress(item[1]), reverse=True):
-        hits = [name for name, _ in trial.rankings[query.id]]
-        if not grades[query.id].keys().isdisjoint(hits):
+        found = [name for name, _ in trial.rankings[query.id]]
+        if not grades[query.id].keys().isdisjoint(found):
             counts[_FOUND[1]] += 1
         elif path["lost_at"]:
             counts[f"Fell out of the beam at level {path['lost_at']}"] += 1
         else:
             counts[f"Stayed in the beam, below rank {DEPTH}"] += 1
-        misses.append(Miss(query, path, hits[0] if hits else None))
+        misses.append(Miss(query, path, found[0] if found else None))
     if absent := len(grades) - counts.total():
         counts["No relevant document is in the index"] = absent
     return counts, misses

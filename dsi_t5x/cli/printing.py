@@ -32,7 +32,9 @@ def print_hits(hits: Sequence["Hit"]) -> None:
 
 
 def print_explanation(result: Result) -> None:
-    rows = [("#", "id", "level", "docid", "score", "gain", "rank", "of", "beam's last")]
+    rows: list[tuple[str, ...]] = [
+        ("#", "id", "level", "docid", "score", "gain", "rank", "of", "beam's last")
+    ]
     named = result["document"]
     paths = [(str(rank), hit) for rank, hit in enumerate(result["hits"], start=1)]
     if named and named not in result["hits"]:

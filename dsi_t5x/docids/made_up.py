@@ -13,7 +13,8 @@ _UNEVENNESS = 1.5
 def made_up_docids(count: int, clustering: Clustering) -> Int[np.ndarray, "count depth"]:
     """Tokens as in `DocidTable`. With `c` at `count` or more, the docids are atomic."""
     k, c, rng = clustering.k, clustering.c, np.random.default_rng(0)
-    rows, prefixes, columns = np.arange(count), np.zeros(count, np.int64), []
+    rows, prefixes = np.arange(count), np.zeros(count, np.int64)
+    columns: list[np.ndarray] = []
     while len(rows):
         order = np.argsort(prefixes, kind="stable")
         rows, prefixes = rows[order], prefixes[order]

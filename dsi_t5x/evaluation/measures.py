@@ -29,7 +29,7 @@ def score(run: Run, grades: Mapping[str, Mapping[str, int]]) -> Scores:
     if not grades:
         return {"queries": 0} | dict.fromkeys(MEASURES)
     means = {name: statistics.fmean(values) for name, values in by_query(run, grades).items()}
-    return {"queries": len(grades)} | means
+    return {"queries": len(grades), **means}
 
 
 def by_query(run: Run, grades: Mapping[str, Mapping[str, int]]) -> dict[str, list[float]]:
