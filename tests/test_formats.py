@@ -126,6 +126,13 @@ def test_unclear_columns_are_refused_until_they_are_named(tmp_path, content, mes
     assert read_corpus(path, columns).documents == [Document("a", "one")]
 
 
+def test_text_before_its_id_is_not_read_the_other_way_round(tmp_path):
+    path = saved(tmp_path, "a.tsv", "how long is tea\tq1\n")
+    with pytest.raises(DsiError, match="2 columns and no header"):
+        read_queries(path)
+    assert read_queries(path, {"query": "1", "query-id": "2"}) == [Query("q1", "how long is tea")]
+
+
 def test_rows_without_ids_are_named_by_their_file_and_the_user_is_told(tmp_path, capsys):
     path = saved(tmp_path, "a.csv", "text,author\none,x\ntwo,y\n")
     assert read_corpus(path).documents == [Document("a.csv#1", "one"), Document("a.csv#2", "two")]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import sys
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +23,7 @@ app = new_app(
 
 def main() -> None:
     keep_compiled_programs()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     run(app)
 
 

@@ -78,11 +78,20 @@ def _plain(name: str) -> str:
     return re.sub(r"[^\w\t;,|]|_", "", name).lower()
 
 
+def _id_and_text(cells: Sequence[str]) -> Sequence[str]:
+    """Two columns, unless they look like a text and then its id."""
+    if len(cells) != 2:
+        return ()
+    first, second = (cell.strip() for cell in cells)
+    is_reversed = " " in first and " " not in second and len(first) > len(second) > 0
+    return () if is_reversed else ("id", "text")
+
+
 def _documents(cells: Sequence[str]) -> Sequence[str]:
     """MS MARCO's passages, or its documents. Three columns come in either order."""
     if len(cells) == 4 and cells[1].startswith("http"):
         return "id", "url", "title", "text"
-    return ("id", "text") if len(cells) == 2 else ()
+    return _id_and_text(cells)
 
 
 DOCUMENTS = Layout(
@@ -99,7 +108,7 @@ QUERIES = Layout(
     "queries",
     {"query-id": "_id id qid queryid num number", "query": "text query question contents title"},
     needed=("query",),
-    headerless=lambda cells: {1: ("text",), 2: ("id", "text")}.get(len(cells), ()),
+    headerless=lambda cells: ("text",) if len(cells) == 1 else _id_and_text(cells),
 )
 JUDGEMENTS = Layout(
     "qrels",
