@@ -49,7 +49,15 @@ setup(
         "typer>=0.29",
     ],
     extras_require={
-        "dev": ["hypothesis", "import-linter", "mypy", "playwright", "pytest", "ruff"],
+        "dev": [
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "playwright",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+        ],
         # What T5X, airio and jestimator need from PyPI. requirements-t5x.txt has those three.
         "t5x": [
             "apache-beam==2.78.0",

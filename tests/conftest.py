@@ -1,6 +1,7 @@
 import importlib.util
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from dsi_t5x.cli.running import run
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
 os.environ.setdefault("NO_GCE_CHECK", "true")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -96,13 +98,24 @@ def fast(tmp_path_factory, beir, quick):
 @pytest.fixture(scope="session", autouse=True)
 def compile_quickly(tmp_path_factory):
     """Compiling is most of a test's time, here and in the processes that tests start."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     for name, value in {
-        "jax_compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
+        "jax_compilation_cache_dir": str(shared / "compiled"),
+        "jax_compilation_cache_max_size": 2**30,  # With a bound, JAX locks the folder.
         "jax_persistent_cache_min_compile_time_secs": 0.1,
         "jax_disable_most_optimizations": True,
     }.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture
+def optimised():
+    """For a test that spends longer running its programs than compiling them."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session")

@@ -40,8 +40,8 @@ def test_search_is_light_and_needs_no_network(trained):
 def test_a_model_that_will_not_download_gets_one_line(beir, tmp_path):
     finished = offline("-m", "dsi_t5x", "index", beir, "--out", tmp_path / "index")
     assert finished.returncode == 1
-    [line] = finished.stderr.splitlines()
-    assert "all-MiniLM-L6-v2' is not a folder and could not be downloaded" in line
+    assert len(finished.stderr.splitlines()) == 1, finished.stderr
+    assert "all-MiniLM-L6-v2' is not a folder and could not be downloaded" in finished.stderr
 
 
 def test_search_as_json(dsi, trained):
@@ -132,8 +132,11 @@ def test_the_demo_has_a_hundred_modules_that_answer_its_questions():
 
 
 def test_the_demo_prints_searches_and_scores(dsi, monkeypatch):
-    real = Index.build
-    monkeypatch.setattr(Index, "build", lambda *args, **kw: real(*args, **kw, model="tiny"))
+    def build(documents, out, minutes, real=Index.build):
+        short = [document._replace(text=document.text[:60]) for document in documents]
+        return real(short, out, minutes=minutes, model="tiny", docids="naive")
+
+    monkeypatch.setattr(Index, "build", build)
     status, out, _ = dsi("demo", "--minutes", 0.01)
     assert status == 0
     assert "How do I parse command-line arguments?" in out

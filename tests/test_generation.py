@@ -17,6 +17,7 @@ from tools import generate_queries
 MODEL = "google/flan-t5-small"
 
 
+@pytest.mark.usefixtures("optimised")
 def test_sampling_the_likeliest_token_is_transformers_greedy_search(documents):
     transformers = pytest.importorskip("transformers")
     settings = Generation(per_document=2, model=MODEL, top_k=1, document_length=40)
