@@ -1,7 +1,10 @@
 PYTHON ?= python3
 CORPUS ?= $(DSI_DATA_DIR)/nq-oracle
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+
+# Most installed modules are never imported, so Python compiles and keeps just those that are.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test bench constraints
 
