@@ -1,7 +1,8 @@
 PYTHON ?= python3
 CORPUS ?= $(DSI_DATA_DIR)/nq-oracle
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
 # Most installed modules are never imported, so Python compiles and keeps just those that are.
 unexport PYTHONDONTWRITEBYTECODE
@@ -19,7 +20,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 bench: .venv/installed-dev
-	$(INSTALL) '.[bench]'
+	$(UV) --editable '.[bench]'
 	$(BIN)/python -m benchmarks.speed "$(CORPUS)"
 
 # Needs uv. Keeps the pins that still hold. PyTorch's CUDA libraries are left for it to pin.
@@ -28,13 +29,17 @@ constraints:
 		--no-header --no-annotate --quiet --output-file constraints.txt
 	sed -i.old -E '/^(nvidia-|cuda-|triton)/d' constraints.txt && rm constraints.txt.old
 
-.venv/installed: setup.py constraints.txt
+.venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"Python 3.11 or newer is needed. Name one, as in: make demo PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) .
+
+.venv/installed: .venv/pyvenv.cfg setup.py constraints.txt
+	$(PIP) --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
-	$(INSTALL) '.[dev,peer,ir-datasets,datasets,pyterrier]'
-	touch $@
+# uv saves minutes. PyTorch comes through pip, whose settings may name a build without CUDA.
+.venv/installed-dev: .venv/pyvenv.cfg setup.py constraints.txt
+	$(PIP) uv torch
+	$(UV) --editable '.[dev,peer,ir-datasets,datasets,pyterrier]'
+	touch .venv/installed $@

@@ -57,6 +57,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "uv",
         ],
         # What T5X, airio and jestimator need from PyPI. requirements-t5x.txt has those three.
         "t5x": [

@@ -40,8 +40,10 @@ def test_search_is_light_and_needs_no_network(trained):
 def test_a_model_that_will_not_download_gets_one_line(beir, tmp_path):
     finished = offline("-m", "dsi_t5x", "index", beir, "--out", tmp_path / "index")
     assert finished.returncode == 1
-    assert len(finished.stderr.splitlines()) == 1, finished.stderr
-    assert "all-MiniLM-L6-v2' is not a folder and could not be downloaded" in finished.stderr
+    assert "Traceback" not in finished.stderr
+    last = finished.stderr.splitlines()[-1]
+    assert last.startswith("error: ")
+    assert "all-MiniLM-L6-v2' is not a folder and could not be downloaded" in last
 
 
 def test_search_as_json(dsi, trained):

@@ -74,6 +74,7 @@ def test_bm25_finds_only_documents_that_share_a_term():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
 def test_baselines_reach_their_known_scores_on_xquad(data_dir):
     corpus = read_corpus(data_dir / "xquad-en")

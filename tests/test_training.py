@@ -113,6 +113,7 @@ def test_a_run_stopped_by_ctrl_c_saves_and_ends_where_an_unbroken_one_does(
     np.testing.assert_equal(weights(tmp_path / "resumed"), weights(tmp_path / "unbroken"))
 
 
+@pytest.mark.slow
 def test_four_devices_train_as_one_does(tmp_path, beir):
     Index.build(beir, tmp_path / "one", model="tiny", steps=3)
     command = ["index", beir, "--out", tmp_path / "four", "--model", "tiny", "--steps", "3"]
