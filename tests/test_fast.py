@@ -92,6 +92,12 @@ def test_frozen_parts_get_no_gradient_and_the_decoders_heads_do(prepared):
     assert not moved & networks.frozen(network)
 
 
+def test_a_decoder_may_have_no_layers(prepared):
+    network = prepared.retriever({}).network
+    bare = network.clone(config=dataclasses.replace(network.config, num_decoder_layers=0))
+    assert set(networks.shapes(bare)["decoder"]) == {"decoder_norm"}
+
+
 def test_the_memory_holds_more_terms_than_it_is_wide():
     rng = np.random.default_rng(0)
     wanted = (rng.random((60, 300)) < 0.02).astype(np.float32)

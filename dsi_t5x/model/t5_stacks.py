@@ -154,6 +154,8 @@ class Decoder(nn.Module):
         caches: list[KeysValues],
         position: Int[Array, ""],
     ) -> tuple[Float[Array, "batch beams dim"], list[KeysValues]]:
+        if not self.layers:
+            return self.decoder_norm(x), []
         bias = self.relpos_bias(caches[0].keys.shape[3])[:, position, None]
         updated = []
         for layer, memory, cache in zip(self.layers, memories, caches, strict=True):
