@@ -1,6 +1,7 @@
 """What each part of `fast` adds on `dev`: python -m benchmarks.ablation CORPUS --out DIR"""
 
 import dataclasses
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,8 @@ def score(prepared: Prepared, bindings: list[str], steps: int) -> tuple[float, .
     params = jax.device_put(params_for_run(settings, prepared, manifest.seed))
     variant = dataclasses.replace(prepared, manifest=manifest)
     if steps:
+        # Or this variant would resume from the last one's weights.
+        shutil.rmtree(prepared.files.checkpoints, ignore_errors=True)
         params, _ = run_loop(variant, params, Length(steps, None))
     return Judge(variant.retriever(params), variant)(params)
 
