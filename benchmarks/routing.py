@@ -40,7 +40,7 @@ def rows_scored(retriever: Retriever, inputs: list[list[int]]) -> float:
 
         return beam_search(tree, counting, cache, batch=len(tokens), num_beams=beams)
 
-    total, beams = 0, max(DEPTH, retriever.decoding.beam_size)
+    total, beams = 0, retriever.beams(DEPTH)
     for positions, tokens in padded_batches(inputs, 16, [max(map(len, inputs))]):
         counts.clear()
         jax.block_until_ready(search(beams, retriever.params, retriever.trie, tokens))

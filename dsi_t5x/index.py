@@ -160,7 +160,7 @@ class Index:
         watched = np.array([rows + [table.rows[name] for name in named]])
         (found,) = paths.follow(retriever, table, texts, watched, k)
         return {
-            "beam": max(k, retriever.decoding.beam_size),
+            "beam": retriever.beams(k),
             "hits": found[: len(rows)],
             "document": found[-1] if named else None,
         }

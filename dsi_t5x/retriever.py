@@ -56,6 +56,10 @@ class Retriever:
             self, decoding=dataclasses.replace(self.decoding, constrained=True)
         )
 
+    def beams(self, k: int) -> int:
+        """The width of a search for `k` hits."""
+        return max(k, self.decoding.beam_size)
+
     def encode_queries(self, texts: Sequence[str]) -> list[list[int]]:
         return self.tokenizer.encode_inputs(self.tasks.query_prompt, texts, self.tasks.query_length)
 
@@ -63,7 +67,7 @@ class Retriever:
         self, inputs: Sequence[Sequence[int]], k: int, label: str | None = None
     ) -> list[list[Candidate]]:
         """Up to `k` candidates for each encoder input, best first. `label` names a progress bar."""
-        beams = max(k, self.decoding.beam_size)
+        beams = self.beams(k)
         at_once = _BEAMS_AT_ONCE.get(jax.default_backend(), _BEAMS_AT_ONCE_ON_ACCELERATORS)
         lengths = self.lengths(inputs)
 

@@ -30,7 +30,7 @@ def follow(
     k: int,
 ) -> list[list[Path]]:
     """For each query, how the documents in its `rows` fare in a constrained search for `k` hits."""
-    inputs, beams = retriever.encode_queries(texts), max(k, retriever.decoding.beam_size)
+    inputs, beams = retriever.encode_queries(texts), retriever.beams(k)
     paths: list[list[Path]] = [[] for _ in texts]
     for positions, tokens in padded_batches(inputs, _QUERIES_AT_ONCE, retriever.lengths(inputs)):
         docids = table.tokens[rows[np.resize(positions, len(tokens))]]

@@ -11,7 +11,7 @@ from dsi_t5x import console
 from dsi_t5x.analysis import charts, clusters, paths
 from dsi_t5x.analysis.trial import Trial
 from dsi_t5x.corpus.records import Query
-from dsi_t5x.evaluation.measures import DEPTH, LABELS, SYSTEMS
+from dsi_t5x.evaluation.measures import DEPTH, LABELS, by_system
 
 _WORST = 25
 _FOUND = ("Ranked first", f"Ranked 2 to {DEPTH}")
@@ -26,7 +26,7 @@ class Miss(NamedTuple):
 
 
 def page(trial: Trial, name: str, dataset: str, baselines: bool) -> str:
-    scores, documents = trial.scores(baselines), trial.documents()
+    scores, documents = trial.scores(baselines), trial.documents
     outcomes, misses = _outcomes(trial)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -42,8 +42,7 @@ def page(trial: Trial, name: str, dataset: str, baselines: bool) -> str:
         dataset=dataset,
         manifest=trial.prepared.manifest,
         scores=scores,
-        systems={f"DSI ({scores['recipe']})": scores}
-        | {SYSTEMS[key]: value for key, value in scores.get("baselines", {}).items()},
+        systems=by_system(scores),
         measures=LABELS,
         charts=charts.charts(trial.prepared.files.read_curves()),
         plot=(charts.WIDTH, charts.HEIGHT),

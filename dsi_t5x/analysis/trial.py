@@ -1,6 +1,7 @@
 """An index's answers to judged queries."""
 
 import dataclasses
+import functools
 import os
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -55,6 +56,7 @@ class Trial:
         }
         return cls(prepared, retriever, judged, rankings)
 
+    @functools.cached_property
     def documents(self) -> list[Document]:
         return self.prepared.files.read_documents(self.prepared.table)
 
@@ -66,5 +68,5 @@ class Trial:
             self.rankings, self.judged, training, constrained=manifest.settings.decoding.constrained
         )
         if baselines:
-            result["baselines"] = summary.baselines(self.documents(), self.judged, training)
+            result["baselines"] = summary.baselines(self.documents, self.judged, training)
         return result

@@ -96,12 +96,10 @@ def print_changes(changes: Changes) -> None:
 
 def print_scores(result: Mapping[str, Any]) -> None:
     """Scores in percent. Seen and unseen get rows of their own when there are both."""
-    from dsi_t5x.evaluation.measures import LABELS, SYSTEMS
+    from dsi_t5x.evaluation.measures import LABELS, by_system
 
-    systems = {f"DSI ({result['recipe']})": result}
-    systems |= {SYSTEMS[name]: scores for name, scores in result.get("baselines", {}).items()}
     rows: list[tuple[str, ...]] = [("", "Queries", *LABELS.values())]
-    for name, scores in systems.items():
+    for name, scores in by_system(result).items():
         parts = {name: scores}
         if scores["seen"]["queries"] and scores["unseen"]["queries"]:
             parts |= {"  seen": scores["seen"], "  unseen": scores["unseen"]}

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Mapping
+from typing import Any
 
 import ir_measures
 
@@ -16,7 +17,7 @@ MEASURES = {
     "recall@10": ir_measures.R @ DEPTH,
 }
 LABELS = dict(zip(MEASURES, ("Hits@1", "Hits@10", "MRR@10", "nDCG@10", "Recall@10"), strict=True))
-SYSTEMS = {"bm25": "BM25", "dual_encoder": "Dual encoder"}
+_BASELINES = {"bm25": "BM25", "dual_encoder": "Dual encoder"}
 
 Scores = dict[str, float | None]
 
@@ -44,3 +45,9 @@ def by_query(run: Run, grades: Mapping[str, Mapping[str, int]]) -> dict[str, lis
         for metric in ir_measures.iter_calc(MEASURES.values(), grades, ranks)
     }
     return {name: [values.get((m, q), 0.0) for q in grades] for name, m in MEASURES.items()}
+
+
+def by_system(result: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """The index's scores in an evaluation, then any baselines', under the names that users see."""
+    baselines = {_BASELINES[name]: scores for name, scores in result.get("baselines", {}).items()}
+    return {f"DSI ({result['recipe']})": result, **baselines}

@@ -42,9 +42,12 @@ def existing_index(out: Path, overwrite: bool = False) -> Manifest | None:
             raise DsiError(f"{out} is a file; choose a new or empty folder")
         return None
     if is_manifest(out / MANIFEST) or ((out / MANIFEST).exists() and _builds(out)):
-        with contextlib.suppress(*[DsiError] * overwrite):
+        try:
             return read_manifest(out)
-        return None
+        except DsiError:
+            if not overwrite:
+                raise
+            return None
     ours = {_LOCK, _SCRATCH, *(path.name for path in _builds(out))}
     if others := sorted({path.name for path in out.iterdir()} - ours):
         raise DsiError(
