@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import jax
+import numpy as np
 from typer import Argument, Option
 
 from dsi_t5x import Index, recipes
@@ -53,14 +54,16 @@ def ablation(
     steps: Annotated[int, Option(min=1, help="For each trained variant.")] = 300,
     gin: options.Gin = None,
 ) -> None:
-    """Print a Markdown row for each variant. All share one warm start and one docid table."""
+    """Print Hits@1, Hits@10 and MRR@10 for each variant. All share a warm start and docids."""
     common = ["Training.checkpoint_minutes = 1e9", *(gin or ())]
     Index.build(corpus, out, recipe="fast", gin=gin or (), prepare_only=True)
     prepared = Prepared.open(str(out))
     prepared.require_split("dev")
     for name, bindings in (UNTRAINED | TRAINED).items():
         hits = score(prepared, [*common, *bindings], steps * (name in TRAINED))
-        print(f"| {name} | {100 * hits[0]:.1f} | {100 * hits[DEPTH - 1]:.1f} |", flush=True)
+        mrr = np.sum(np.diff(hits, prepend=0) / np.arange(1, DEPTH + 1))
+        cells = (f"{100 * share:.1f}" for share in (hits[0], hits[-1], mrr))
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
