@@ -14,7 +14,7 @@ from dsi_t5x import networks
 from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.corpus.splits import read_dataset
-from dsi_t5x.decoding.beam_search import beam_search
+from dsi_t5x.decoding.beam_search import Level, beam_search
 from dsi_t5x.docids.trie import NONE, Trie, node_paths
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.model.batching import padded_batches
@@ -33,7 +33,7 @@ def rows_scored(retriever: Retriever, inputs: list[list[int]]) -> float:
     def search(beams: int, params: Params, trie: Trie, tokens: Int[Array, "batch inputs"]) -> Any:
         tree, score_children, cache = networks.scorer(retriever.network, params, trie, tokens)
 
-        def counting(nodes: Array, children: Array, level: Array, cache: Any) -> Any:
+        def counting(nodes: Array, children: Array, level: Level, cache: Any) -> Any:
             scored = (nodes != NONE).sum(axis=1) + (children != NONE).sum(axis=(1, 2))
             jax.debug.callback(counts.append, scored)
             return score_children(nodes, children, level, cache)

@@ -31,7 +31,7 @@ from dsi_t5x.training.step import choose_batch_size
 
 OUT = Path(__file__).parent / "out"
 _K = 10
-_STEPS, _QUERIES, _BATCH, _DOCUMENTS = 25, 100, 256, 512
+_STEPS, _QUERIES, _BATCH, _DOCUMENTS = 25, 100, 256, 1_024
 
 Ratios = Iterator[tuple[str, float]]
 app = new_app()
@@ -107,7 +107,7 @@ class Bench:
         peers = {f"peer by {size}": peer.embedder(size) for size in (8, 32)}
         ours = Embedder.from_pretrained(DUAL_ENCODER).embed
         texts = self._texts[:_DOCUMENTS]
-        seconds = side_by_side({"ours": ours, **peers}, [texts] * 3)
+        seconds = side_by_side({"ours": ours, **peers}, [texts] * 2)
         _show("Documents a second", {name: len(texts) / s for name, s in seconds.items()})
         yield "embed", min(seconds[name] for name in peers) / seconds["ours"]
 

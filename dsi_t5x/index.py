@@ -19,6 +19,7 @@ from dsi_t5x.corpus.writing import replacing, require_writable
 from dsi_t5x.docids.trie import NONE
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.trec import write_run
+from dsi_t5x.model.products import transpose_kernels
 from dsi_t5x.retriever import Candidate, Retriever
 from dsi_t5x.store import remote
 from dsi_t5x.store.manifest import Manifest, read_manifest
@@ -278,8 +279,10 @@ class Index:
     def _open(self) -> None:
         """Search needs no file after this."""
         prepared = Prepared.open(self._location, whole=True)
-        is_trained = prepared.manifest.training is not None
-        retriever = prepared.retriever(prepared.read_weights()) if is_trained else None
+        retriever = None
+        if prepared.manifest.training is not None:
+            dtype = prepared.manifest.settings.network.dtype
+            retriever = prepared.retriever(transpose_kernels(prepared.read_weights(), dtype))
         documents = prepared.files.map_documents()
         self._prepared, self._retriever, self._documents = prepared, retriever, documents
 

@@ -1,5 +1,6 @@
 """Either network as search and training see it: a scorer of the trie, and a loss."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -8,20 +9,22 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from dsi_t5x.decoding.beam_search import ScoreChildren, path_log_probs
+from dsi_t5x.decoding.beam_search import Level, ScoreChildren, path_log_probs
 from dsi_t5x.decoding.trees import FullTree, Tree
 from dsi_t5x.docids.table import END
-from dsi_t5x.docids.trie import Trie
-from dsi_t5x.model import fast
+from dsi_t5x.docids.trie import ROOT, Trie
+from dsi_t5x.model import fast, products
 from dsi_t5x.model.fast import FastNetwork
 from dsi_t5x.model.loss import Batch, cross_entropy, target_log_probs
 from dsi_t5x.model.t5 import T5, Params
+from dsi_t5x.model.t5_stacks import Position
 from dsi_t5x.model.tokenizer import Tokenizer
 from dsi_t5x.settings import Settings
 
 Network = T5 | FastNetwork
 
 _TRAINING_BEAMS = 16
+_Stepped = tuple[Float[Array, "batch beams outputs"], PyTree]
 
 
 class Scorer(NamedTuple):
@@ -92,7 +95,7 @@ def scorer(
     def score_children(
         nodes: Int[Array, "batch beams"],
         children: Int[Array, "#batch beams width"],
-        level: Int[Array, ""],
+        level: Level,
         cache: PyTree,
     ) -> tuple[Float[Array, "batch beams width"], PyTree]:
         return network.bind({"params": params}).decode_step(nodes, children, level, reading, cache)
@@ -111,16 +114,45 @@ def _t5_scorer(
         width = network.num_docid_tokens - first_token
         tree = FullTree(first_token=first_token, width=width, depth=trie.depth)
 
+    def step(nodes: Int[Array, "batch beams"], level: Position, cache: PyTree) -> _Stepped:
+        # T5's decoder starts from the padding token.
+        tokens = jnp.where(nodes == ROOT, 0, first_docid + tree.tokens(nodes))
+        logits, cache = network.bind({"params": params}).decode_step(tokens, level, memory, cache)
+        return jax.nn.log_softmax(logits), cache
+
+    has_room = len(inputs) == 1 and tree.root_width < products.PANEL and tree.depth > 1
+    advance = _with_two_levels_done(step, tree, cache) if has_room else step
+
     def score_children(
         nodes: Int[Array, "batch beams"],
         children: Int[Array, "#batch beams width"],
-        level: Int[Array, ""],
+        level: Level,
         cache: PyTree,
     ) -> tuple[Float[Array, "batch beams width"], PyTree]:
-        # T5's decoder starts from the padding token.
-        tokens = jnp.where(level == 0, 0, first_docid + tree.tokens(nodes))
-        logits, cache = network.bind({"params": params}).decode_step(tokens, level, memory, cache)
+        log_probs, cache = advance(nodes, level, cache)
         outputs = tree.tokens(children) - first_token
-        return jnp.take_along_axis(jax.nn.log_softmax(logits), outputs, axis=-1, mode="clip"), cache
+        return jnp.take_along_axis(log_probs, outputs, axis=-1, mode="clip"), cache
 
     return Scorer(tree, score_children, cache)
+
+
+def _with_two_levels_done(
+    step: Callable[..., _Stepped], tree: Tree, empty: PyTree
+) -> Callable[..., _Stepped]:
+    """Decodes the root and all its children in one pass, and then looks them up.
+
+    A lone query's time goes to reading the weights, so this saves the time of a step.
+    """
+    known = jnp.append(ROOT, tree.children(jnp.array(ROOT), tree.root_width))
+    done = step(known[None], None, empty)
+
+    def look_up(nodes: Int[Array, "1 beams"], *_: object) -> _Stepped:
+        places = jnp.argmax(nodes[0, :, None] == known, axis=-1)
+        return jax.tree.map(lambda rows: rows[:, places], done)
+
+    def advance(nodes: Int[Array, "1 beams"], level: Level, cache: PyTree) -> _Stepped:
+        if isinstance(level, int):
+            return look_up(nodes)
+        return jax.lax.cond(level == 1, look_up, step, nodes, level, cache)
+
+    return advance

@@ -14,12 +14,12 @@ from dsi_t5x import console, networks
 from dsi_t5x.decoding.beam_search import beam_search
 from dsi_t5x.docids.table import END
 from dsi_t5x.docids.trie import NONE, Trie
-from dsi_t5x.model.batching import padded_batches
+from dsi_t5x.model.batching import run_batches
 from dsi_t5x.model.t5 import Params
 from dsi_t5x.model.tokenizer import Tokenizer
 from dsi_t5x.settings import Decoding, Tasks
 
-_SHORT_INPUTS = (16, 36)
+_SHORT_INPUTS = (16, 24, 36)
 _BEAMS_AT_ONCE = {"cpu": 320}
 _BEAMS_AT_ONCE_ON_ACCELERATORS = 2_560
 
@@ -69,21 +69,19 @@ class Retriever:
         """Up to `k` candidates for each encoder input, best first. `label` names a progress bar."""
         beams = self.beams(k)
         at_once = _BEAMS_AT_ONCE.get(jax.default_backend(), _BEAMS_AT_ONCE_ON_ACCELERATORS)
-        lengths = self.lengths(inputs)
+        program = functools.partial(
+            generate,
+            self.network,
+            self.params,
+            self.trie,
+            num_beams=beams,
+            constrained=self.decoding.constrained,
+        )
+        batches = run_batches(program, inputs, max(1, at_once // beams), self.lengths(inputs))
 
         rankings: list[list[Candidate]] = [[] for _ in inputs]
         with console.progress_bar(label, len(inputs)) as bar:
-            for positions, tokens in padded_batches(inputs, max(1, at_once // beams), lengths):
-                rows, scores, _ = jax.device_get(
-                    generate(
-                        self.network,
-                        self.params,
-                        self.trie,
-                        tokens,
-                        num_beams=beams,
-                        constrained=self.decoding.constrained,
-                    )
-                )
+            for positions, (rows, scores, _) in batches:
                 for i, position in enumerate(positions):
                     candidates = map(Candidate, rows[i, :k].tolist(), scores[i, :k].tolist())
                     rankings[position] = [c for c in candidates if c.score > -np.inf]

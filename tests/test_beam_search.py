@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from dsi_t5x.decoding.beam_search import beam_search
 from dsi_t5x.docids.table import END, DocidTable
 from dsi_t5x.docids.trie import NONE, Trie
+from dsi_t5x.model.products import transpose_kernels
 from dsi_t5x.model.t5 import T5
 from dsi_t5x.model.t5_weights import random_params
 from dsi_t5x.retriever import generate
@@ -110,6 +111,18 @@ def test_cached_decoding_equals_scoring_every_docid(writes_text):
         expected = teacher_forced(network, params, inputs, [t[t != END] for t in TABLE.tokens])
         assert rows[query].tolist() == np.argsort(-expected).tolist()
         np.testing.assert_allclose(scores[query], np.sort(expected)[::-1], atol=1e-4)
+
+
+@pytest.mark.parametrize("num_beams", [2, 6])
+def test_a_lone_query_on_transposed_kernels_ranks_as_it_does_in_a_batch(num_beams):
+    network, params = small_network(writes_text=False)
+    search = functools.partial(generate, network, num_beams=num_beams, constrained=True)
+    trie, transposed = Trie.build(TABLE.tokens), transpose_kernels(params, "float32")
+    rows, scores, _ = search(params, trie, INPUTS)
+    for query, inputs in enumerate(INPUTS):
+        alone = search(transposed, trie, inputs[None])
+        assert alone.rows[0].tolist() == rows[query].tolist()
+        np.testing.assert_allclose(alone.scores[0], scores[query], atol=1e-5)
 
 
 @pytest.mark.parametrize("writes_text", [False, True])

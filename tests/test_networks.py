@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from dsi_t5x import DsiError, recipes
+from dsi_t5x.model import products
 from dsi_t5x.model.embedder import Embedder
 from dsi_t5x.model.loss import cross_entropy
 from dsi_t5x.model.t5 import T5
@@ -81,6 +82,15 @@ def test_t5_loads_from_a_folder_and_gives_hugging_faces_loss(saved_t5):
         torch.tensor(ours).flatten(0, 1), torch.tensor(targets).flatten(), ignore_index=0
     )
     assert cross_entropy(network, params, batch) == pytest.approx(loss.item(), abs=1e-5)
+
+
+def test_a_dense_layers_own_gradient_is_the_plain_products():
+    rows, kernel = np.random.default_rng(0).standard_normal((2, 5, 5), np.float32)
+    ours, plain = (
+        jax.grad(lambda x, w, f=multiply: (f(x, w) ** 2).sum(), argnums=(0, 1))(rows, kernel)
+        for multiply in (products.for_training, jax.numpy.matmul)
+    )
+    np.testing.assert_allclose(ours, plain, rtol=1e-5)
 
 
 def test_sizes_that_the_weights_do_not_have_are_refused(saved_t5):

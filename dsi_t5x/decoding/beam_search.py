@@ -10,6 +10,9 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 from dsi_t5x.decoding.trees import Tree
 from dsi_t5x.docids.trie import NONE, ROOT
 
+Level = int | Int[Array, ""]
+"""The root's is a plain 0, and so is known while tracing."""
+
 
 class ScoreChildren(Protocol):
     """Scores the step from each beam's node to each of its children.
@@ -23,7 +26,7 @@ class ScoreChildren(Protocol):
         self,
         nodes: Int[Array, "batch beams"],
         children: Int[Array, "#batch beams width"],
-        level: Int[Array, ""],
+        level: Level,
         cache: PyTree,
     ) -> tuple[Float[Array, "batch beams width"], PyTree]: ...
 
@@ -50,7 +53,7 @@ class Standing(NamedTuple):
 
 
 class _State(NamedTuple):
-    level: Int[Array, ""]
+    level: Level
     beams: Beams
     growing: Bool[Array, "batch beams"]
     cache: PyTree
@@ -73,12 +76,12 @@ def beam_search(
     docids compete on equal terms. There is no length penalty.
     """
 
-    def step(state: _State, at_root: bool = False) -> _State:
-        candidates = _expand(tree, score_children, state, at_root)
+    def step(state: _State) -> _State:
+        candidates = _expand(tree, score_children, state)
         return _keep_best(tree, state, candidates, candidates.scores, num_beams)
 
     # The root is scored outside the loop: once a query, not once a beam, and at its own width.
-    state = step(_start(tree, cache, batch), at_root=True)
+    state = step(_start(tree, cache, batch))
     if tree.depth > 1:
         state = jax.lax.while_loop(
             lambda state: state.growing.any() & (state.level < tree.depth),
@@ -102,16 +105,14 @@ def path_log_probs(
     that level's candidates. `paths` repeats the leaf of a docid that is shorter than the longest.
     """
 
-    def step(
-        state: _State, right: Int[Array, " batch"], at_root: bool = False
-    ) -> tuple[_State, Array]:
-        candidates = _expand(tree, score_children, state, at_root)
+    def step(state: _State, right: Int[Array, " batch"]) -> tuple[_State, Array]:
+        candidates = _expand(tree, score_children, state)
         is_right = candidates.nodes == right[:, None]
         log_probs = jnp.where(is_right, jax.nn.log_softmax(candidates.scores), 0.0).sum(axis=-1)
         priorities = jnp.where(is_right, jnp.inf, jax.lax.stop_gradient(candidates.scores))
         return _keep_best(tree, state, candidates, priorities, num_beams), log_probs
 
-    state, first = step(_start(tree, cache, len(paths)), paths[:, 0], at_root=True)
+    state, first = step(_start(tree, cache, len(paths)), paths[:, 0])
     if tree.depth == 1:
         return first[:, None]
     _, rest = jax.lax.scan(step, state, paths[:, 1:].T)
@@ -128,10 +129,8 @@ def follow_paths(
 ) -> Standing:
     """Searches as `beam_search` does, and watches `paths`. A short one repeats its leaf."""
 
-    def step(
-        state: _State, watched: Int[Array, "batch paths"], at_root: bool = False
-    ) -> tuple[_State, Standing]:
-        candidates = _expand(tree, score_children, state, at_root)
+    def step(state: _State, watched: Int[Array, "batch paths"]) -> tuple[_State, Standing]:
+        candidates = _expand(tree, score_children, state)
         state = _keep_best(tree, state, candidates, candidates.scores, num_beams)
         rivals, beams = candidates.scores[:, None], state.beams
         is_own = candidates.nodes[:, None] == watched[..., None]
@@ -145,7 +144,7 @@ def follow_paths(
         )
 
     levels = jnp.moveaxis(paths, -1, 0)
-    state, first = step(_start(tree, cache, len(paths)), levels[0], at_root=True)
+    state, first = step(_start(tree, cache, len(paths)), levels[0])
     if tree.depth == 1:
         return jax.tree.map(lambda a: a[..., None], first)
     _, rest = jax.lax.scan(step, state, levels[1:])
@@ -158,10 +157,11 @@ def _start(tree: Tree, cache: PyTree, batch: int) -> _State:
         scores=jnp.zeros((batch, 1)),
         paths=jnp.full((batch, 1, tree.depth), NONE),
     )
-    return _State(jnp.array(0), root, jnp.ones((batch, 1), bool), cache)
+    return _State(0, root, jnp.ones((batch, 1), bool), cache)
 
 
-def _expand(tree: Tree, score_children: ScoreChildren, state: _State, at_root: bool) -> _Candidates:
+def _expand(tree: Tree, score_children: ScoreChildren, state: _State) -> _Candidates:
+    at_root = isinstance(state.level, int) and state.level == 0
     old, width = state.beams, tree.root_width if at_root else tree.width
     parents = old.nodes[:1] if at_root else jnp.where(state.growing, old.nodes, NONE)
     children = tree.children(parents, width)

@@ -1,9 +1,14 @@
 """Sequences of any length as batches of few shapes, since each shape is compiled anew."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
+import jax
 import numpy as np
 from jaxtyping import Int
+
+Result = TypeVar("Result")
 
 
 def padded_batches(
@@ -23,3 +28,25 @@ def padded_batches(
         for row, position in enumerate(positions):
             batch[row, : len(sequences[position])] = sequences[position]
         yield positions, batch
+
+
+def run_batches(
+    program: Callable[[Int[np.ndarray, "batch length"]], Result],
+    sequences: Sequence[Sequence[int]],
+    batch_size: int,
+    lengths: Sequence[int],
+) -> Iterator[tuple[list[int], Result]]:
+    """Yields the positions in each of `padded_batches`, and what `program` makes of that batch.
+
+    Two batches run at once, so that one fills the cores that the other's small steps leave idle.
+    """
+
+    def run(batch: tuple[list[int], np.ndarray]) -> tuple[list[int], Result]:
+        return batch[0], jax.device_get(program(batch[1]))
+
+    batches = padded_batches(sequences, batch_size, lengths)
+    if len(sequences) <= batch_size:
+        yield from map(run, batches)
+        return
+    with ThreadPoolExecutor(2) as threads:
+        yield from threads.map(run, batches)

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from dsi_t5x import console
-from dsi_t5x.model.batching import padded_batches
+from dsi_t5x.model.batching import run_batches
 from dsi_t5x.model.model_card import read_card
 from dsi_t5x.model.t5 import Params
 from dsi_t5x.model.text_encoder import TextEncoder, pretrained_params
@@ -62,10 +62,10 @@ class Embedder:
         limit, prompt = self.encoder.config.max_length, self.tokenizer.encode_prompt(self.prompt)
         rows, chunks = _chunks(self.tokenizer.encode(texts), limit - len(prompt) - 1, whole)
         inputs = [[*prompt, *chunk, self.tokenizer.end] for chunk in chunks]
-        batch_size = 8 if jax.default_backend() == "cpu" else 256
+        batch_size = 4 if jax.default_backend() == "cpu" else 256
         vectors = np.zeros((len(texts), self.encoder.pooled_dim), np.float32)
-        for positions, tokens in padded_batches(inputs, batch_size, _lengths(inputs, limit)):
-            pooled = np.asarray(_pool(self.encoder, self.params, tokens))
+        pool = functools.partial(_pool, self.encoder, self.params)
+        for positions, pooled in run_batches(pool, inputs, batch_size, _lengths(inputs, limit)):
             for i, vector in zip(positions, pooled, strict=False):
                 vectors[rows[i]] += len(inputs[i]) * vector
             advance(sum(i == 0 or rows[i] != rows[i - 1] for i in positions))

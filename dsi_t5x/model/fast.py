@@ -97,7 +97,7 @@ class FastNetwork(nn.Module):
         """One step, which touches every parameter."""
         reading, cache = self.start_decoding(inputs, 1)
         nodes = jnp.zeros((len(inputs), 1), int)
-        return self.decode_step(nodes, nodes[..., None], jnp.array(0), reading, cache)[0]
+        return self.decode_step(nodes, nodes[..., None], 0, reading, cache)[0]
 
     def start_decoding(
         self, inputs: Int[Array, "batch inputs"], max_length: int
@@ -127,7 +127,7 @@ class FastNetwork(nn.Module):
         self,
         nodes: Int[Array, "batch beams"],
         children: Int[Array, "#batch beams width"],
-        level: Int[Array, ""],
+        level: int | Int[Array, ""],
         reading: Reading,
         cache: Cache,
     ) -> tuple[Float[Array, "batch beams width"], Cache]:

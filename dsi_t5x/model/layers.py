@@ -11,11 +11,11 @@ from flax import linen as nn
 from flax.linen.partitioning import param_with_axes
 from jaxtyping import Array, Bool, Float, Int
 
+from dsi_t5x.model import products
 from dsi_t5x.settings import T5Config
 
 _MASKED = -1e9
 _ROW_MULTIPLE = 64
-_FEW_ROWS = 40
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
     "gelu": functools.partial(nn.gelu, approximate=True),
@@ -59,26 +59,17 @@ class Dense(nn.Module):
 
     @nn.compact
     def kernel(self) -> Float[Array, "inputs features"]:
+        if self.has_variable("params", products.TRANSPOSED):
+            return self.get_variable("params", products.TRANSPOSED).T
         init = nn.initializers.variance_scaling(self.init_variance, "fan_in", "normal")
         shape = (self.inputs, self.features)
         return jnp.asarray(param_with_axes("kernel", init, shape, axes=self.axes))
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch features"]:
-        rows = _multiply(x.reshape(-1, self.inputs), self.kernel().astype(x.dtype))
+        is_transposed = self.has_variable("params", products.TRANSPOSED)
+        multiply = products.for_search if is_transposed else products.for_training
+        rows = multiply(x.reshape(-1, self.inputs), self.kernel().astype(x.dtype))
         return rows.reshape(*x.shape[:-1], self.features)
-
-
-def _multiply(
-    rows: Float[Array, "rows inputs"], kernel: Float[Array, "inputs features"]
-) -> Float[Array, "rows features"]:
-    """`rows @ kernel`, arranged for the few rows of a single query.
-
-    On a CPU, XLA hands plain products to YNNPACK, which is best for many rows. A product with a
-    transposed left side goes to Eigen, which takes half the time for few.
-    """
-    if jax.default_backend() == "cpu" and 1 < len(rows) <= _FEW_ROWS:
-        return jnp.einsum("ir,if->rf", jax.lax.optimization_barrier(rows.T), kernel)
-    return rows @ kernel
 
 
 class Table(nn.Module):

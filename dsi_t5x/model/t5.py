@@ -7,7 +7,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
 from dsi_t5x.model.layers import Dense, KeysValues, Table, mask_bias, padded_rows
-from dsi_t5x.model.t5_stacks import Decoder, Encoder, PaddingBias
+from dsi_t5x.model.t5_stacks import Decoder, Encoder, PaddingBias, Position
 from dsi_t5x.settings import Settings, T5Config
 
 Params = dict[str, Any]
@@ -98,7 +98,7 @@ class T5(nn.Module):
     def decode_step(
         self,
         tokens: Int[Array, "batch beams"],
-        position: Int[Array, ""],
+        position: Position,
         memory: Memory,
         cache: list[KeysValues],
     ) -> tuple[Float[Array, "batch beams outputs"], list[KeysValues]]:

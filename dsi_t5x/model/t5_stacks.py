@@ -1,5 +1,7 @@
 """T5's encoder and decoder stacks, from embedded tokens to hidden states."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
@@ -16,6 +18,8 @@ from dsi_t5x.model.layers import (
 from dsi_t5x.settings import T5Config
 
 PaddingBias = Float[Array, "batch 1 1 inputs"]
+Position = int | Int[Array, ""] | None
+"""Where all beams are. None is two steps at once: beam 0 is the start, and the others follow it."""
 
 _FEW_TARGETS = 4
 """Inputs this many times as long as the targets are attended to without being projected."""
@@ -82,11 +86,11 @@ class DecoderLayer(nn.Module):
     def step(
         self,
         x: Float[Array, "batch beams dim"],
-        bias: Float[Array, "heads 1 targets"],
+        bias: Float[Array, "*#beams heads 1 targets"],
         memory: KeysValues,
         padding: PaddingBias,
         cache: KeysValues,
-        position: Int[Array, ""],
+        position: Position,
     ) -> tuple[Float[Array, "batch beams dim"], KeysValues]:
         """Advances each beam by one token.
 
@@ -94,11 +98,8 @@ class DecoderLayer(nn.Module):
         stand where positions usually do, so they share its keys and values without a copy.
         """
         y = self.pre_self_attention_layer_norm(x)[:, :, None]
-        cache = jax.tree.map(
-            lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, position, axis=3),
-            cache,
-            self.self_attention.project(y),
-        )
+        write = functools.partial(_write, position)
+        cache = jax.tree.map(write, cache, self.self_attention.project(y))
         x += self.self_attention(y, cache, bias, 0.0)[:, :, 0]
         return self._read_inputs(x, memory, padding, 0.0), cache
 
@@ -152,13 +153,24 @@ class Decoder(nn.Module):
         memories: list[KeysValues],
         padding: PaddingBias,
         caches: list[KeysValues],
-        position: Int[Array, ""],
+        position: Position,
     ) -> tuple[Float[Array, "batch beams dim"], list[KeysValues]]:
         if not self.layers:
             return self.decoder_norm(x), []
-        bias = self.relpos_bias(caches[0].keys.shape[3])[:, position, None]
+        own = jnp.minimum(jnp.arange(x.shape[1]), 1) if position is None else position
+        bias = self.relpos_bias(caches[0].keys.shape[3]).swapaxes(0, 1)[own, :, None]
         updated = []
         for layer, memory, cache in zip(self.layers, memories, caches, strict=True):
             x, cache = layer.step(x, bias, memory, padding, cache, position)
             updated.append(cache)
         return self.decoder_norm(x), updated
+
+
+def _write(
+    position: Position,
+    cache: Float[Array, "batch old_beams heads targets head_dim"],
+    new: Float[Array, "batch beams heads 1 head_dim"],
+) -> Float[Array, "batch beams heads targets head_dim"]:
+    if position is not None:
+        return jax.lax.dynamic_update_slice_in_dim(cache, new, position, axis=3)
+    return jnp.where(jnp.arange(cache.shape[3])[:, None] == 0, new[:, :1], new)

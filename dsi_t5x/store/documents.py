@@ -38,8 +38,8 @@ class MappedDocuments:
     def __init__(self, path: Path, offsets: Path) -> None:
         self._damaged = f"{path} or {offsets.name} is damaged; restore them or index again"
         try:
-            self._bytes = np.memmap(path, np.uint8, "r")
-            self._offsets = np.lib.format.open_memmap(offsets, "r")
+            self._bytes = np.asarray(np.memmap(path, np.uint8, "r"))
+            self._offsets = np.asarray(np.lib.format.open_memmap(offsets, "r"))
         except (OSError, ValueError) as error:
             raise DsiError(self._damaged) from error
         if self._offsets.dtype != np.int64 or self._offsets[-1:].tolist() != [len(self._bytes)]:

@@ -98,7 +98,10 @@ class TrainStep:
             lambda params: networks.loss(self._network, params | frozen, trie, batch, key)
         )(state.params)
         directions, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
-        params = jax.tree.map(lambda p, d: p - learning_rate * d, state.params, directions)
+        # Unless the updates wait for the whole backward pass, which ends at a norm's scale, XLA
+        # copies every kernel in case that pass has yet to read it.
+        rate = learning_rate + 0 * sum(g.sum() for g in jax.tree.leaves(gradients) if g.ndim == 1)
+        params = jax.tree.map(lambda p, d: p - rate * d, state.params, directions)
         return TrainState(params, optimizer), loss
 
 

@@ -1,0 +1,69 @@
+"""A dense layer's matrix product, arranged for the CPU. Other devices get the plain product.
+
+XLA hands a product to YNNPACK if its left side is stored row by row, and otherwise to Eigen, which
+is slower. YNNPACK reads the left side in place, and first copies the right side into panels. The
+barriers here keep XLA from folding a transposition back into the product.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from jax.lax import optimization_barrier
+from jaxtyping import Array, Float
+
+TRANSPOSED = "transposed_kernel"
+PANEL = 16
+"""This many rows cost a search no more than fewer do."""
+_FEW_ROWS = 96
+
+Rows = Float[Array, "rows inputs"]
+Kernel = Float[Array, "inputs features"]
+Product = Float[Array, "rows features"]
+
+
+def transpose_kernels(params: dict[str, Any], dtype: str) -> dict[str, Any]:
+    """The same weights, with the kernels stored as `for_search` reads them fastest."""
+    if jax.default_backend() != "cpu":
+        return params
+    tensors = traverse_util.flatten_dict(params)
+    for path in [path for path in tensors if path[-1] == "kernel"]:
+        kernel = np.asarray(tensors.pop(path), dtype)
+        tensors[*path[:-1], TRANSPOSED] = jax.device_put(kernel.T)
+    return traverse_util.unflatten_dict(tensors)
+
+
+def for_search(rows: Rows, kernel: Kernel) -> Product:
+    """One query has so few rows that copying the kernel would cost as much as the product.
+
+    So the kernel, which is stored transposed, goes on the left, and the rows are copied.
+    """
+    if not 1 < len(rows) <= _FEW_ROWS:
+        return _product(rows, kernel)
+    columns = optimization_barrier(jnp.pad(rows, ((0, -len(rows) % PANEL), (0, 0))).T)
+    return optimization_barrier(_product(kernel.T, columns)).T[: len(rows)]
+
+
+def for_training(rows: Rows, kernel: Kernel) -> Product:
+    """JAX's own gradient of the kernel would go to Eigen, and come out transposed."""
+    return _with_own_gradient(rows, kernel) if jax.default_backend() == "cpu" else rows @ kernel
+
+
+def _product(left: Float[Array, "m k"], right: Float[Array, "k n"]) -> Float[Array, "m n"]:
+    """XLA uses a CPU's bfloat16 units only for a result in float32."""
+    return jnp.matmul(left, right, preferred_element_type=jnp.float32).astype(left.dtype)
+
+
+def _forward(rows: Rows, kernel: Kernel) -> tuple[Product, tuple[Rows, Kernel]]:
+    return _product(rows, kernel), (rows, kernel)
+
+
+def _backward(operands: tuple[Rows, Kernel], gradient: Product) -> tuple[Rows, Kernel]:
+    rows, kernel = operands
+    return _product(gradient, kernel.T), _product(optimization_barrier(rows.T), gradient)
+
+
+_with_own_gradient = jax.custom_vjp(_product)
+_with_own_gradient.defvjp(_forward, _backward)
