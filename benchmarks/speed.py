@@ -130,7 +130,7 @@ def speed(
     """Print both sides' figures, and write how many times as fast ours is to out/ratios.json."""
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(corpus, keep or Path(scratch))
-        ratios = dict(itertools.chain(bench.search(), bench.embed(), bench.train()))
+        ratios = dict(itertools.chain(bench.train(), bench.search(), bench.embed()))
     _show("Ratios", ratios)
     OUT.mkdir(exist_ok=True)
     (OUT / "ratios.json").write_text(json.dumps(ratios, indent=2) + "\n", encoding="utf-8")

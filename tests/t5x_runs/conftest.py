@@ -1,6 +1,7 @@
 """Runs of the real T5X, each a process of its own, started as the manual starts them."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +40,11 @@ class T5x:
             )
         process.log = log
         return process
+
+    def sharding(self, weight):
+        """The mesh axes that T5X split a weight's rows and columns along."""
+        info = (self.model_dir / "model-info.txt").read_text()
+        return re.search(rf"^Variable {weight} .* partition spec (.*)$", info, re.MULTILINE)[1]
 
     @staticmethod
     def finish(*processes):

@@ -32,6 +32,7 @@ def test_data_2_by_model_2_matches_one_device(t5x, prepared, tmp_path):
     sharded = four.start("train", "Pod.model_parallel_submesh=(1,2)", env=env)
     t5x.finish(one.start("train"), sharded)
     assert "global_mesh devices shape: (2, 2)" in sharded.log.read_text()
+    assert four.sharding("docid_embedder/embedding") == "('model', None)"
     assert_same_weights(one, four, 4, atol=1e-4)
     for task in ("queries", "documents"):
         assert logged_metrics(str(one.model_dir), task) == logged_metrics(str(four.model_dir), task)

@@ -16,7 +16,7 @@ from tools import cache_tasks, convert_checkpoint
 pytestmark = pytest.mark.t5x
 
 
-def test_it_trains_and_evaluates_as_on_one_machine(t5x, dsi, beir, tmp_path):
+def test_sharded_it_trains_and_evaluates_as_on_one_machine(t5x, dsi, beir, tmp_path):
     import tensorflow as tf
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -25,7 +25,8 @@ def test_it_trains_and_evaluates_as_on_one_machine(t5x, dsi, beir, tmp_path):
     Index.build(beir, data, gin="Clustering.c=4", generated_queries=generated, prepare_only=True)
     assert dsi(data, app=cache_tasks.app)[0] == 0
     run = t5x(data, model, ["TRAIN_STEPS=1", "PERIOD=1", "USE_CACHED_TASKS=True"], recipe="fast")
-    process = run.start("train")
+    env = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    process = run.start("train", "Pod.model_parallel_submesh=(1,2)", env=env)
 
     prepared = Prepared.open(str(data))
     settings = prepared.manifest.settings
@@ -35,6 +36,8 @@ def test_it_trains_and_evaluates_as_on_one_machine(t5x, dsi, beir, tmp_path):
     state, loss = step(step.initial_state(), batch, 0, settings.training.learning_rate / 10)
 
     t5x.finish(process)
+    for table in ("node_rows", "node_memory"):
+        assert run.sharding(f"{table}/embedding") == "('model', None)"
     [event] = EventAccumulator(str(model / "train")).Reload().Tensors("loss")
     assert tf.make_ndarray(event.tensor_proto) == pytest.approx(float(loss), rel=1e-3)
     updated = read_tensors(last := str(model / "checkpoint_1"))
