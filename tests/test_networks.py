@@ -84,13 +84,16 @@ def test_t5_loads_from_a_folder_and_gives_hugging_faces_loss(saved_t5):
     assert cross_entropy(network, params, batch) == pytest.approx(loss.item(), abs=1e-5)
 
 
-def test_a_dense_layers_own_gradient_is_the_plain_products():
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.2)])
+def test_a_dense_layers_products_and_gradients_are_the_plain_ones(dtype, tolerance):
     rows, kernel = np.random.default_rng(0).standard_normal((2, 5, 5), np.float32)
+    narrow = jax.numpy.asarray(rows, dtype)
+    np.testing.assert_allclose(products.for_search(narrow, kernel), rows @ kernel, atol=tolerance)
     ours, plain = (
-        jax.grad(lambda x, w, f=multiply: (f(x, w) ** 2).sum(), argnums=(0, 1))(rows, kernel)
-        for multiply in (products.for_training, jax.numpy.matmul)
+        jax.grad(lambda x, w, f=multiply: (f(x, w) ** 2).sum() / 2, argnums=(0, 1))(given, kernel)
+        for multiply, given in ((products.for_training, narrow), (jax.numpy.matmul, rows))
     )
-    np.testing.assert_allclose(ours, plain, rtol=1e-5)
+    np.testing.assert_allclose(np.array(ours, "f4"), plain, atol=tolerance)
 
 
 def test_sizes_that_the_weights_do_not_have_are_refused(saved_t5):

@@ -68,8 +68,8 @@ class Dense(nn.Module):
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch features"]:
         is_transposed = self.has_variable("params", products.TRANSPOSED)
         multiply = products.for_search if is_transposed else products.for_training
-        rows = multiply(x.reshape(-1, self.inputs), self.kernel().astype(x.dtype))
-        return rows.reshape(*x.shape[:-1], self.features)
+        rows = multiply(x.reshape(-1, self.inputs), self.kernel())
+        return rows.astype(x.dtype).reshape(*x.shape[:-1], self.features)
 
 
 class Table(nn.Module):

@@ -1,8 +1,8 @@
 """A dense layer's matrix product, arranged for the CPU. Other devices get the plain product.
 
 XLA hands a product to YNNPACK if its left side is stored row by row, and otherwise to Eigen, which
-is slower. YNNPACK reads the left side in place, and first copies the right side into panels. The
-barriers here keep XLA from folding a transposition back into the product.
+is slower. YNNPACK reads the left side in place, and first copies the right side into panels. A CPU's
+bfloat16 units are used only if both sides are stored row by row, and the result is float32.
 """
 
 from typing import Any
@@ -38,22 +38,33 @@ def transpose_kernels(params: dict[str, Any], dtype: str) -> dict[str, Any]:
 def for_search(rows: Rows, kernel: Kernel) -> Product:
     """One query has so few rows that copying the kernel would cost as much as the product.
 
-    So the kernel, which is stored transposed, goes on the left, and the rows are copied.
+    So the kernel, which is stored transposed, goes on the left, and the rows are copied. In
+    bfloat16 it always does, since that is the only way to read it row by row.
     """
-    if not 1 < len(rows) <= _FEW_ROWS:
+    if rows.dtype == jnp.float32 and not 1 < len(rows) <= _FEW_ROWS:
         return _product(rows, kernel)
-    columns = optimization_barrier(jnp.pad(rows, ((0, -len(rows) % PANEL), (0, 0))).T)
-    return optimization_barrier(_product(kernel.T, columns)).T[: len(rows)]
+    return _swapped(jnp.pad(rows, ((0, -len(rows) % PANEL), (0, 0))), kernel.T)[: len(rows)]
 
 
 def for_training(rows: Rows, kernel: Kernel) -> Product:
     """JAX's own gradient of the kernel would go to Eigen, and come out transposed."""
-    return _with_own_gradient(rows, kernel) if jax.default_backend() == "cpu" else rows @ kernel
+    if jax.default_backend() != "cpu":
+        return rows @ kernel.astype(rows.dtype)
+    return _with_own_gradient(rows, kernel)
 
 
 def _product(left: Float[Array, "m k"], right: Float[Array, "k n"]) -> Float[Array, "m n"]:
-    """XLA uses a CPU's bfloat16 units only for a result in float32."""
-    return jnp.matmul(left, right, preferred_element_type=jnp.float32).astype(left.dtype)
+    return jnp.matmul(left, right.astype(left.dtype), preferred_element_type=jnp.float32)
+
+
+def _swapped(rows: Float[Array, "m k"], columns: Float[Array, "n k"]) -> Float[Array, "m n"]:
+    """`rows @ columns.T`, with `columns` read in place."""
+    return optimization_barrier(_product(columns.astype(rows.dtype), _transposed(rows))).T
+
+
+def _transposed(matrix: Float[Array, "m n"]) -> Float[Array, "n m"]:
+    """A real copy, which XLA cannot fold back into a product or into a layout."""
+    return optimization_barrier(matrix.T.ravel()).reshape(matrix.shape[::-1])
 
 
 def _forward(rows: Rows, kernel: Kernel) -> tuple[Product, tuple[Rows, Kernel]]:
@@ -62,7 +73,11 @@ def _forward(rows: Rows, kernel: Kernel) -> tuple[Product, tuple[Rows, Kernel]]:
 
 def _backward(operands: tuple[Rows, Kernel], gradient: Product) -> tuple[Rows, Kernel]:
     rows, kernel = operands
-    return _product(gradient, kernel.T), _product(optimization_barrier(rows.T), gradient)
+    if rows.dtype == jnp.float32:
+        by_rows = _product(gradient, kernel.T)
+    else:
+        by_rows = _swapped(gradient.astype(rows.dtype), kernel).astype(rows.dtype)
+    return by_rows, _product(_transposed(rows), gradient)
 
 
 _with_own_gradient = jax.custom_vjp(_product)
