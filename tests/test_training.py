@@ -5,15 +5,18 @@ import subprocess
 import sys
 import types
 
+import jax
 import numpy as np
 import optax
 import pytest
 import safetensors.numpy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dsi_t5x import DsiError, Index
-from dsi_t5x.settings import Training
-from dsi_t5x.training import budget, stopping
+from dsi_t5x import DsiError, Index, networks
+from dsi_t5x.docids.trie import Trie
+from dsi_t5x.model.t5 import T5
+from dsi_t5x.settings import T5Config, Training
+from dsi_t5x.training import budget, stopping, word_rows
 from dsi_t5x.training.loop import schedule
 from dsi_t5x.training.step import TrainStep, adafactor
 
@@ -33,6 +36,36 @@ def test_our_adafactor_is_optaxs():
         (ours, theirs), states = zip(*steps, strict=True)
         for name in params:
             np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-5)
+
+
+def test_training_only_a_batchs_words_gives_the_same_weights(monkeypatch):
+    sizes = {"num_heads": 1, "mlp_dim": 8, "num_encoder_layers": 1, "num_decoder_layers": 1}
+    network, trie = (
+        T5(T5Config(vocab_size=192, emb_dim=128, **sizes), 3),
+        Trie.build(np.ones((1, 2), int)),
+    )
+    params = jax.jit(networks.random_params, static_argnums=0)(network, jax.random.key(0))
+    targets = np.array([[193, 194], [194, 0]])
+    batch = {
+        "decoder_input_tokens": np.array([[0, 193], [0, 194]]),
+        "decoder_target_tokens": targets,
+        "decoder_loss_weights": np.sign(targets),
+    }
+
+    def train():
+        step = TrainStep(network, params, trie, seed=0)
+        state = step.initial_state()
+        for inputs in ([[5, 191, 5], [7, 193, 0]], [[9, 8, 7], [6, 5, 4]], [[191, 1, 0]] * 2):
+            state, _ = step(state, batch | {"encoder_input_tokens": np.array(inputs)}, 0, 0.01)
+        return state
+
+    by_rows = train()
+    monkeypatch.setattr(word_rows, "suits", lambda network: False)
+    whole = train()
+    assert (by_rows.words.steps, whole.words) == (3, None)
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), by_rows.params, whole.params
+    )
 
 
 def test_the_learning_rate_rises_then_falls_to_zero():

@@ -1,8 +1,8 @@
 """A dense layer's matrix product, arranged for the CPU. Other devices get the plain product.
 
 XLA hands a product to YNNPACK if its left side is stored row by row, and otherwise to Eigen, which
-is slower. YNNPACK reads the left side in place, and first copies the right side into panels. A CPU's
-bfloat16 units are used only if both sides are stored row by row, and the result is float32.
+is slower. YNNPACK reads the left side in place, and first copies the right side into panels. A
+CPU's bfloat16 units are used only if both sides are stored row by row, and the result is float32.
 """
 
 from typing import Any

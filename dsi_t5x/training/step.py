@@ -13,6 +13,7 @@ from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.model.loss import Batch
 from dsi_t5x.model.t5 import T5, Params
+from dsi_t5x.training import word_rows
 
 _CPU_BATCH = 16
 _PAPER_BATCH = 128
@@ -24,6 +25,8 @@ class TrainState(NamedTuple):
     params: Params
     """Those that are not frozen."""
     optimizer: optax.OptState
+    words: word_rows.Moments | None
+    """The optimizer of the word table, if that is trained by rows."""
 
 
 def choose_batch_size(requested: int | None) -> int:
@@ -46,14 +49,10 @@ def adafactor(by_size: bool = True) -> optax.GradientTransformation:
     This equals `optax.adafactor`, whose last stage makes a copy of every weight at each step.
     Without `by_size` all tensors move alike, so that those which start at zero can grow.
     """
-
-    def scale_by_size(update: Float[Array, "*shape"], param: Any) -> Float[Array, "*shape"]:
-        return update * jnp.maximum(jnp.sqrt(jnp.mean(jnp.square(param))), _LEAST_SIZE)
-
     return optax.chain(
         optax.scale_by_factored_rms(),
         optax.clip_by_block_rms(1.0),
-        optax.stateless_with_tree_map(scale_by_size) if by_size else optax.identity(),
+        optax.stateless_with_tree_map(_scale_by_size) if by_size else optax.identity(),
     )
 
 
@@ -72,7 +71,10 @@ class TrainStep:
         self._start = {name: value for name, value in params.items() if name not in frozen}
 
     def initial_state(self) -> TrainState:
-        state = TrainState(self._start, self._optimizer.init(self._start))
+        others, words = dict(self._start), None
+        if word_rows.suits(self._network):
+            words = word_rows.Moments.start(others.pop(word_rows.NAME)["embedding"])
+        state = TrainState(self._start, self._optimizer.init(others), words)
         return jax.device_put(state, self._everywhere, may_alias=False)
 
     def params(self, state: TrainState) -> Params:
@@ -93,16 +95,31 @@ class TrainStep:
         step: int,
         learning_rate: float,
     ) -> tuple[TrainState, Float[Array, ""]]:
+        network, params, words = self._network, dict(state.params), state.words
+        if words:
+            ids, network, batch = word_rows.narrow(network, batch)
+            table = params[word_rows.NAME]["embedding"]
+            params[word_rows.NAME] = {"embedding": table.take(ids, axis=0, mode="clip")}
         key = jax.random.fold_in(jax.random.key(self._seed), step)
         loss, gradients = jax.value_and_grad(
-            lambda params: networks.loss(self._network, params | frozen, trie, batch, key)
-        )(state.params)
-        directions, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
+            lambda params: networks.loss(network, params | frozen, trie, batch, key)
+        )(params)
         # Unless the updates wait for the whole backward pass, which ends at a norm's scale, XLA
         # copies every kernel in case that pass has yet to read it.
         rate = learning_rate + 0 * sum(g.sum() for g in jax.tree.leaves(gradients) if g.ndim == 1)
-        params = jax.tree.map(lambda p, d: p - rate * d, state.params, directions)
-        return TrainState(params, optimizer), loss
+        moved = {}
+        if words:
+            del params[word_rows.NAME]
+            rows, words = words.update(ids, gradients.pop(word_rows.NAME)["embedding"])
+            table = table.at[ids].add(-rate * _scale_by_size(rows, table), mode="drop")
+            moved[word_rows.NAME] = {"embedding": table}
+        directions, optimizer = self._optimizer.update(gradients, state.optimizer, params)
+        moved |= jax.tree.map(lambda p, d: p - rate * d, params, directions)
+        return TrainState(moved, optimizer, words), loss
+
+
+def _scale_by_size(update: Float[Array, "*shape"], param: Any) -> Float[Array, "*shape"]:
+    return update * jnp.maximum(jnp.sqrt(jnp.mean(jnp.square(param))), _LEAST_SIZE)
 
 
 def _trimmed(batch: Batch) -> Batch:

@@ -1,0 +1,63 @@
+"""Trains just the rows of T5's word table that a batch holds, to the same result as all of them.
+
+A batch holds a few hundred of 32,000 words, and Adafactor moves no row whose gradient is zero.
+"""
+
+import dataclasses
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from dsi_t5x.model.loss import Batch
+from dsi_t5x.model.t5 import T5
+from dsi_t5x.networks import Network
+
+NAME = "token_embedder"
+_LEAST_FACTORED, _DECAY, _EPSILON = 128, 0.8, 1e-30
+
+Ids = Int[Array, " rows"]
+Rows = Float[Array, "rows dim"]
+
+
+def suits(network: Network) -> bool:
+    """Whether the table is only looked up, and is large enough for Adafactor to factor."""
+    smallest = min(network.config.vocab_size, network.config.emb_dim)
+    return isinstance(network, T5) and not network.writes_text and smallest >= _LEAST_FACTORED
+
+
+def narrow(network: Network, batch: Batch) -> tuple[Ids, Network, Batch]:
+    """The batch's words, then ids past the table's end, and a network and batch of those alone."""
+    inputs, words = batch["encoder_input_tokens"], network.config.vocab_size
+    with_padding = jnp.append(0, jnp.minimum(inputs, words))
+    ids = jnp.unique(with_padding, size=len(with_padding), fill_value=words)
+    renumbered = {
+        name: jnp.where(tokens < words, jnp.searchsorted(ids, tokens), tokens - words + len(ids))
+        for name, tokens in batch.items()
+        if name.endswith("_tokens")
+    }
+    config = dataclasses.replace(network.config, vocab_size=len(ids))
+    return ids, network.clone(config=config), {**batch, **renumbered}  # type: ignore[arg-type]
+
+
+class Moments(NamedTuple):
+    """Adafactor's running means of the squared gradient."""
+
+    steps: Float[Array, ""]
+    by_row: Float[Array, " vocab"]
+    by_column: Float[Array, " dim"]
+
+    @classmethod
+    def start(cls, table: Float[Array, "vocab dim"]) -> Self:
+        return cls(jnp.zeros(()), *map(jnp.zeros, table.shape))
+
+    def update(self, ids: Ids, gradient: Rows) -> tuple[Rows, "Moments"]:
+        """The rows' direction, clipped as the whole table's would be, and the next moments."""
+        words, squares, share = len(self.by_row), jnp.square(gradient), (self.steps + 1) ** -_DECAY
+        row_means = jnp.zeros(words).at[ids].set(squares.mean(axis=1), mode="drop")
+        by_row = (1 - share) * self.by_row + share * (row_means + _EPSILON)
+        by_column = (1 - share) * self.by_column + share * (squares.sum(axis=0) / words + _EPSILON)
+        direction = gradient * by_row.take(ids, mode="clip")[:, None] ** -0.5
+        direction *= (by_column / by_column.mean()) ** -0.5
+        size = jnp.sqrt(jnp.square(direction).mean(axis=1).sum() / words)
+        return direction / jnp.maximum(size, 1), Moments(self.steps + 1, by_row, by_column)
