@@ -37,7 +37,7 @@ def narrow(network: Network, batch: Batch) -> tuple[Ids, Network, Batch]:
         if name.endswith("_tokens")
     }
     config = dataclasses.replace(network.config, vocab_size=len(ids))
-    return ids, network.clone(config=config), {**batch, **renumbered}  # type: ignore[arg-type]
+    return ids, network.clone(config=config), {**batch, **renumbered}
 
 
 class Moments(NamedTuple):
