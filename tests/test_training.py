@@ -20,6 +20,8 @@ from dsi_t5x.training import budget, stopping, word_rows
 from dsi_t5x.training.loop import schedule
 from dsi_t5x.training.step import TrainStep, adafactor
 
+BY_ROWS = "T5Config.emb_dim = 128"  # Wide enough for the word table to be trained by rows.
+
 
 def weights(folder):
     return safetensors.numpy.load_file(next(folder.glob("build-*/weights.safetensors")))
@@ -125,6 +127,7 @@ def test_a_run_stopped_by_ctrl_c_saves_and_ends_where_an_unbroken_one_does(
     tmp_path, beir, monkeypatch, capsys
 ):
     gin = [
+        BY_ROWS,
         "T5Config.dropout_rate = 0.1",
         "Tasks.representation = 'inverted'",
         "Tasks.document_length = 4",
@@ -148,10 +151,10 @@ def test_a_run_stopped_by_ctrl_c_saves_and_ends_where_an_unbroken_one_does(
 
 @pytest.mark.slow
 def test_four_devices_train_as_one_does(tmp_path, beir):
-    Index.build(beir, tmp_path / "one", model="tiny", steps=3)
+    Index.build(beir, tmp_path / "one", model="tiny", steps=3, gin=BY_ROWS)
     command = ["index", beir, "--out", tmp_path / "four", "--model", "tiny", "--steps", "3"]
     finished = subprocess.run(
-        [sys.executable, "-m", "dsi_t5x", *command],
+        [sys.executable, "-m", "dsi_t5x", *command, "--gin", BY_ROWS],
         env=os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"},
         capture_output=True,
         text=True,
