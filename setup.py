@@ -27,7 +27,7 @@ setup(
         "jax>=0.10.2",
         "jaxtyping>=0.3",
         "jinja2>=3.1",
-        "ml-dtypes>=0.5",
+        "ml-dtypes>=0.5",  # constraints.txt holds it at 0.5, since 0.7 takes 0.8 s to import.
         "numpy>=2",
         "optax>=0.2.9",
         "orbax-checkpoint==0.12.13",  # T5X uses its private API.

@@ -1,1 +1,1 @@
-"""Speed and quality measurements. `docs/results.md` has their method and figures."""
+"""Speed and quality measurements. `docs/speed.md` and `docs/results.md` have their figures."""

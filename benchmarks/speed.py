@@ -44,12 +44,14 @@ class Bench:
         self._corpus, self._folder = corpus, folder
         self._queries = [query.text for query in read_queries(beir_queries(corpus))]
         self._texts = [document.content for document in read_corpus(corpus).documents]
-        # One step at a vanishing rate gives a real index folder that holds the pretrained weights.
-        self._paper = Index.build(
-            corpus, folder / "paper", recipe="paper", steps=1, gin="Training.learning_rate=1e-12"
-        )
+        self._paper = self._pretrained("paper")
         self._prepared = Prepared.open(str(folder / "paper"))
         self._peer = peer.Dsi(self._prepared.manifest.settings, self._prepared.table)
+
+    def _pretrained(self, name: str, *gin: str, docids: str = "semantic") -> Index:
+        """One step at a vanishing rate gives a real index that holds the pretrained weights."""
+        out, gin = self._folder / name, ("Training.learning_rate=1e-12", *gin)
+        return Index.build(self._corpus, out, recipe="paper", docids=docids, steps=1, gin=gin)
 
     def search(self) -> Ratios:
         fast = Index.build(self._corpus, self._folder / "fast", steps=1)
@@ -71,11 +73,14 @@ class Bench:
                 self._peer.search(texts[start : start + size], _K)
 
         peers = {f"peer by {size}": functools.partial(peer_in, size) for size in (16, 64)}
-        many = side_by_side(
-            {"paper": self._paper.search_many, **peers}, [self._queries[:_BATCH]] * 2
-        )
+        ours = {"paper": self._paper.search_many}
+        if peer.has_bfloat16():
+            table = str(self._paper.info()["docid_table"])
+            narrow = self._pretrained("narrow", "T5Config.dtype='bfloat16'", docids=table)
+            ours["paper in bfloat16"] = narrow.search_many
+        many = side_by_side(ours | peers, [self._queries[:_BATCH]] * 2)
         _show(f"{_BATCH} queries, s", many)
-        yield "search_batch", min(many[name] for name in peers) / many["paper"]
+        yield "search_batch", min(many[n] for n in peers) / min(many[n] for n in ours)
 
         commands = {
             "dsi --help": ["--help"],
