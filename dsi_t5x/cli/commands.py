@@ -247,8 +247,9 @@ def demo(
     queries, qrels = questions()
     with tempfile.TemporaryDirectory(prefix="dsi-demo-") as scratch:
         built = dsi_t5x.Index.build(module_documents(), out or scratch, minutes=minutes)
-        shown = [query.text for query in queries[:4]]
-        for text, hits in zip(shown, built.search_many(shown, k=3), strict=True):
+        # Searching for all compiles the one program that the evaluation needs too.
+        texts = [query.text for query in queries]
+        for text, hits in zip(texts[:4], built.search_many(texts, k=3), strict=False):
             print(f"\n{text}")
             printing.print_hits(hits)
         result = built.evaluate(queries=queries, qrels=qrels, baselines=True)
