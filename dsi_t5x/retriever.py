@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -22,6 +23,8 @@ from dsi_t5x.settings import Decoding, Tasks
 _SHORT_INPUTS = (16, 24, 36)
 _BEAMS_AT_ONCE = {"cpu": 320}
 _BEAMS_AT_ONCE_ON_ACCELERATORS = 2_560
+_BEAM_STEP, _NODES_OF_ONE_STEP, _WIDEST_BEAM = 16, 10_000, 64
+"""Memory sets the widest: under T5X, each beam of a whole batch holds its children's rows."""
 
 
 class Candidate(NamedTuple):
@@ -58,7 +61,7 @@ class Retriever:
 
     def beams(self, k: int) -> int:
         """The width of a search for `k` hits."""
-        return max(k, self.decoding.beam_size)
+        return beam_width(self.decoding, self.trie, k)
 
     def encode_queries(self, texts: Sequence[str]) -> list[list[int]]:
         return self.tokenizer.encode_inputs(self.tasks.query_prompt, texts, self.tasks.query_length)
@@ -92,6 +95,12 @@ class Retriever:
         """What to pad to. The last is the most that a query can hold, which keeps shapes few."""
         usual = len(self.encode_queries([""])[0]) + self.tasks.query_length
         return *_SHORT_INPUTS, max([usual, *map(len, inputs)])
+
+
+def beam_width(decoding: Decoding, trie: Trie, k: int) -> int:
+    """At least `k`. Unless it is set, it grows in steps, as the square root of the trie's size."""
+    steps = max(1, round(math.sqrt(len(trie.token) / _NODES_OF_ONE_STEP)))
+    return max(k, decoding.beam_size or min(_BEAM_STEP * steps, _WIDEST_BEAM))
 
 
 @functools.partial(jax.jit, static_argnames=("network", "num_beams", "constrained"))

@@ -153,9 +153,9 @@ class Training:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Decoding:
-    """Beam search. A search for more than `beam_size` hits widens the beam to match."""
+    """Beam search. A `beam_size` of None grows with the corpus."""
 
-    beam_size: Annotated[int, Field(ge=1, le=limits.K)] = 10
+    beam_size: Annotated[int, Field(ge=1, le=limits.K)] | None = 10
     constrained: bool = True
 
 

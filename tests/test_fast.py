@@ -9,10 +9,13 @@ from dsi_t5x import Document, DsiError, Index, networks, recipes
 from dsi_t5x.building import fit
 from dsi_t5x.building.inspection import inspect_texts
 from dsi_t5x.docids.assignment import balanced_docids
-from dsi_t5x.docids.trie import node_paths
+from dsi_t5x.docids.made_up import made_up_docids
+from dsi_t5x.docids.trie import Trie, node_paths
 from dsi_t5x.model.embedder import Embedder
 from dsi_t5x.pipeline.mixture import batches
 from dsi_t5x.pipeline.task_data import TaskData
+from dsi_t5x.retriever import beam_width
+from dsi_t5x.settings import Decoding
 from dsi_t5x.store.prepared import Prepared
 from dsi_t5x.store.start import params_for_run
 from dsi_t5x.training.budget import Length
@@ -122,6 +125,17 @@ def test_balanced_docids_have_one_length_and_no_crowded_cluster(points):
     assert len(set(docids)) == 500
     assert {len(docid) for docid in docids} == {3}
     assert max(docid[-1] for docid in docids) < 1.5 * 1.5 * 10
+
+
+@pytest.mark.parametrize(
+    ("count", "width"), [(50, 16), (10_000, 16), (100_000, 48), (1_000_000, 64)]
+)
+def test_the_beam_grows_with_the_corpus_unless_it_is_set(count, width):
+    settings = recipes.resolve("fast", None, [])
+    trie = Trie.build(made_up_docids(count, settings.clustering))
+    assert beam_width(settings.decoding, trie, k=10) == width
+    assert beam_width(settings.decoding, trie, k=200) == 200
+    assert beam_width(Decoding(beam_size=12), trie, k=10) == 12
 
 
 def test_other_docids_select_the_paper_recipe_and_say_so(capsys):

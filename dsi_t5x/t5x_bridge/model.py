@@ -16,7 +16,7 @@ from dsi_t5x.docids.trie import Trie
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.model.loss import Batch
 from dsi_t5x.model.t5 import T5, Params
-from dsi_t5x.retriever import generate
+from dsi_t5x.retriever import beam_width, generate
 from dsi_t5x.settings import Decoding
 
 Variables = Mapping[str, Any]
@@ -90,7 +90,7 @@ class DsiModel(models.EncoderDecoderModel):
             params,
             self.trie.with_arrays(flax_mutables["trie"]),
             batch["encoder_input_tokens"],
-            num_beams=max(DEPTH, self._decoding.beam_size),
+            num_beams=beam_width(self._decoding, self.trie, DEPTH),
             constrained=self._decoding.constrained,
         )
         ids = jnp.where(jnp.isneginf(scores)[..., None], 0, tokens + self.module.config.vocab_size)
