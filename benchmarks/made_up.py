@@ -27,7 +27,7 @@ def on_encoder(recipe: str, bert: BertConfig = _GRANITE) -> Settings:
     """The sizes of `pag` or `ripor`."""
     settings = Settings(encoder=Encoder(bert=bert, pooling="cls"))
     settings = settings.changed("architecture", name=recipe).changed("decoding", beam_size=BEAMS)
-    settings = settings.changed("network", vocab_size=bert.vocab_size)
+    settings = settings.changed("network", vocab_size=bert.vocab_size, num_decoder_layers=0)
     return settings.changed("sets", size=0) if recipe == "ripor" else settings
 
 
@@ -40,11 +40,14 @@ def fill_with_embeddings(vectors: Float[np.ndarray, "count dim"]) -> None:
 
 
 def passage_docids(count: int, settings: Settings) -> DocidTable:
-    """The codes and sets of passages of 100 words."""
+    """The codes and sets of passages of 100 words, in five sentences."""
     rng, vectors = np.random.default_rng(0), np.empty((count, _GRANITE.hidden_size), np.float32)
     fill_with_embeddings(vectors)
     codes = pack(quantise(vectors, fit_codebooks(vectors, settings.codes, 0)), settings.codes.size)
-    passages = (_words(_PASSAGE_WORDS, rng).tolist() for _ in range(count))
+    passages = (
+        word_choice.Wording(_words(_PASSAGE_WORDS, rng).reshape(5, -1).tolist())
+        for _ in range(count)
+    )
     sets = word_choice.with_passages(word_choice.EMPTY, passages, 0, settings.sets.size)
     spans = np.zeros((count, 2), np.int32)
     return Docids([*map(str, range(count))], spans, codes, sets, count).table(settings.codes)

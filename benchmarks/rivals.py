@@ -18,6 +18,7 @@ from dsi_t5x.evaluation.baselines import bm25
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.models.corpus import TokenizedCorpus
+from dsi_t5x.models.on_encoder import passage_encoder
 from dsi_t5x.models.pag.model import PagModel
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.stored_index import StoredIndex
@@ -51,7 +52,7 @@ def _by_encoder(
     stored: StoredIndex, model: PagModel, texts: Sequence[str]
 ) -> list[list[tuple[str, float]]]:
     """Exact search with the index's encoder and passages. A document scores as its best one."""
-    table, encoder = stored.table, stored.read_weights()["encoder"]
+    table, encoder = stored.table, passage_encoder(stored.read_weights())
     corpus = TokenizedCorpus.stored(stored.files.read_documents(table), table, model.tokenizer)
     cosines = (
         model.embedder(encoder, for_queries=True).embed(texts)

@@ -15,6 +15,7 @@ from dsi_t5x.corpus.generated import read_generated_for
 from dsi_t5x.corpus.reader import PathLike, Source
 from dsi_t5x.corpus.records import Changes
 from dsi_t5x.corpus.sources import read_corpus
+from dsi_t5x.corpus.teacher import read_scores
 from dsi_t5x.corpus.writing import replacing, require_writable
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.trec import write_run
@@ -52,6 +53,7 @@ class Index:
         qrels: Source | None = None,
         dev_qrels: Source | None = None,
         generated_queries: PathLike | None = None,
+        teacher_scores: PathLike | None = None,
         columns: Columns | None = None,
         recipe: str | None = None,
         model: PathLike | None = None,
@@ -73,6 +75,7 @@ class Index:
           qrels: Judgements to train on. With none, the index is zero-shot.
           dev_qrels: Judgements to watch progress with.
           generated_queries: Your own generated queries, as a file or a folder of shards.
+          teacher_scores: A teacher's scores for the training queries, likewise.
           columns: Which column plays a role where that is unclear, such as `{"text": "body"}`.
           recipe: The method: `fast`, which is the default, `pag`, `ripor`, `paper` or `qg`.
           model: A model on the Hugging Face hub or in a folder, or a name from `gin/models`. For
@@ -111,6 +114,7 @@ class Index:
             seed=seed,
             length=length,
             generated=generated,
+            teacher_scores=read_scores(Path(teacher_scores)) if teacher_scores else {},
         )
         build.build(request, Path(out), prepare_only=prepare_only, overwrite=overwrite)
         return cls.load(out)

@@ -62,6 +62,15 @@ class Tasks:
         """Whether some targets hold text, and not docids alone."""
         return self.indexing_method != "inputs2targets"
 
+    def rates(self, sizes: Mapping[str, int]) -> dict[str, float]:
+        """Each task's rate in the mixture, which is zero for a task that has no records."""
+        return {
+            "indexing": self.indexing_rate,
+            "retrieval": self.retrieval_rate * bool(sizes["retrieval"]),
+            "chunks": self.chunk_rate,
+            "generated": self.generated_rate * bool(sizes["generated"]),
+        }
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pretrained:
@@ -158,11 +167,21 @@ class Sets:
 class Pag:
     """How the pag network starts, looks ahead and is trained."""
 
-    set_weight: Positive = 0.7
+    set_weight: Positive = 0.6
+    sentence_weight: NonNegative = 0.25
+    asked_weight: NonNegative = 1.0
     query_pull: NonNegative = 0.3
     look_ahead: PositiveInt = 256
+    frozen: tuple[Literal["encoder", "word_gates"], ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Ranking:
+    """The weights of the losses that rank: among the beam, by a teacher, and on each prefix."""
+
+    beam_weight: NonNegative = 1.0
+    teacher_weight: NonNegative = 0.05
     prefix_weight: NonNegative = 1.0
-    frozen: tuple[Literal["encoder", "word_gates"], ...] = ("encoder",)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -191,13 +210,15 @@ class Training:
 
     The learning rate rises over the first `warmup` share of the run, then falls to zero. A run
     given neither steps nor minutes indexes each document `epochs` times, in `min_steps` to
-    `max_steps`. If that is 0, a model whose first weights retrieve does not train.
+    `max_steps`. With `query_epochs`, it shows each query that often instead. A model whose first
+    weights retrieve does not train if that comes to under `min_steps`, or if `max_steps` is 0.
     """
 
     batch_size: PositiveInt | None = None
     learning_rate: Positive = 1e-2
     warmup: Share = 0.05
     epochs: Positive = 50
+    query_epochs: Positive | None = None
     min_steps: NonNegativeInt = 100
     max_steps: NonNegativeInt | None = None
     checkpoint_minutes: NonNegative = 5
@@ -226,6 +247,7 @@ class Settings:
     sets: Sets = Sets()
     pag: Pag = Pag()
     ripor: Ripor = Ripor()
+    ranking: Ranking = Ranking()
     generation: Generation = Generation()
     training: Training = Training()
     decoding: Decoding = Decoding()

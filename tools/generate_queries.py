@@ -24,8 +24,8 @@ def generate_queries(
         ),
     ] = None,
     column: options.Column = None,
-    workers: Annotated[int, Option(min=1, metavar="N", help="How many machines share DIR.")] = 1,
-    worker: Annotated[int, Option(min=0, metavar="I", help="Which this is, from 0.")] = 0,
+    workers: options.Workers = 1,
+    worker: options.Worker = 0,
     seed: options.Seed = 0,
     gin: options.Gin = None,
 ) -> None:
@@ -35,8 +35,6 @@ def generate_queries(
     from dsi_t5x.mixture.query_shards import generate
     from dsi_t5x.settings import Generation
 
-    if worker >= workers:
-        raise DsiError(f"there is no worker {worker} among {workers}; count them from 0")
     with recipes.configured("qg", None, gin or ()):
         settings = recipes.bound(Generation)
     if not settings.per_document:

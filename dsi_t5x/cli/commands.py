@@ -37,6 +37,7 @@ def index(
         Path | None, Option(metavar="FILE", help="Judgements to watch progress with.")
     ] = None,
     generated_queries: options.GeneratedQueries = None,
+    teacher_scores: options.TeacherScores = None,
     column: options.Column = None,
     recipe: options.Recipe = None,
     model: options.Model = None,
@@ -57,6 +58,7 @@ def index(
         qrels=qrels,
         dev_qrels=dev_qrels,
         generated_queries=generated_queries,
+        teacher_scores=teacher_scores,
         columns=options.columns(column),
         recipe=recipe,
         model=model,

@@ -41,8 +41,7 @@ Recipe = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The method: fast, pag, ripor, paper or qg.  "
-        "[default: fast; paper for a T5 size or other docids]",
+        help="The method: pag, ripor, fast, paper or qg. The manual says which is the default.",
     ),
 ]
 Model = Annotated[
@@ -56,6 +55,12 @@ GeneratedQueries = Annotated[
     str | None,
     Option(metavar="FILE|DIR", help="Your own generated queries: JSON Lines with _id and queries."),
 ]
+TeacherScores = Annotated[
+    str | None,
+    Option(metavar="FILE|DIR", help="A teacher's scores of documents, for the training queries."),
+]
+Workers = Annotated[int, Option(min=1, metavar="N", help="How many machines share DIR.")]
+Worker = Annotated[int, Option(min=0, metavar="I", help="Which this is, from 0.")]
 Minutes = Annotated[float | None, Option(metavar="M", help="How long the whole command may take.")]
 Steps = Annotated[int | None, Option(metavar="N", help="How many steps to train for.")]
 ModelFile = Annotated[str, Option(metavar="NAME", help="A file in gin/models, such as base.")]

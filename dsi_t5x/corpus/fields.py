@@ -27,12 +27,16 @@ def to_query(place: str, name: object, text: object) -> Query:
     return query
 
 
-def to_judgement(place: str, query_id: object, document_id: object, grade: Any = 1) -> Judgement:
+def to_number(value: Any) -> float:
+    """With a decimal point or a decimal comma. Anything else is NaN."""
     try:
-        number = float(grade.replace(",", ".") if isinstance(grade, str) else grade)
+        return float(value.replace(",", ".") if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    if not number.is_integer() or abs(number) > _MAX_GRADE:
+        return math.nan
+
+
+def to_judgement(place: str, query_id: object, document_id: object, grade: Any = 1) -> Judgement:
+    if not (number := to_number(grade)).is_integer() or abs(number) > _MAX_GRADE:
         raise DsiError(f"{place}: the grade {grade!r:.40} is not a whole number; use 0, 1, 2, ...")
     return Judgement(to_id(place, query_id), to_id(place, document_id), int(number))
 

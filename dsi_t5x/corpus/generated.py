@@ -13,8 +13,8 @@ from dsi_t5x.errors import DsiError
 GeneratedQueries = dict[str, list[str]]
 """Each document's generated queries, by its id."""
 
-SHARD = "queries-{:05}-of-{:05}.jsonl"
-_SHARDS = "queries-?????-of-?????.jsonl"
+SHARD = "{}-{:05}-of-{:05}.jsonl"
+SHARDS = "queries"
 _LAYOUT = Layout(
     "generated queries",
     {"document": "_id id docid textid", "queries": "queries predictedqueries query text"},
@@ -31,7 +31,7 @@ def as_json_lines(generated: GeneratedQueries) -> str:
 def read_generated(path: Path) -> GeneratedQueries:
     """Reads a file, or a folder of shards. A document may have many lines."""
     generated: GeneratedQueries = {}
-    for file in _shards(path) if path.is_dir() else [path]:
+    for file in shard_files(path, SHARDS, "generate_queries"):
         for place, record in read_file(file, _LAYOUT):
             if isinstance(record, dict) and "predicted_queries" in record:  # Beside the text.
                 record = {**record, "queries": record["predicted_queries"]}
@@ -54,10 +54,11 @@ def read_generated_for(path: Path, document_ids: Container[str]) -> GeneratedQue
     return known
 
 
-def _shards(folder: Path) -> list[Path]:
-    files = sorted(folder.glob(_SHARDS))
+def shard_files(path: Path, kind: str, tool: str) -> list[Path]:
+    """A file, or all the shards that `tool` writes to a folder."""
+    if not path.is_dir():
+        return [path]
+    files = sorted(path.glob(f"{kind}-?????-of-?????.jsonl"))
     if not files or len(files) != int(files[0].stem[-5:]):
-        raise DsiError(
-            f"{folder} lacks shards of generated queries; run tools.generate_queries to its end"
-        )
+        raise DsiError(f"{path} lacks shards of {kind}; run tools.{tool} to its end")
     return files

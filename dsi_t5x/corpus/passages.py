@@ -5,17 +5,24 @@ import math
 import re
 from collections.abc import Sequence
 
+_SENTENCE_END = r"[.!?][\"')\]\u201d]*(?=\s)|[\u3002\uff01\uff1f]"
+_PARAGRAPH_END = r"\n[ \t\r]*\n"
 # From the best to the worst: before a heading, a paragraph, a sentence, a line and a word.
 _BREAKS = tuple(
     re.compile(pattern)
     for pattern in (
         r"\n(?=#{1,6} |[^\n]+\n(?:={3,}|-{3,})[ \r]*\n)",
-        r"\n[ \t\r]*\n",
-        r"[.!?][\"')\]\u201d]*(?=\s)|[\u3002\uff01\uff1f]",
+        _PARAGRAPH_END,
+        _SENTENCE_END,
         r"\n",
         r"\S(?=\s)",
     )
 )
+
+
+def sentences(text: str) -> list[str]:
+    """Without their closing marks."""
+    return [s for s in re.split(f"{_SENTENCE_END}|{_PARAGRAPH_END}", text) if s.strip()]
 
 
 def cut(text: str, token_starts: Sequence[int], room: int) -> list[tuple[int, int]]:

@@ -1,7 +1,8 @@
 """Batched beam search over a tree, as one loop on the device."""
 
 import operator
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 from dsi_t5x.decoding.trees import Tree
 from dsi_t5x.docids.trie import NONE, ROOT
 
+Result = TypeVar("Result")
 Level = int | Int[Array, ""]
 """The root's is a plain 0, and so is known while tracing."""
 
@@ -60,6 +62,14 @@ class Standing(NamedTuple):
     """The lowest score that the beam kept."""
 
 
+class Held(NamedTuple):
+    """Some paths at each level of a search that never dropped them."""
+
+    scores: Float[Array, "batch paths depth"]
+    log_probs: Float[Array, "batch paths depth"]
+    """Under a softmax over all the level's candidates."""
+
+
 class _State(NamedTuple):
     level: Level
     beams: Beams
@@ -94,27 +104,29 @@ def beam_search(scorer: Scorer, *, batch: int, num_beams: int) -> Beams:
     return state.beams
 
 
+def hold_paths(scorer: Scorer, paths: Int[Array, "batch paths depth"], *, num_beams: int) -> Held:
+    """Searches with `paths` held in the beam, to score them, or to train search as it will be run.
+
+    The beam must have room for them. A docid that is shorter than the longest repeats its leaf.
+    """
+
+    def step(state: _State, held: Int[Array, "batch paths"]) -> tuple[_State, Held]:
+        candidates = _expand(scorer, state)
+        is_own = (candidates.nodes[:, None] == held[..., None]) & (held != NONE)[..., None]
+        scores = jnp.where(is_own, candidates.scores[:, None], 0.0).sum(axis=-1)
+        log_sums = jax.nn.logsumexp(candidates.scores, axis=-1, keepdims=True)
+        priorities = jnp.where(is_own.any(1), jnp.inf, jax.lax.stop_gradient(candidates.scores))
+        state = _keep_best(scorer.tree, state, candidates, priorities, num_beams)
+        return state, Held(scores, scores - log_sums)
+
+    return _by_level(step, scorer, paths)
+
+
 def path_log_probs(
     scorer: Scorer, paths: Int[Array, "batch depth"], *, num_beams: int
 ) -> Float[Array, "batch depth"]:
-    """Searches with the right path held in the beam, to train search as it will be run.
-
-    The result is the log-probability of the right node at each level, under a softmax over all of
-    that level's candidates. `paths` repeats the leaf of a docid that is shorter than the longest.
-    """
-
-    def step(state: _State, right: Int[Array, " batch"]) -> tuple[_State, Array]:
-        candidates = _expand(scorer, state)
-        is_right = candidates.nodes == right[:, None]
-        log_probs = jnp.where(is_right, jax.nn.log_softmax(candidates.scores), 0.0).sum(axis=-1)
-        priorities = jnp.where(is_right, jnp.inf, jax.lax.stop_gradient(candidates.scores))
-        return _keep_best(scorer.tree, state, candidates, priorities, num_beams), log_probs
-
-    state, first = step(_start(scorer, len(paths)), paths[:, 0])
-    if scorer.tree.depth == 1:
-        return first[:, None]
-    _, rest = jax.lax.scan(step, state, paths[:, 1:].T)
-    return jnp.column_stack([first, rest.T])
+    """`hold_paths`, for one right path a query."""
+    return hold_paths(scorer, paths[:, None], num_beams=num_beams).log_probs[:, 0]
 
 
 def follow_paths(
@@ -136,6 +148,15 @@ def follow_paths(
             cutoffs=jnp.where(beams.nodes == NONE, jnp.inf, beams.scores).min(-1, keepdims=True),
         )
 
+    return _by_level(step, scorer, paths)
+
+
+def _by_level(
+    step: Callable[[_State, Array], tuple[_State, Result]],
+    scorer: Scorer,
+    paths: Int[Array, "batch paths depth"],
+) -> Result:
+    """Takes a step for each level of `paths`, and stacks the results along a last axis."""
     levels = jnp.moveaxis(paths, -1, 0)
     state, first = step(_start(scorer, len(paths)), levels[0])
     if scorer.tree.depth == 1:

@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 
 from dsi_t5x import console, recipes
+from dsi_t5x.corpus import teacher
 from dsi_t5x.corpus.generated import GeneratedQueries, read_generated
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.docids.table import DocidTable
@@ -22,6 +23,7 @@ from dsi_t5x.store import writer
 from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.manifest import UNTRAINED, Manifest
 from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.training.budget import usual_steps
 
 
 def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
@@ -31,6 +33,8 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
     model.require_fit()
     if model.own_docids and job.docids.identity != "semantic":
         raise DsiError(f"{job.recipe} makes its own docids; leave out --docids and --embeddings")
+    if job.teacher_scores and "margins" not in model.features:
+        raise DsiError(f"{job.recipe} learns from no teacher; use --recipe pag or ripor")
     # Test judgements are for `t5x.eval`, so they are read only into a folder prepared for T5X.
     test = job.read_test() if prepare_only or (existing and "test" in existing.splits) else Split()
     digests = job.digests(test) | {"tokenizer": model.tokenizer.digest}
@@ -44,27 +48,30 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
     inspect_texts(corpus, job.train.queries, model)
     trained_on(job.dev.queries, job.train.queries)
     corpus = model.passages(corpus)
-    skips_training = model.warm_starts and job.settings.training.max_steps == 0
-    trains = not prepare_only and (job.length.is_given or not skips_training)
 
     with writer.new_build(out, digests) as folder:
         generated = _generated_queries(job, folder)
+        if job.teacher_scores:
+            ids = job.corpus.places
+            asked = *teacher.real_queries(job.train, ids), *teacher.made_queries(generated, ids)
+            teacher.require_usable(job.teacher_scores, list(asked), ids)
         table, weights = model.begin(_beginning(job, model, corpus, generated, folder))
         # A folder that is only prepared needs no weights, except for a warm start.
         params = jax.device_put(weights()) if model.warm_starts or not prepare_only else None
         manifest = _write_data(job, model, table, generated, test, digests, folder)
+        stored = StoredIndex.unfinished(manifest, folder, table, model.tokenizer)
+        trains = not prepare_only and _trains(job, model, manifest)
         if trains or prepare_only:
             from dsi_t5x.mixture.examples import write_examples  # It imports TensorFlow.
 
-            write_examples(folder.examples, corpus, job.train, generated, table, model)
+            write_examples(folder.examples, stored, corpus, generated, model)
         else:
             manifest = dataclasses.replace(manifest, training=UNTRAINED)
         if trains and params is not None:
             from dsi_t5x.mixture.task_data import TaskData
             from dsi_t5x.training.fit import Fit
 
-            data = TaskData(StoredIndex.unfinished(manifest, folder, table, model.tokenizer), model)
-            params, summary = Fit(data, corpus, params).run(job.length)
+            params, summary = Fit(TaskData(stored, model), corpus, params).run(job.length)
             manifest = dataclasses.replace(manifest, training=summary)
             if summary.failure and existing and existing.training:
                 raise DsiError(f"{summary.failure}. The index in {out} is as it was")
@@ -77,6 +84,12 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
             f"sound weights, of step {manifest.training.steps:,}"
         )
     console.note(f"{'Prepared' if prepare_only else 'Indexed'} {out}.")
+
+
+def _trains(job: Job, model: Model, manifest: Manifest) -> bool:
+    if job.length.is_given or job.teacher_scores or not model.warm_starts:
+        return True
+    return usual_steps(job.settings, manifest.sizes, job.settings.training.batch_size or 1) > 0
 
 
 def _generated_queries(job: Job, folder: BuildFolder) -> GeneratedQueries:
@@ -125,6 +138,7 @@ def _write_data(
     for name, split in splits.items():
         folder.write_split(name, split)
     folder.write_generated(generated)
+    folder.write_teacher_scores(job.teacher_scores)
     return Manifest(
         build=folder.path.name,
         recipe=job.recipe,

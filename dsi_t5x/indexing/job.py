@@ -12,11 +12,12 @@ from dsi_t5x.corpus.generated import GeneratedQueries
 from dsi_t5x.corpus.reader import Source
 from dsi_t5x.corpus.sources import Corpus, SplitSources
 from dsi_t5x.corpus.splits import Split
+from dsi_t5x.corpus.teacher import TeacherScores
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing.docid_choice import DocidChoice
 from dsi_t5x.nn import hub
 from dsi_t5x.settings import Settings
-from dsi_t5x.store.manifest import Manifest
+from dsi_t5x.store.manifest import TEACHER, Manifest
 from dsi_t5x.training.budget import TrainingLength
 
 _EVALUATION = "evaluation queries"
@@ -38,6 +39,7 @@ class Job:
     length: TrainingLength
     generated: GeneratedQueries | None
     """The user's own generated queries."""
+    teacher_scores: TeacherScores
 
     def describe(self, own_docids: str | None) -> str:
         training = "no judged queries to train on (zero-shot)"
@@ -78,6 +80,7 @@ class Job:
             "seed": self.seed,
             _LENGTH: [self.length.steps, self.length.minutes and float(self.length.minutes)],
         }
+        parts |= {TEACHER: self.teacher_scores} if self.teacher_scores else {}
         return {name: digest(part) for name, part in parts.items()}
 
     def is_done(
@@ -92,7 +95,8 @@ class Job:
         is_alike = (old.recipe, old.settings) == (self.recipe, self.settings)
         if is_alike and old.inputs.get("settings") != FROM_T5X:
             ignored.add("settings")
-        if changed := [n for n in digests if old.inputs.get(n) != digests[n] and n not in ignored]:
+        names = [name for name in dict.fromkeys([*digests, TEACHER]) if name not in ignored]
+        if changed := [name for name in names if old.inputs.get(name) != digests.get(name)]:
             raise DsiError(
                 f"{out} already holds an index, which differs in: {', '.join(changed)}; "
                 "choose another folder, or replace it with --overwrite"

@@ -39,8 +39,8 @@ def train_with_replay(
 
     rows, training = list(range(len(corpus.documents))), model.settings.training
     repeats = max(1, round(len(rows) / len(new)) - 1)
-    records, train = corpus.take(rows + rows[-len(new) :] * (repeats - 1)), stored.split("train")
-    sizes = write_examples(stored.files.examples, records, train, generated, stored.table, model)
+    records = corpus.take(rows + rows[-len(new) :] * (repeats - 1))
+    sizes = write_examples(stored.files.examples, stored, records, generated, model)
     rate, epochs = _PACE * training.learning_rate, training.epochs / repeats
     data = TaskData(
         stored, model.changed("training", learning_rate=rate, epochs=epochs), written=sizes

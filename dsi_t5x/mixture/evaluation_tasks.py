@@ -10,6 +10,7 @@ from dsi_t5x.corpus.sources import read_queries
 from dsi_t5x.docids.trie import END
 from dsi_t5x.evaluation import measures, summary
 from dsi_t5x.mixture.examples import indexing_inputs
+from dsi_t5x.mixture.preprocessors import NUMBERS
 from dsi_t5x.mixture.task_data import GetData, TaskData
 from dsi_t5x.models.corpus import TokenizedCorpus
 from dsi_t5x.nn.batching import Features
@@ -82,8 +83,8 @@ def _dataset(
 ) -> tf.data.Dataset:
     """Metrics find the answers by id. The targets are there for SeqIO's feature converter."""
     columns = ids, tf.ragged.constant(inputs, tf.int32), dict(features)
-    same = {"split": split, "targets": [data.maker.first_docid + END], "is_document": [0]}
-    same = {name: tf.constant(value) for name, value in (same | {"words": [0]}).items()}
+    same = {"split": split, "targets": [data.maker.first_docid + END]}
+    same = {name: tf.constant(value) for name, value in (same | {n: [0] for n in NUMBERS}).items()}
     rows = tf.data.Dataset.from_tensor_slices(columns)
     return rows.map(lambda i, row, others: {"id": i, "inputs": row, **same, **others})
 

@@ -11,11 +11,10 @@ import numpy as np
 import tensorflow as tf
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from dsi_t5x.corpus import teacher
 from dsi_t5x.corpus.generated import GeneratedQueries
-from dsi_t5x.corpus.splits import Split
-from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.mixture.record_files import write_sizes
-from dsi_t5x.models.base import Model
+from dsi_t5x.models.base import MARGIN_UNIT, Model
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.models.corpus import TokenizedCorpus
 from dsi_t5x.nn.tokenizer import Tokenizer
@@ -26,7 +25,7 @@ FILES = {
     "retrieval": "queries.tfrecord",
     "generated": "generated.tfrecord",
 }
-_FEATURES = dict.fromkeys(FILES, ("text", "docid", "words")) | {
+_FEATURES = dict.fromkeys(FILES, ("text", "docid", "words", "negatives", "margins")) | {
     "indexing": ("text", "terms", "docid")
 }
 _WORD = re.compile(r"\w+(?:['\u2019.-]\w+)*")
@@ -50,27 +49,40 @@ def indexing_inputs(corpus: TokenizedCorpus, model: Model) -> list[list[int]]:
 
 def write_examples(
     folder: Path,
+    stored: StoredIndex,
     corpus: TokenizedCorpus,
-    train: Split,
     generated: GeneratedQueries,
-    table: DocidTable,
     model: Model,
 ) -> dict[str, int]:
     """Writes a record for each passage, and each query that asks for one. Returns the counts."""
     folder.mkdir(exist_ok=True)
-    ids, tokenizer = [document.id for document in corpus.documents], model.tokenizer
-    rows = [table.rows[name] + number for name, number in zip(ids, corpus.numbers, strict=True)]
-    docids, sizes = (table.target(row) for row in rows), {"indexing": len(ids)}
-    _write(folder, "indexing", corpus.tokens, _term_sets(corpus, tokenizer), docids)
-    firsts = [name for name, number in zip(ids, corpus.numbers, strict=True) if not number]
-    for kind, pairs in {
-        "retrieval": [(query.text, name) for query, name in train.pairs(table.rows)],
-        "generated": [(text, name) for name in firsts for text in generated.get(name, ())],
+    table, tokenizer, scores = stored.table, model.tokenizer, stored.files.read_teacher_scores()
+    rows, sizes = corpus.rows_in(table), {"indexing": len(corpus.documents)}
+    _write(
+        folder, "indexing", corpus.tokens, _term_sets(corpus, tokenizer), map(table.target, rows)
+    )
+    firsts = [
+        d.id for d, number in zip(corpus.documents, corpus.numbers, strict=True) if not number
+    ]
+    for kind, queries in {
+        "retrieval": teacher.real_queries(stored.split("train"), table.rows),
+        "generated": teacher.made_queries(generated, firsts),
     }.items():
-        texts, sizes[kind] = [text for text, _ in pairs], len(pairs)
-        docids = (table.target(rows[place]) for place in corpus.places(pairs, tokenizer))
-        words = model.query_features(texts).get("words", np.zeros((len(texts), 0), int))
-        _write(folder, kind, tokenizer.encode(texts), docids, words)
+        pairs = [(query, name) for query in queries for name in query.relevant]
+        texts, sizes[kind] = [query.text for query, _ in pairs], len(pairs)
+        margins = [teacher.margins(scores, query, name, table.rows) for query, name in pairs]
+        right = corpus.places([(query.text, name) for query, name in pairs], tokenizer)
+        wrong = [(text, name) for text, own in zip(texts, margins, strict=True) for name in own]
+        negatives = (table.tokens[rows[place]] for place in corpus.places(wrong, tokenizer))
+        _write(
+            folder,
+            kind,
+            tokenizer.encode(texts),
+            (table.target(rows[place]) for place in right),
+            model.query_features(texts).get("words", np.zeros((len(texts), 0), int)),
+            (np.ravel([next(negatives) for _ in own]) for own in margins),
+            ([round(MARGIN_UNIT * margin) for margin in own.values()] for own in margins),
+        )
     return sizes
 
 
@@ -80,7 +92,7 @@ def restore_examples(stored: StoredIndex) -> None:
     model = create_model(stored.manifest.settings, stored.tokenizer)
     partial = files.examples.with_suffix(".partial")
     corpus = TokenizedCorpus.stored(files.read_documents(table), table, model.tokenizer)
-    write_examples(partial, corpus, stored.split("train"), files.read_generated(), table, model)
+    write_examples(partial, stored, corpus, files.read_generated(), model)
     partial.rename(files.examples)
 
 

@@ -7,11 +7,13 @@ from typing import Self
 import tensorflow as tf
 
 from dsi_t5x.mixture.span_corruption import corrupt_spans, longest_spans
-from dsi_t5x.models.base import QUERY_WORDS, Model
+from dsi_t5x.models.base import NEGATIVES, QUERY_WORDS, Model
 from dsi_t5x.nn.batching import Features
 from dsi_t5x.settings import Tasks
 
 Example = Mapping[str, tf.Tensor]
+NUMBERS = ("is_document", "words", "negatives", "margins")
+"""The features beside the inputs and targets. An example that has no use for one has `[0]`."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,12 +56,23 @@ class ExampleMaker:
         query = len(self.query_prompt) + self.tasks.query_length
         chunk = document if self.tasks.chunk_rate else 0
         inputs, targets = max(inputs, query, chunk) + 1, max(targets, depth)
-        return {"inputs": inputs, "targets": targets, "is_document": 1, "words": QUERY_WORDS}
+        widths = 1, QUERY_WORDS, NEGATIVES * depth, NEGATIVES
+        return {"inputs": inputs, "targets": targets, **dict(zip(NUMBERS, widths, strict=True))}
 
     def retrieval(self, record: Example, seed: tf.Tensor) -> Example:
         text = record["text"][: self.tasks.query_length]
         example = self._example(self.query_prompt, text, record["docid"] + self.first_docid, 0)
-        return {**example, "words": record["words"]}
+        count = tf.size(record["margins"])
+        drawn = tf.random.experimental.stateless_shuffle(tf.range(count), seed)[:NEGATIVES]
+        depth = tf.size(record["negatives"]) // tf.maximum(count, 1)
+        return {
+            **example,
+            "words": record["words"],
+            "negatives": tf.reshape(
+                tf.gather(tf.reshape(record["negatives"], [count, depth]), drawn), [-1]
+            ),
+            "margins": tf.gather(record["margins"], drawn),
+        }
 
     def chunk(self, record: Example, seed: tf.Tensor) -> Example:
         """A random run of a document's tokens, and its docid."""
@@ -110,7 +123,9 @@ class ExampleMaker:
         self, prompt: Sequence[int], inputs: tf.Tensor, targets: tf.Tensor, is_document: int = 1
     ) -> Example:
         prompted = self._ended(tf.concat([tf.constant(prompt, tf.int32), inputs], 0))
-        others = {"is_document": tf.constant([is_document]), "words": tf.constant([0])}
+        others = dict.fromkeys(NUMBERS, tf.constant([0])) | {
+            "is_document": tf.constant([is_document])
+        }
         if is_document and "words" in self.document_features([]):
             words = lambda ids: self.document_features([ids.tolist()])["words"][0]
             found = tf.numpy_function(words, [prompted], tf.int32, stateful=False)

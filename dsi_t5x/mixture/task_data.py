@@ -9,7 +9,7 @@ import seqio
 import tensorflow as tf
 
 from dsi_t5x.docids.trie import END
-from dsi_t5x.mixture.preprocessors import ExampleMaker
+from dsi_t5x.mixture.preprocessors import NUMBERS, ExampleMaker
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.nn.tokenizer import EOS
@@ -50,24 +50,11 @@ class TaskData:
 
     @property
     def sizes(self) -> Mapping[str, int]:
-        manifest = self.stored.manifest
-        return self.written or {
-            "indexing": manifest.passages or manifest.documents,
-            "retrieval": manifest.training_pairs,
-            "generated": manifest.generated_pairs,
-        }
+        return self.written or self.stored.manifest.sizes
 
     @property
     def rates(self) -> dict[str, float]:
-        """Each task's rate in the mixture, which is zero for a task that has no records."""
-        tasks = self.settings.tasks
-        rates = {
-            "indexing": tasks.indexing_rate,
-            "retrieval": tasks.retrieval_rate,
-            "chunks": tasks.chunk_rate,
-            "generated": tasks.generated_rate,
-        }
-        return {task: rate * bool(self.sizes[RECORDS[task]]) for task, rate in rates.items()}
+        return self.settings.tasks.rates(self.sizes)
 
     @property
     def lengths(self) -> dict[str, int]:
@@ -120,7 +107,7 @@ def features(data: GetData) -> dict[str, seqio.Feature]:
     """One vocabulary for both sides and all tasks, as a mixture requires."""
     tokens = seqio.Feature(JointVocabulary(data), add_eos=False)
     numbers = seqio.Feature(seqio.PassThroughVocabulary(2**31 - 1), add_eos=False)
-    return {"inputs": tokens, "targets": tokens, "is_document": numbers, "words": numbers}
+    return {"inputs": tokens, "targets": tokens, **dict.fromkeys(NUMBERS, numbers)}
 
 
 class FeatureConverter(seqio.EncDecFeatureConverter):

@@ -15,7 +15,7 @@ from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.corpus import Addition, Beginning, Embeddings, TokenizedCorpus
+from dsi_t5x.models.corpus import Addition, Beginning, Embeddings, Pairs, TokenizedCorpus
 from dsi_t5x.models.pretrained import hub_model
 from dsi_t5x.nn.batching import Features
 from dsi_t5x.nn.embedder import embed_with
@@ -34,6 +34,9 @@ In the decoder's features, docid token `t` has the id `settings.network.vocab_si
 """
 QUERY_WORDS = 32
 """The width of the feature `words`."""
+NEGATIVES, MARGIN_UNIT = 4, 1_000
+"""The feature `negatives` has that many docids, padded with END. `margins` has how far a teacher
+puts the right docid above each, in thousandths."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,8 +112,23 @@ class Model(abc.ABC):
         """The same of the indexing task's inputs."""
         return {}
 
+    def for_training(self) -> Self:
+        """The model as it reads a training query, which its first weights may have seen."""
+        return self
+
+    def quantisation_errors(
+        self,
+        params: Params,
+        table: DocidTable,
+        texts: Sequence[str],
+        rows: Sequence[int],
+        embed: Callable[[], Embeddings],
+    ) -> Float[np.ndarray, " texts"]:
+        """How much more each text would score its row by the row's embedding than by its docid."""
+        return np.zeros(len(texts))
+
     def frozen(self) -> set[str]:
-        """The top-level parameters that training leaves as they are."""
+        """The top-level parameters that training leaves as they are, where there are such."""
         return set()
 
     def sparse_table(self) -> str | None:
@@ -179,6 +197,10 @@ class Model(abc.ABC):
         shards = EmbeddingShards(folder, encoder, functools.partial(embed_with, encoder))
         return shards.embed((d.content for d in corpus.documents), len(corpus.documents))
 
+    def embed_passages(self, params: Params, corpus: TokenizedCorpus) -> Embeddings:
+        """By the index's own weights."""
+        raise DsiError("this recipe has no retrieval encoder; use pag, ripor or fast")
+
     def warm_start(
         self,
         params: Params,
@@ -194,11 +216,21 @@ class Model(abc.ABC):
         """Where a run on a prepared folder starts."""
         return self.first_weights(self.read_pretrained(), stored.table, seed)
 
+    def after_training(self, start: Callable[[], Params], trained: Params) -> Params:
+        """The weights that an index keeps, of those that a run began and ended with."""
+        return trained
+
     # Growth.
 
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
         """Docids for the new documents, and weights that have room for them."""
         return addition.table_beside(addition.search()), params
+
+    def unlearn(
+        self, params: Params, table: DocidTable, gone: TokenizedCorpus, pairs: Pairs
+    ) -> Params:
+        """Takes out of shared weights what these passages, which are still in `table`, put in."""
+        return params
 
     def retire(self, table: DocidTable, ids: Container[str]) -> DocidTable:
         """The table without these documents."""

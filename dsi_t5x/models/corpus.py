@@ -81,6 +81,9 @@ class TokenizedCorpus:
     def take(self, places: Iterable[int]) -> Self:
         return self._join(map(self._passage, places))
 
+    def rows_in(self, table: DocidTable) -> list[int]:
+        return [table.rows[d.id] + n for d, n in zip(self.documents, self.numbers, strict=True)]
+
     def places(self, pairs: Pairs, tokenizer: Tokenizer) -> list[int]:
         """For each query, that passage of its document which has the most of its tokens."""
         own, found = collections.defaultdict(list), []
@@ -96,7 +99,7 @@ class TokenizedCorpus:
 
     @classmethod
     def _join(cls, items: Iterable[_Passage]) -> Self:
-        return cls(*zip(*items, strict=True))
+        return cls(*(list(zip(*items, strict=True)) or [()] * len(_Passage._fields)))
 
 
 def _tokenised(documents: Sequence[Document], tokenizer: Tokenizer) -> Iterator[_Passage]:

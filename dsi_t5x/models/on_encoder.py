@@ -6,6 +6,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from dsi_t5x import console
 from dsi_t5x.decoding.beam_search import path_log_probs
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END, Trie
@@ -14,6 +15,7 @@ from dsi_t5x.models.base import Batch, Model
 from dsi_t5x.models.corpus import Embeddings, TokenizedCorpus
 from dsi_t5x.models.encoder_cache import EncoderCache
 from dsi_t5x.models.pretrained import hub_model
+from dsi_t5x.models.ranking import TRAINING_BEAMS
 from dsi_t5x.nn import text_encoder
 from dsi_t5x.nn.embedder import Embedder
 from dsi_t5x.nn.model_card import ModelCard, read_card
@@ -23,14 +25,18 @@ from dsi_t5x.settings import Bindings, Settings
 from dsi_t5x.store.embeddings import EmbeddingShards
 from dsi_t5x.store.run_record import RunRecord
 
-_TRAINING_BEAMS = 16
+PASSAGE_ENCODER = "passage_encoder"
+"""Beside the network's weights, once `encoder` has been trained: the one that made the docids."""
+
+
+def passage_encoder(params: Params) -> Params:
+    return params.get(PASSAGE_ENCODER, params["encoder"])
 
 
 class ModelOnEncoder(Model):
     """Its network keeps a `TextEncoder` as `encoder`, and its scores are sums of logits."""
 
     warm_starts = True
-    scales_updates = False  # What training adds to the warm start begins at zero.
 
     @classmethod
     def implied_settings(cls, settings: Settings) -> Bindings:
@@ -59,15 +65,10 @@ class ModelOnEncoder(Model):
                 )
 
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
-        return self.level_log_probs(params, trie, batch).sum(axis=-1)
-
-    def level_log_probs(
-        self, params: Params, trie: Trie, batch: Batch
-    ) -> Float[Array, "batch depth"]:
         """At each level, the softmax spans all that a beam would weigh there."""
         docids = jnp.maximum(batch["decoder_target_tokens"] - self.settings.network.vocab_size, END)
         scorer = self.scorer(params, trie, batch)
-        return path_log_probs(scorer, trie.walk(docids), num_beams=_TRAINING_BEAMS)
+        return path_log_probs(scorer, trie.walk(docids), num_beams=TRAINING_BEAMS).sum(axis=-1)
 
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
@@ -97,6 +98,12 @@ class ModelOnEncoder(Model):
         embed = self.embedder(self.encoder_params(pretrained())).embed_tokens
         shards = EmbeddingShards(folder, str(self.settings.pretrained.weights), embed, whole=True)
         return shards.embed((ids.tolist() for ids in corpus.tokens), len(corpus.tokens))
+
+    def embed_passages(self, params: Params, corpus: TokenizedCorpus) -> Embeddings:
+        with console.progress_bar("Embedding", len(corpus.tokens)) as bar:
+            return self.embedder(passage_encoder(params)).embed_tokens(
+                corpus.tokens, True, bar.update
+            )
 
     def encoder_params(self, tensors: Tensors) -> Params:
         own = {name.removeprefix("encoder/"): tensor for name, tensor in tensors.items()}

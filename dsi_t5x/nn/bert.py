@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from dsi_t5x.errors import DsiError
 from dsi_t5x.nn import hub
@@ -81,14 +81,18 @@ class Bert(nn.Module):
 
     @nn.compact
     def __call__(
-        self, tokens: Int[Array, "batch length"], padding: PaddingBias
+        self,
+        tokens: Int[Array, "batch length"],
+        padding: PaddingBias,
+        is_second: Bool[Array, "batch length"] | None = None,
     ) -> Float[Array, "batch length dim"]:
-        config = self.config
+        """`is_second` marks the second text of a pair."""
+        config, types = self.config, jnp.zeros(1, int) if is_second is None else is_second * 1
         x = jnp.zeros(())
         for name, rows, axis, ids in (
             ("word", padded_rows(config.vocab_size), "vocab", tokens),
             ("position", config.max_position_embeddings, "length", jnp.arange(tokens.shape[1])),
-            ("token_type", config.type_vocab_size, "length", jnp.zeros(1, int)),
+            ("token_type", config.type_vocab_size, "length", types),
         ):
             table = Table(
                 rows, config.hidden_size, row_axis=axis, name=f"embeddings_{name}_embeddings"

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from dsi_t5x import console
-from dsi_t5x.decoding.beam_search import beam_search
+from dsi_t5x.decoding.beam_search import beam_search, hold_paths
 from dsi_t5x.docids.trie import END, NONE, OWNERS, Trie
 from dsi_t5x.models.base import Batch, Model
 from dsi_t5x.nn.batching import Features, rows_of, run_batches
@@ -107,6 +107,19 @@ class Retriever:
                 bar.update(len(positions))
         return rankings
 
+    def score(self, texts: Sequence[str], docids: Int[np.ndarray, "texts depth"]) -> list[float]:
+        """What a search would score each text's docid, whether or not its beam would keep it."""
+        inputs, scores = self.encode_queries(texts), np.zeros(len(texts))
+        features = {**self.model.query_features(texts), "docids": docids}
+
+        def program(tokens: Int[np.ndarray, "batch inputs"], **others: np.ndarray) -> Array:
+            batch = self.precompute({"encoder_input_tokens": tokens, **others})
+            return _score(self.model, self.params, self.trie, batch)
+
+        for positions, own in run_batches(program, inputs, 16, self.lengths(inputs), features):
+            scores[positions] = own[: len(positions)]
+        return scores.tolist()
+
     def lengths(self, inputs: Sequence[Sequence[int]]) -> tuple[int, ...]:
         """What to pad to. The last is the most that a query can hold, which keeps shapes few."""
         usual = len(self.encode_queries([""])[0]) + self.model.settings.tasks.query_length
@@ -131,6 +144,12 @@ def generate(model: Model, params: Params, trie: Trie, batch: Batch, num_beams: 
     if OWNERS in trie.extras:
         return jax.vmap(_each_document_once)(decoded, trie.extras[OWNERS][rows])
     return decoded
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _score(model: Model, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
+    paths = trie.walk(jnp.asarray(batch["docids"]))[:, None]
+    return hold_paths(model.scorer(params, trie, batch), paths, num_beams=1).scores[:, 0, -1]
 
 
 def _each_document_once(decoded: Decoded, owners: Int[Array, " beams"]) -> Decoded:

@@ -15,6 +15,7 @@ import safetensors.numpy
 from flax import traverse_util
 from jaxtyping import Array, ArrayLike, Int, UInt8
 
+from dsi_t5x.corpus import teacher
 from dsi_t5x.corpus.generated import GeneratedQueries, as_json_lines, read_generated
 from dsi_t5x.corpus.records import Document, Judgement
 from dsi_t5x.corpus.sources import read_judgements, read_queries
@@ -35,6 +36,7 @@ _EXTRA = "extras/"
 _SAMPLE = "sample.jsonl"
 _TOKENIZER = "tokenizer.json"
 _GENERATED = "generated-queries.jsonl"
+_TEACHER = "teacher-scores.jsonl"
 WEIGHTS = "weights.safetensors"
 _GIN = "config.gin"
 _CURVES = "curves.json"
@@ -45,7 +47,7 @@ BENCHMARK = "benchmark.json"
 """In a build that was prepared from a benchmark: its name, its seed and its counts."""
 RECORDS = (_GIN, BENCHMARK)
 """Files for people to read, on which search does not depend."""
-BULKY = (_DOCUMENTS, _OFFSETS, _GENERATED, "examples", *TRAINING_OUTPUT)
+BULKY = (_DOCUMENTS, _OFFSETS, _GENERATED, _TEACHER, "examples", *TRAINING_OUTPUT)
 
 Curves = dict[str, list[tuple[int, float]]]
 """Each watched figure's steps and values."""
@@ -135,6 +137,13 @@ class BuildFolder:
     def read_generated(self) -> GeneratedQueries:
         return read_generated(self.path / _GENERATED)
 
+    def write_teacher_scores(self, scores: teacher.TeacherScores) -> None:
+        if scores:
+            (self.path / _TEACHER).write_text(teacher.as_json_lines(scores), encoding="utf-8")
+
+    def read_teacher_scores(self) -> teacher.TeacherScores:
+        return teacher.read_scores(path) if (path := self.path / _TEACHER).exists() else {}
+
     def read_docids(self, fingerprint: str, trie: Trie) -> DocidTable:
         extras = {name: np.asarray(a) for name, a in trie.extras.items() if name != OWNERS}
         table = dataclasses.replace(read_stored_table(self.docids), extras=extras)
@@ -148,6 +157,8 @@ class BuildFolder:
     def write_trie(self, trie: Trie, docid_fingerprint: str) -> None:
         own = {name: v for name, v in vars(trie).items() if name not in ("num_tokens", "extras")}
         tensors = {name: np.asarray(value, np.int32) for name, value in own.items()}
+        if trie.extras:  # Docids that are measured in bytes. Adding 1 lifts NONE to zero.
+            tensors |= {name: _narrowed(a + 1) for name, a in tensors.items() if a.ndim}
         tensors |= {_EXTRA + name: _narrowed(np.asarray(a)) for name, a in trie.extras.items()}
         self._write_tensors(_TRIE, tensors, docid_fingerprint)
 
@@ -155,6 +166,7 @@ class BuildFolder:
         tensors = self._map_tensors(_TRIE, docid_fingerprint)()
         names = [name for name in tensors if name.startswith(_EXTRA)]
         extras = {name.removeprefix(_EXTRA): _widened(tensors.pop(name)) for name in names}
+        tensors |= {name: _widened(t, -1) for name, t in tensors.items() if t.dtype == np.uint8}
         fields: dict[str, Any] = {name: t if t.ndim else int(t) for name, t in tensors.items()}
         num_tokens = int(np.asarray(tensors["token"]).max()) + 1
         return Trie(**fields, num_tokens=num_tokens, extras=extras)
@@ -207,7 +219,7 @@ def _narrowed(array: Int[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape byt
     return array.astype("<i4")[..., None].view(np.uint8)[..., :size]
 
 
-def _widened(array: UInt8[Array, "*shape bytes"]) -> Int[Array, "*shape"]:
+def _widened(array: UInt8[Array, "*shape bytes"], plus: int = 0) -> Int[Array, "*shape"]:
     wide = np.zeros((*array.shape[:-1], 4), np.uint8)
     wide[..., : array.shape[-1]] = array
-    return jax.device_put(wide.view("<i4")[..., 0])
+    return jax.device_put(wide.view("<i4")[..., 0] + plus)

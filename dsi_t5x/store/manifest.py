@@ -14,6 +14,8 @@ from dsi_t5x.store.integrity import REMEDY, Checksum, require_plain
 
 MANIFEST = "manifest.json"
 BUILD_PATTERN = r"^build-[0-9]+$"
+TEACHER = "teacher scores"
+"""Among the inputs, if there are any."""
 _FORMAT = "dsi-t5x"
 _VERSION = 2
 _READABLE = (1, 2)
@@ -66,6 +68,15 @@ class Manifest:
         dataclasses.field(default_factory=dict)
     )
     """The build's files, once it is committed."""
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """How many records of each kind there are to train on."""
+        return {
+            "indexing": self.passages or self.documents,
+            "retrieval": self.training_pairs,
+            "generated": self.generated_pairs,
+        }
 
     def to_json(self) -> str:
         content = dataclasses.asdict(self)

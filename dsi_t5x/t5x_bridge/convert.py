@@ -16,6 +16,7 @@ from dsi_t5x.store.build_folder import TRAINING_OUTPUT, Curves
 from dsi_t5x.store.manifest import TrainingSummary
 from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.store.t5x_checkpoint import read_tensors
 from dsi_t5x.t5x_bridge import model_folder
 
 
@@ -26,6 +27,10 @@ def to_checkpoint(stored: StoredIndex, out: str, settings: Settings | None, seed
     manifest, table = stored.manifest, stored.table
     if settings is None:
         settings, params = manifest.settings, stored.read_weights()
+        params = {
+            name: params[name]
+            for name in create_model(settings, stored.tokenizer).shapes(stored.trie)
+        }
     else:
         model = create_model(settings, stored.tokenizer)
         model.require_suited(stored)
@@ -62,8 +67,9 @@ def to_index(source: str, stored: StoredIndex, out: str, *, overwrite: bool) -> 
             raise DsiError(
                 f"{out} already holds an index; choose another folder, or use --overwrite"
             )
-        shapes = create_model(settings, stored.tokenizer).shapes(stored.trie)
-        params = matching(shapes, t5x_checkpoint.read_tensors(checkpoint), checkpoint)
+        model, tensors = create_model(settings, stored.tokenizer), read_tensors(checkpoint)
+        params = matching(model.shapes(stored.trie), tensors, checkpoint)
+        params = model.after_training(stored.read_weights, params)
         inputs = stored.manifest.inputs | {"settings": FROM_T5X}
         with writer.new_build(root, inputs) as folder:
             ignore = shutil.ignore_patterns(*TRAINING_OUTPUT)

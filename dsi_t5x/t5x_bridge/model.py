@@ -63,7 +63,7 @@ class DsiModel(models.EncoderDecoderModel):
         flax_mutables: Variables | None = None,
     ) -> tuple[Float[Array, ""], Any]:
         trie = self.trie.with_arrays(flax_mutables["trie"]) if flax_mutables else self.trie
-        frozen = {name: jax.lax.stop_gradient(params[name]) for name in self.model.frozen()}
+        frozen = {n: jax.lax.stop_gradient(params[n]) for n in self.model.frozen() & set(params)}
         loss = self.model.loss({**params, **frozen}, trie, batch, dropout_rng)
         examples = jnp.array(len(batch["encoder_input_tokens"]))
         summaries = {

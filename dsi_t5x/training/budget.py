@@ -3,8 +3,10 @@
 import dataclasses
 import math
 import time
+from collections.abc import Mapping
 
 from dsi_t5x.errors import DsiError
+from dsi_t5x.settings import Settings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,3 +70,18 @@ class TrainingLength:
         if self.minutes is None:
             return StepBudget(self.steps or usual_steps)
         return TimeBudget(self.started + 60 * self.minutes - reserve)
+
+
+def usual_steps(settings: Settings, sizes: Mapping[str, int], batch_size: int) -> int:
+    """The length of a run that is given none, by the counts of each kind of record."""
+    training, rates = settings.training, settings.tasks.rates(sizes)
+    shares = {task: batch_size * rate / sum(rates.values()) for task, rate in rates.items()}
+    if training.query_epochs:
+        kinds = [kind for kind in ("retrieval", "generated") if shares[kind]]
+        epoch = sum(sizes[kind] for kind in kinds) / (sum(shares[kind] for kind in kinds) or 1)
+        steps = math.ceil(training.query_epochs * epoch)
+        steps *= steps >= training.min_steps
+    else:
+        epoch = sizes["indexing"] / shares["indexing"]
+        steps = max(training.min_steps, math.ceil(training.epochs * epoch))
+    return steps if training.max_steps is None else min(steps, training.max_steps)

@@ -2,19 +2,28 @@
 
 import dataclasses
 import statistics
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from typing import Self
 
+import jax
+
+from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.mixture.examples import indexing_inputs
 from dsi_t5x.models.base import Model
-from dsi_t5x.models.corpus import TokenizedCorpus
+from dsi_t5x.models.corpus import Addition, TokenizedCorpus
 from dsi_t5x.nn.batching import Features
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.build_folder import fixed_sample
 from dsi_t5x.store.stored_index import StoredIndex
 
 INDEXING_ACCURACY = "indexing_accuracy"
+
+Probe = Callable[[Retriever], Retriever]
+
+
+def _unchanged(retriever: Retriever) -> Retriever:
+    return retriever
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +34,8 @@ class HitsCheck:
     inputs: list[list[int]]
     relevant: Sequence[Set[int]]
     features: Features | None = None
+    probe: Probe = _unchanged
+    """Turns the index into the one that is searched."""
 
     @classmethod
     def dev(cls, stored: StoredIndex, retriever: Retriever, count: int) -> Self | None:
@@ -39,24 +50,29 @@ class HitsCheck:
 
     @classmethod
     def own_texts(cls, stored: StoredIndex, model: Model, sample: TokenizedCorpus) -> Self:
-        inputs, rows = indexing_inputs(sample, model), _own_rows(stored, sample)
+        inputs, rows = indexing_inputs(sample, model), _own_rows(stored.table, sample)
         return cls("the documents", inputs, rows, model.document_features(inputs))
 
     @classmethod
-    def held_out_spans(cls, stored: StoredIndex, model: Model, sample: TokenizedCorpus) -> Self:
-        """The ends of documents, which training leaves out."""
-        tasks = model.settings.tasks
+    def held_out_spans(cls, stored: StoredIndex, start: Retriever, sample: TokenizedCorpus) -> Self:
+        """The ends of passages, which training leaves out.
+
+        Docids that are made from the text are made again without those ends, for this check alone.
+        """
+        model, table = start.model, stored.table
+        probe: Probe = _unchanged
+        tasks, tokenizer = model.settings.tasks, model.tokenizer
         length = tasks.held_out_length or tasks.query_length
-        inputs = model.tokenizer.frame(
-            tasks.query_prompt, (t[-length:] for t in sample.tokens), length
-        )
-        return cls(
-            "held-out spans", inputs, _own_rows(stored, sample), model.document_features(inputs)
-        )
+        ends = [tokens[-length:].tolist() for tokens in sample.tokens]
+        if model.own_docids:
+            table, probe = _without_ends(start, table, sample, length, stored.manifest.seed)
+        inputs = tokenizer.frame(tasks.query_prompt, ends, length)
+        features = model.query_features([tokenizer.decode(ids) for ids in ends])
+        return cls("held-out spans", inputs, _own_rows(table, sample), features, probe)
 
     def __call__(self, retriever: Retriever) -> tuple[float, ...]:
         """Hits@1, then Hits@2 and so on, which break its ties."""
-        rankings = retriever.rank(self.inputs, DEPTH, None, self.features)
+        rankings = self.probe(retriever).rank(self.inputs, DEPTH, None, self.features)
         pairs = list(zip(rankings, self.relevant, strict=True))
         return tuple(
             statistics.fmean(any(c.row in rows for c in ranking[:k]) for ranking, rows in pairs)
@@ -64,5 +80,29 @@ class HitsCheck:
         )
 
 
-def _own_rows(stored: StoredIndex, sample: TokenizedCorpus) -> list[set[int]]:
-    return [set(stored.table.rows_of(document.id)) for document in sample.documents]
+def _without_ends(
+    start: Retriever, table: DocidTable, sample: TokenizedCorpus, length: int, seed: int
+) -> tuple[DocidTable, Probe]:
+    """The index as it would be had these passages lacked their last `length` tokens."""
+    model, tokenizer = start.model, start.model.tokenizer
+    shortened = [
+        d._replace(text=d.text[: min(tokenizer.token_starts(d.text)[-length:], default=0)])
+        for d in sorted(sample.documents)
+    ]
+    new = TokenizedCorpus.of(shortened, tokenizer)
+    addition = Addition(
+        old_table=table, kept=[], new=new, pairs=[], tokenizer=tokenizer, search=list, seed=seed
+    )
+    other, params = model.grow(model.unlearn(start.params, table, sample, []), addition)
+    moved = [name for name in params if params[name] is not start.params[name]]
+
+    def probe(retriever: Retriever) -> Retriever:
+        own = ({name: p[name] for name in moved} for p in (retriever.params, params, start.params))
+        shifted = jax.tree.map(lambda trained, new, old: trained + (new - old), *own)
+        return dataclasses.replace(retriever, params=retriever.params | shifted, trie=other.trie)
+
+    return other, probe
+
+
+def _own_rows(table: DocidTable, sample: TokenizedCorpus) -> list[set[int]]:
+    return [set(table.rows_of(document.id)) for document in sample.documents]

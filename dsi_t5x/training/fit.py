@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 import time
 
 import jax
@@ -16,7 +15,7 @@ from dsi_t5x.nn.params import Params
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.build_folder import SAMPLE_SIZE, fixed_sample
 from dsi_t5x.store.manifest import TrainingSummary
-from dsi_t5x.training.budget import TrainingLength
+from dsi_t5x.training.budget import TrainingLength, usual_steps
 from dsi_t5x.training.checks import INDEXING_ACCURACY, HitsCheck
 from dsi_t5x.training.loop import TrainingResult, train
 from dsi_t5x.training.step import TrainStep, choose_batch_size
@@ -24,6 +23,7 @@ from dsi_t5x.training.step import TrainStep, choose_batch_size
 _POOR_ACCURACY = 0.5
 _COMPARED = 2_000
 """Queries or spans on which a warm start is compared with what training made of it."""
+_INDEXED_AGAIN = 500
 
 
 class Fit:
@@ -43,7 +43,9 @@ class Fit:
         if not model.warm_starts:
             return self._summarised(self.train(length))
         began, check = time.monotonic(), HitsCheck.dev(stored, start, _COMPARED)
-        check = check or HitsCheck.held_out_spans(stored, model, self._sample(_COMPARED))
+        if check is None:
+            count = _INDEXED_AGAIN if model.own_docids else _COMPARED
+            check = HitsCheck.held_out_spans(stored, start, self._sample(count))
         before = check(start)
         console.note(f"Before training, Hits@1 is {before[0]:.1%} on {check.subject}.")
         trained = self.train(length, reserve=time.monotonic() - began)
@@ -52,6 +54,10 @@ class Fit:
         if is_worse := after < before:
             console.note("The ranking was better before training, so those weights are kept.")
             trained = trained._replace(params=start.params, scores=self._scores(start.params))
+        else:
+            trained = trained._replace(
+                params=model.after_training(lambda: start.params, trained.params)
+            )
         return self._summarised(trained, kept_warm_start=is_worse)
 
     def train(self, length: TrainingLength, reserve: float = 0.0) -> TrainingResult:
@@ -59,7 +65,7 @@ class Fit:
         data, size, start = self._data, self._batch_size, self._start
         training, manifest, files = data.settings.training, data.stored.manifest, data.stored.files
         epoch = data.sizes["indexing"] * sum(data.rates.values()) / data.rates["indexing"] / size
-        usual_steps = max(training.min_steps, math.ceil(training.epochs * epoch))
+        usual = usual_steps(data.settings, data.sizes, size) or max(1, training.min_steps)
 
         devices = console.counted(
             jax.local_device_count(), f"{jax.default_backend().upper()} device"
@@ -70,7 +76,7 @@ class Fit:
             batches_from=functools.partial(batches, data, size, manifest.seed),
             check=self._scores,
             training=training,
-            budget=length.budget(min(usual_steps, training.max_steps or usual_steps), reserve),
+            budget=length.budget(usual, reserve),
             checkpoint_dir=files.checkpoints / manifest.docid_fingerprint,
             summary_dir=files.tensorboard,
         )

@@ -74,7 +74,7 @@ class TrainStep:
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self._split = NamedSharding(mesh, PartitionSpec("data"))
         self._compiled = jax.jit(self._update, donate_argnums=0, out_shardings=self._everywhere)
-        frozen = {name: params[name] for name in model.frozen()}
+        frozen = {name: params[name] for name in model.frozen() & params.keys()}
         self._frozen, self._trie = jax.device_put((frozen, trie), self._everywhere)
         self._start = {name: value for name, value in params.items() if name not in frozen}
 

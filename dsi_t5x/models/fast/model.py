@@ -21,6 +21,7 @@ from dsi_t5x.store.t5x_checkpoint import is_checkpoint
 
 class FastModel(ModelOnEncoder):
     features = ("is_document",)
+    scales_updates = False  # What training adds to the warm start begins at zero.
 
     def require_suited(self, stored: StoredIndex) -> None:
         if _warm_start_of(self.settings) not in (None, _warm_start_of(stored.manifest.settings)):
@@ -68,7 +69,7 @@ class FastModel(ModelOnEncoder):
         """A document goes beside the one whose row is nearest, and its rows are fitted."""
         from dsi_t5x.models.fast.warm_start import WarmStart
 
-        embeddings = self.embedder(params["encoder"]).embed_tokens(addition.new.tokens, True)
+        embeddings = self.embed_passages(params, addition.new)
         rows = list(addition.old_table.rows.values())
         leaves = np.asarray(params["node_rows"]["embedding"])[addition.old_table.leaves[rows]]
         table = addition.table_beside([rows[np.argmax(leaves @ vector)] for vector in embeddings])

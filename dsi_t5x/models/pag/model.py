@@ -1,6 +1,8 @@
 """The pag model: its passages, docids, search and growth."""
 
+import operator
 from collections.abc import Callable, Container, Sequence
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,20 +15,23 @@ from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import QUERY_WORDS, Batch
-from dsi_t5x.models.corpus import Addition, Beginning, TokenizedCorpus
-from dsi_t5x.models.on_encoder import ModelOnEncoder
+from dsi_t5x.models.corpus import Addition, Beginning, Embeddings, TokenizedCorpus
+from dsi_t5x.models.on_encoder import PASSAGE_ENCODER, ModelOnEncoder, passage_encoder
+from dsi_t5x.models.pag.decoder import PrefixDecoder, with_decoder
 from dsi_t5x.models.pag.network import PagNetwork, Reading, Words
+from dsi_t5x.models.pag.packing import unpack
 from dsi_t5x.models.pag.scoring import pag_scorer, word_scores
 from dsi_t5x.models.pag.start import Passages
 from dsi_t5x.models.pag.table import Docids
 from dsi_t5x.models.pretrained import hub_model
+from dsi_t5x.models.ranking import level_losses
 from dsi_t5x.nn.batching import Features
 from dsi_t5x.nn.params import Params
 from dsi_t5x.store.stored_index import StoredIndex
 
 
 class PagModel(ModelOnEncoder):
-    features = ("is_document", "words")
+    features = ("is_document", "words", "negatives", "margins")
     own_docids = "rq"
     beams_at_once = 4_096
 
@@ -39,20 +44,30 @@ class PagModel(ModelOnEncoder):
         ours, theirs = self.settings, stored.manifest.settings
         same = ["architecture", "codes", "sets", "ripor", "encoder"]
         same += ["pretrained"] * bool(hub_model(ours))
-        if any(getattr(ours, name) != getattr(theirs, name) for name in same):
+        layers = {settings.network.num_decoder_layers for settings in (ours, theirs)}
+        if len(layers) > 1 or any(getattr(ours, name) != getattr(theirs, name) for name in same):
             raise DsiError(
                 f"{stored.location} holds no docids for these settings; prepare it with the run's "
-                "recipe, model, Codes, Sets and Ripor"
+                "recipe, model, decoder, Codes, Sets and Ripor"
             )
         super().require_suited(stored)
 
     def network(self, trie: Trie) -> PagNetwork:
-        return PagNetwork(self.settings.encoder, self.settings.codes, self.settings.network.dtype)
+        return PagNetwork(self.settings.encoder, self.settings.codes, self.settings.network)
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
-        """A document's text comes with no `words`, so the codes alone have to find it."""
         asked, reading = self.read(params, trie, batch)
-        by_words = word_scores(trie, asked, reading)
+        scorer, config = self.plain_scorer(trie, asked, reading), self.settings.network
+        if not config.num_decoder_layers:
+            return scorer
+        books = self.network(trie).bind({"params": params}).codebooks()
+        decoder = PrefixDecoder(config, reading.states.shape[-1], books.shape[-1])
+        inputs = reading.states, jnp.asarray(batch["encoder_input_tokens"])
+        return with_decoder(scorer, trie, decoder, params["decoder"], books, inputs)
+
+    def plain_scorer(self, trie: Trie, asked: Words, reading: Reading) -> Scorer:
+        """A document's text comes with no `words`, so the codes alone have to find it."""
+        by_words = word_scores(trie, asked, reading, self.settings.pag)
         return pag_scorer(trie, reading.logits, by_words, self.settings.pag.look_ahead)
 
     def read(self, params: Params, trie: Trie, batch: Batch) -> tuple[Words, Reading]:
@@ -62,8 +77,29 @@ class PagModel(ModelOnEncoder):
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
-        levels = self.level_log_probs(params, trie, batch).mean(axis=0)
-        return -(levels[-1] + self.settings.pag.prefix_weight * levels[:-1].sum()) / trie.depth
+        scorer = self.for_training().scorer(params, trie, batch)
+        losses = level_losses(scorer, trie, batch, self.settings.network.vocab_size)
+        return losses.total(self.settings.ranking)
+
+    def for_training(self) -> Self:
+        """A set holds the words of its training queries, which would give their answers away."""
+        return self.changed("pag", asked_weight=0.0)
+
+    def quantisation_errors(
+        self,
+        params: Params,
+        table: DocidTable,
+        texts: Sequence[str],
+        rows: Sequence[int],
+        embed: Callable[[], Embeddings],
+    ) -> Float[np.ndarray, " texts"]:
+        codes, network = self.settings.codes, self.network(table.trie).bind({"params": params})
+        books, own = np.asarray(network.codebooks()), table.extras["codes"][list(rows)]
+        kept = sum(map(operator.getitem, books, unpack(own, codes.size, codes.positions).T))
+        distinct, places = np.unique(np.array(texts, object), return_inverse=True)
+        queries = self.embedder(params["encoder"], True).embed(distinct.tolist())[places]
+        lost = embed() - params["centre"] - kept
+        return np.asarray((network.query_vector(queries) * lost).sum(axis=1))
 
     def query_features(self, texts: Sequence[str]) -> Features:
         rows = np.zeros((len(texts), QUERY_WORDS), np.int32)
@@ -74,7 +110,7 @@ class PagModel(ModelOnEncoder):
 
     def frozen(self) -> set[str]:
         """The rows are also the codebooks, by which added documents get their codes."""
-        return {"centre", "code_rows", *self.settings.pag.frozen}
+        return {"centre", "code_rows", PASSAGE_ENCODER, *self.settings.pag.frozen}
 
     def passages(self, corpus: TokenizedCorpus) -> TokenizedCorpus:
         prompt = self.tokenizer.encode_prompt(self.settings.tasks.document_prompt)
@@ -84,7 +120,10 @@ class PagModel(ModelOnEncoder):
         encoder = self.encoder_params(beginning.pretrained())
         passages = Passages.of(self, encoder, beginning.corpus, beginning.embed(), beginning.pairs)
         docids, params = self.start(passages, encoder, beginning.seed)
-        return docids.table(self.settings.codes), lambda: params
+        table = docids.table(self.settings.codes)
+        if self.settings.network.num_decoder_layers:
+            params |= self.random_params(table.trie, beginning.seed, without=tuple(params))
+        return table, lambda: params
 
     def start(self, passages: Passages, encoder: Params, seed: int) -> tuple[Docids, Params]:
         return passages.start(encoder, seed)
@@ -94,25 +133,31 @@ class PagModel(ModelOnEncoder):
         return params
 
     def weights_for_run(self, stored: StoredIndex, seed: int) -> Params:
-        is_new = hub_model(self.settings)
-        return stored.read_weights() if is_new else super().weights_for_run(stored, seed)
+        if not hub_model(self.settings):
+            return super().weights_for_run(stored, seed)
+        return {name: own for name, own in stored.read_weights().items() if name != PASSAGE_ENCODER}
+
+    def after_training(self, start: Callable[[], Params], trained: Params) -> Params:
+        """Passages that a trained encoder embedded would outscore those that are there already."""
+        if "encoder" in self.frozen():
+            return trained
+        return trained | {PASSAGE_ENCODER: passage_encoder(start())}
 
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
         """New passages are quantised like the old. Once the corpus has doubled, all start anew."""
-        new, encoder = addition.new, params["encoder"]
+        new, encoder = addition.new, passage_encoder(params)
         old = Docids.of(addition.old_table).without({document.id for document in new.documents})
         if refits := len(old.ids) + len(new.documents) >= 2 * old.fitted_on:
             console.note("The corpus has doubled, so every document is getting new docids.")
         corpus = addition.corpus if refits else new
-        with console.progress_bar("Embedding", len(corpus.tokens)) as bar:
-            embeddings = self.embedder(encoder).embed_tokens(corpus.tokens, True, bar.update)
+        embeddings = self.embed_passages(params, corpus)
         passages = Passages.of(self, encoder, corpus, embeddings, addition.pairs)
         if not refits:
             docids = passages.after(old, params)
             return docids.table(self.settings.codes), self.taken_in(passages, docids, params)
         docids, fresh = self.start(passages, encoder, addition.seed)
-        trained = {name: params[name] for name in ("vector_out", "word_gates")}
-        return docids.table(self.settings.codes), fresh | trained
+        trained = {name: params[name] for name in ("encoder", "vector_out", "word_gates")}
+        return docids.table(self.settings.codes), params | fresh | trained
 
     def retire(self, table: DocidTable, ids: Container[str]) -> DocidTable:
         return Docids.of(table).without(ids).table(self.settings.codes)

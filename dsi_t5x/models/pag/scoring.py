@@ -15,11 +15,13 @@ from dsi_t5x.decoding.beam_search import Level, Scorer
 from dsi_t5x.docids.trie import NONE, ROOT, Trie
 from dsi_t5x.models.pag.network import Reading, Words
 from dsi_t5x.models.pag.packing import unpack
-from dsi_t5x.models.pag.sets import Scores, WordSets, set_scores
+from dsi_t5x.models.pag.sets import ANYWHERE, ASKED, SENTENCES, WordSets, set_scores
+from dsi_t5x.settings import Pag
 
 Nodes = Int[Array, "batch beams"]
 Children = Int[Array, "#batch beams width"]
 Logits = Float[Array, "batch positions size"]
+Scores = Float[Array, "batch rows"]
 Gains = Float[Array, "batch beams width"]
 
 _LOOKUP_BOOST = 5.0
@@ -43,14 +45,20 @@ class _Leaders(NamedTuple):
         return bonuses.at[beams].max(jnp.where(is_above, self.scores[:, None], -jnp.inf))
 
 
-def word_scores(trie: Trie, words: Words, reading: Reading) -> Scores:
+def word_scores(trie: Trie, words: Words, reading: Reading, pag: Pag) -> Scores:
     """A query's words share one unit of weight, in proportion to how rare they are."""
     sets = WordSets.of(trie.extras)
     places = sets.places(words)
     rarities = sets.rarities(places) * (places > 0)
     shares = rarities / jnp.maximum(rarities.sum(axis=1, keepdims=True), 1e-9)
     shares *= 1 + _LOOKUP_BOOST * shares / jnp.maximum(sets.counts[places], 1)
-    return set_scores(len(trie.extras["codes"]), sets, places, shares * reading.word_factors)
+    sums = set_scores(len(trie.extras["codes"]), sets, places, shares * reading.word_factors)
+    best_sentence = sums[..., SENTENCES.start : SENTENCES.stop].max(axis=-1)
+    return (
+        sums[..., ANYWHERE]
+        + pag.asked_weight * sums[..., ASKED]
+        + pag.sentence_weight * best_sentence
+    )
 
 
 def code_scorer(trie: Trie, logits: Logits) -> Scorer:
@@ -78,7 +86,8 @@ def code_scorer(trie: Trie, logits: Logits) -> Scorer:
 def pag_scorer(trie: Trie, logits: Logits, by_words: Scores, look_ahead: int) -> Scorer:
     best, rows = jax.lax.top_k(by_words, min(look_ahead, by_words.shape[1]))
     paths = jnp.pad(trie.extras["paths"][rows], ((0, 0), (0, 0), (1, 0)), constant_values=ROOT)
-    leaders, by_codes = _Leaders(best, paths), code_scorer(trie, logits).score_children
+    leaders = _Leaders(jax.lax.stop_gradient(best), paths)
+    by_codes = code_scorer(trie, logits).score_children
 
     def score(nodes: Nodes, children: Children, level: Level, cache: tuple) -> tuple[Gains, tuple]:
         children = jnp.broadcast_to(children, (len(logits), *children.shape[1:]))

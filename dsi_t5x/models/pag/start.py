@@ -1,12 +1,14 @@
 """PAG's docids and first weights, in closed form: from embeddings, k-means and BM25."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from dsi_t5x import console
+from dsi_t5x.corpus.passages import sentences
 from dsi_t5x.corpus.words import words
 from dsi_t5x.docids.quantisation import Codebooks, fit_codebooks, quantise
 from dsi_t5x.models.corpus import Embeddings, Pairs, TokenizedCorpus
@@ -15,12 +17,33 @@ from dsi_t5x.models.pag import word_choice
 from dsi_t5x.models.pag.network import GATES
 from dsi_t5x.models.pag.packing import pack
 from dsi_t5x.models.pag.table import Docids
+from dsi_t5x.models.pag.word_choice import Wording
 from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params
+from dsi_t5x.nn.tokenizer import Tokenizer
 
 _TEMPERATURE = 25.0
 _LEAST_SPREAD = 0.05
-_TITLE_REPEATS, _QUERY_REPEATS = 3, 2
+_TITLE_REPEATS = 3
+
+
+Asked = dict[int, list[str]]
+"""Known queries, by the place of the passage that answers them."""
+
+
+def asked_of(corpus: TokenizedCorpus, pairs: Pairs, tokenizer: Tokenizer) -> Asked:
+    ids = {document.id for document in corpus.documents}
+    pairs, asked = [(text, name) for text, name in pairs if name in ids], Asked()
+    for place, (text, _) in zip(corpus.places(pairs, tokenizer), pairs, strict=True):
+        asked.setdefault(place, []).append(text)
+    return asked
+
+
+def wordings(corpus: TokenizedCorpus, asked: Asked, language: str | None) -> Iterator[Wording]:
+    read = functools.partial(words, language=language)
+    for place, (_, text, title) in enumerate(corpus.documents):
+        own = read(" ".join(asked.get(place, ())))
+        yield Wording(list(map(read, sentences(text))), read(title) * _TITLE_REPEATS, own)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,8 +53,7 @@ class Passages:
     model: ModelOnEncoder
     corpus: TokenizedCorpus
     vectors: Embeddings
-    queries: dict[int, list[str]]
-    """By the place of the passage."""
+    queries: Asked
 
     @classmethod
     def of(
@@ -43,13 +65,11 @@ class Passages:
         pairs: Pairs,
     ) -> "Passages":
         """Known queries pull their passage's vector towards their mean, and add their words."""
-        ids = {document.id for document in corpus.documents}
-        queries: dict[int, list[str]] = {}
-        if not (pairs := [(text, name) for text, name in pairs if name in ids]):
-            return cls(model, corpus, embeddings, {})
-        texts, places = [text for text, _ in pairs], corpus.places(pairs, model.tokenizer)
-        for place, text in zip(places, texts, strict=True):
-            queries.setdefault(place, []).append(text)
+        queries = asked_of(corpus, pairs, model.tokenizer)
+        if not (queries and model.settings.pag.query_pull):
+            return cls(model, corpus, embeddings, queries)
+        texts = [text for own in queries.values() for text in own]
+        places = np.array([place for place, own in queries.items() for _ in own])
         shares = model.settings.pag.query_pull / np.bincount(places)[places]
         vectors = embeddings.copy()
         np.add.at(vectors, places, shares[:, None] * model.embedder(encoder, True).embed(texts))
@@ -70,8 +90,8 @@ class Passages:
             "code_rows": {
                 "embedding": np.pad(rows, ((0, padded_rows(len(rows)) - len(rows)), (0, 0)))
             },
-            "vector_out": {"kernel": np.zeros((dim, dim), np.float32)},
-            "word_gates": np.zeros(GATES, np.float32),
+            "vector_out": {"kernel": np.eye(dim, dtype=np.float32)},
+            "word_gates": np.ones(GATES, np.float32),
             "log_scales": np.log(scales, dtype=np.float32),
         }
         return self.after(None, params), params
@@ -83,7 +103,7 @@ class Passages:
         packs, starts = pack(codes, settings.codes.size), np.array(corpus.starts)
         spans = np.column_stack([starts, starts + [len(d.text) for d in corpus.documents]])
         old = old or Docids([], spans[:0], packs[:0], word_choice.EMPTY, len(packs))
-        bags = self.words() if settings.sets.size else [[] for _ in packs]
+        bags = self.words() if settings.sets.size else [Wording([]) for _ in packs]
         return old._replace(
             ids=[*old.ids, *(document.id for document in corpus.documents)],
             spans=np.concatenate([old.spans, spans]),
@@ -96,7 +116,5 @@ class Passages:
         shape = codes.positions, codes.size
         return np.asarray(params["code_rows"]["embedding"])[: math.prod(shape)].reshape(*shape, -1)
 
-    def words(self) -> Iterator[list[int]]:
-        for place, (_, text, title) in enumerate(self.corpus.documents):
-            parts = *[title] * _TITLE_REPEATS, text, *self.queries.get(place, []) * _QUERY_REPEATS
-            yield words(" ".join(parts), self.model.settings.sets.language)
+    def words(self) -> Iterator[Wording]:
+        return wordings(self.corpus, self.queries, self.model.settings.sets.language)

@@ -7,13 +7,13 @@ its product with a signature is about the word's strength in that passage.
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from dsi_t5x.models.pag.word_choice import Bags
+from dsi_t5x.models.pag.word_choice import Bags, Wording
 from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params
 from dsi_t5x.settings import Settings
@@ -46,9 +46,9 @@ def blank(codes: PassageCodes, settings: Settings, seed: int) -> Params:
 
 
 def memorised(
-    params: Params, codes: PassageCodes, passages: Iterable[Sequence[int]], size: int
+    params: Params, codes: PassageCodes, passages: Iterable[Wording], size: int, sign: int = 1
 ) -> Params:
-    """The weights, with these passages' words as well."""
+    """The weights, with these passages' words as well. A `sign` of -1 takes them out again."""
     rows, passages = np.asarray(params["memory_rows"]["embedding"]), iter(passages)
     table = np.array(params["word_rows"]["embedding"])
     for start in range(0, len(codes), _BLOCK):
@@ -58,7 +58,7 @@ def memorised(
         used, places = np.unique(bags.words % len(table), return_inverse=True)
         shape = len(used), len(signatures)
         strengths = sparse.csr_array((bags.strengths(_USUAL_WORDS), (places, bags.rows)), shape)
-        table[used] += strengths @ signatures
+        table[used] += sign * strengths @ signatures
     return params | {"word_rows": {"embedding": table}}
 
 

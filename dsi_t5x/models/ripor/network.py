@@ -28,12 +28,12 @@ class RiporNetwork(PagNetwork):
 
     def read(self, batch: Batch, words: Words) -> Reading:
         """A row that holds many passages tells little and is noisy, so its word weighs less."""
-        logits, factors = super().read(batch, words)
+        reading = super().read(batch, words)
         vectors = self.word_rows()[words % self.memory.word_rows]
         loads = jax.lax.stop_gradient(jnp.square(vectors).mean(axis=-1))
         weights = (words > 0) / (1 + loads / _HALVING_LOAD)
         shares = weights / (weights.sum(axis=1, keepdims=True) + _DOUBT)
-        recalled = jnp.einsum("bw,bwd->bd", shares * factors, vectors)
+        recalled = jnp.einsum("bw,bwd->bd", shares * reading.word_factors, vectors)
         rows = self.memory_rows()[: self.codes.positions * self.codes.size]
         by_words = recalled @ rows.T / (self.memory.dim * math.sqrt(self.codes.positions))
-        return Reading(logits + by_words.reshape(logits.shape), factors)
+        return reading._replace(logits=reading.logits + by_words.reshape(reading.logits.shape))

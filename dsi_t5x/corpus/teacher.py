@@ -1,0 +1,92 @@
+"""A teacher's scores: a query's id, a document's id and any number, in the forms of judgements."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Container, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from dsi_t5x import console
+from dsi_t5x.corpus import fields
+from dsi_t5x.corpus.columns import JUDGEMENTS
+from dsi_t5x.corpus.formats.by_file import read_file
+from dsi_t5x.corpus.generated import GeneratedQueries, shard_files
+from dsi_t5x.corpus.splits import Split
+from dsi_t5x.errors import DsiError
+
+TeacherScores = dict[str, dict[str, float]]
+"""By the query's id, and then by the document's."""
+
+SHARDS = "scores"
+_RUN = "qid", "iteration", "docid", "rank", "score", "tag"
+_LAYOUT = dataclasses.replace(
+    JUDGEMENTS,
+    needed=tuple(JUDGEMENTS.usual),
+    headerless=lambda cells: _RUN if len(cells) == len(_RUN) else JUDGEMENTS.headerless(cells),
+)
+_LARGEST = 1e6
+
+
+class TrainingQuery(NamedTuple):
+    id: str
+    text: str
+    relevant: list[str]
+
+
+def real_queries(train: Split, ids: Container[str]) -> Iterator[TrainingQuery]:
+    for name, text in train.queries:
+        if relevant := [document for document in train.grades[name] if document in ids]:
+            yield TrainingQuery(name, text, relevant)
+
+
+def made_queries(generated: GeneratedQueries, ids: Iterable[str]) -> Iterator[TrainingQuery]:
+    """A document's first generated query has the id `generated:0:` and then the document's."""
+    for name in ids:
+        for number, text in enumerate(generated.get(name, ())):
+            yield TrainingQuery(f"generated:{number}:{name}", text, [name])
+
+
+def margins(
+    scores: TeacherScores, query: TrainingQuery, right: str, ids: Container[str]
+) -> dict[str, float]:
+    """How far the teacher puts `right` above each known document that is not relevant."""
+    if right not in (own := scores.get(query.id, {})):
+        return {}
+    return {
+        n: own[right] - score for n, score in own.items() if n in ids and n not in query.relevant
+    }
+
+
+def as_json_lines(scores: TeacherScores) -> str:
+    rows = ((query, *pair) for query, own in scores.items() for pair in own.items())
+    records = (dict(zip(("query-id", "corpus-id", "score"), row, strict=True)) for row in rows)
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def read_scores(path: Path) -> TeacherScores:
+    """Reads a file, which may be a TREC run, or a folder of shards."""
+    scores: TeacherScores = {}
+    for file in shard_files(path, SHARDS, "score_negatives"):
+        for place, row in read_file(file, _LAYOUT):
+            query, name, text = row if isinstance(row, tuple) else _LAYOUT.pick(place, row).values()
+            score = fields.to_number(text)
+            if math.isnan(score) or abs(score) > _LARGEST:
+                raise DsiError(f"{place}: the score {text!r:.40} is no number below a million")
+            own = scores.setdefault(fields.to_id(place, query), {})
+            if own.setdefault(fields.to_id(place, name), score) != score:
+                raise DsiError(f"{place}: {query!r} and {name!r} have two scores; keep one")
+    return scores
+
+
+def require_usable(
+    scores: TeacherScores, queries: list[TrainingQuery], ids: Container[str]
+) -> None:
+    """Says how many of the training queries the teacher has a margin for."""
+    taught = sum(any(margins(scores, q, right, ids) for right in q.relevant) for q in queries)
+    if not taught:
+        raise DsiError(
+            "the teacher scores no training query's relevant document beside another document; "
+            "check its ids, or run tools.score_negatives"
+        )
+    console.note(f"The teacher has margins for {taught:,} of {len(queries):,} training queries.")

@@ -1,0 +1,99 @@
+"""Mines hard negatives from an index's own beam, and has a teacher score them."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dsi_t5x.corpus import teacher
+from dsi_t5x.corpus.teacher import TeacherScores, TrainingQuery
+from dsi_t5x.errors import DsiError
+from dsi_t5x.mixture.shards import Shards
+from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.corpus import Embeddings, TokenizedCorpus
+from dsi_t5x.nn import hub
+from dsi_t5x.nn.cross_encoder import CrossEncoder
+from dsi_t5x.search.retriever import Retriever
+from dsi_t5x.store.build_folder import WEIGHTS
+from dsi_t5x.store.stored_index import StoredIndex
+
+UNQUANTISED = "unquantised"
+_QUERIES_PER_SHARD = 512
+
+Teacher = Callable[[Sequence[str], Sequence[int]], np.ndarray]
+"""Scores each text for the passage at a place in the corpus."""
+
+
+def score_negatives(
+    stored: StoredIndex, teacher_name: str, count: int, out: str, worker: int, workers: int
+) -> None:
+    """Writes this worker's shards that `out` lacks: each query's answers and `count` negatives."""
+    ids, tasks = stored.table.rows, stored.manifest.settings.tasks
+    queries = [
+        *teacher.real_queries(stored.trained_on(tasks), ids),
+        *teacher.made_queries(stored.files.read_generated(), ids),
+    ]
+    if not queries:
+        raise DsiError(
+            f"{stored.location} has no training queries; index with --qrels or --generated-queries"
+        )
+    if WEIGHTS not in stored.manifest.files:
+        raise DsiError(f"{stored.location} has no weights to search with; train it first")
+    record = {"teacher": teacher_name, "version": hub.version(teacher_name), "negatives": count}
+    record |= {"inputs": stored.manifest.inputs, "weights": stored.manifest.files[WEIGHTS].crc32}
+
+    def load() -> Callable[[int, Sequence[TrainingQuery]], str]:
+        miner = _Miner(stored)
+        scores = miner.unquantised if teacher_name == UNQUANTISED else miner.by(teacher_name)
+        return lambda _, own: teacher.as_json_lines(miner.scored(own, count, scores))
+
+    Shards(
+        out=out,
+        kind=teacher.SHARDS,
+        record_file="scoring.json",
+        record=record,
+        worker=worker,
+        workers=workers,
+    ).fill(queries, _QUERIES_PER_SHARD, f"Scoring negatives with {teacher_name}", load)
+
+
+class _Miner:
+    def __init__(self, stored: StoredIndex) -> None:
+        self._table = stored.table
+        self._model = create_model(stored.manifest.settings, stored.tokenizer).for_training()
+        self._retriever = Retriever(self._model, stored.read_weights(), stored.trie).constrained()
+        documents = stored.files.read_documents(stored.table)
+        self._corpus = TokenizedCorpus.stored(documents, stored.table, stored.tokenizer)
+        self._rows = np.array(self._corpus.rows_in(stored.table))
+        self._embeddings: dict[int, np.ndarray] = {}
+
+    def scored(self, queries: Sequence[TrainingQuery], count: int, by: Teacher) -> TeacherScores:
+        """A document is scored by the passage that training will pair with the query."""
+        depth = count + max(len(query.relevant) for query in queries)
+        rankings, pairs = self._retriever.search([query.text for query in queries], depth), []
+        for query, hits in zip(queries, rankings, strict=True):
+            found = (self._table.ids[hit.row] for hit in hits)
+            negatives = [name for name in found if name not in query.relevant][:count]
+            pairs += [(query, name) for name in (*query.relevant, *negatives)]
+        places = self._corpus.places([(q.text, name) for q, name in pairs], self._model.tokenizer)
+        scores: TeacherScores = {}
+        for (query, name), score in zip(pairs, by([q.text for q, _ in pairs], places), strict=True):
+            scores.setdefault(query.id, {})[name] = round(float(score), 3)
+        return scores
+
+    def by(self, model: str) -> Teacher:
+        score, passages = CrossEncoder.from_pretrained(model).score, self._corpus.documents
+        return lambda texts, places: score(texts, [passages[place].content for place in places])
+
+    def unquantised(self, texts: Sequence[str], places: Sequence[int]) -> np.ndarray:
+        rows, embed = self._rows[list(places)].tolist(), functools.partial(self._embed, places)
+        lost = self._model.quantisation_errors(
+            self._retriever.params, self._table, texts, rows, embed
+        )
+        return lost + self._retriever.score(texts, self._table.tokens[rows])
+
+    def _embed(self, places: Sequence[int]) -> Embeddings:
+        if new := sorted(set(places) - self._embeddings.keys()):
+            vectors = self._model.embed_passages(self._retriever.params, self._corpus.take(new))
+            self._embeddings.update(zip(new, vectors, strict=True))
+        return np.stack([self._embeddings[place] for place in places])
