@@ -35,11 +35,11 @@ constraints:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: .venv/pyvenv.cfg setup.py constraints.txt
-	$(PIP) --editable .
+	$(PIP) --editable '.[documents,serve]'
 	touch $@
 
 # uv saves minutes. PyTorch comes through pip, whose settings may name a build without CUDA.
 .venv/installed-dev: .venv/pyvenv.cfg setup.py constraints.txt
 	$(PIP) uv torch
-	$(UV) --editable '.[dev,peer,ir-datasets,datasets,pyterrier]'
+	$(UV) --editable '.[dev,peer,ir-datasets,datasets,pyterrier,documents,serve,mcp]'
 	touch .venv/installed $@

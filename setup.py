@@ -13,11 +13,12 @@ setup(
     packages=find_packages(include=["dsi_t5x", "dsi_t5x.*"]),
     # dsi_t5x/gin is a link to the top-level gin folder.
     package_data={
-        "dsi_t5x": ["py.typed", "gin/*/*.gin", "cli/demo/*.t*", "evaluation/report/*.html"]
+        "dsi_t5x": ["py.typed", "gin/*/*.gin", "cli/demo/*.t*", "*/*.html", "*/*/*.html"]
     },
     include_package_data=False,
     entry_points={"console_scripts": ["dsi = dsi_t5x.cli.commands:main"]},
     install_requires=[
+        "beautifulsoup4>=4.13",
         "bm25s>=0.3",
         "filelock>=3.12",
         "flax>=0.12.8,<0.13",
@@ -31,9 +32,11 @@ setup(
         "numpy>=2",
         "optax>=0.2.9",
         "orbax-checkpoint==0.12.13",  # T5X uses its private API.
+        "pathspec>=1",
         "protobuf<7",  # Beam's bound, which decides the version of sentencepiece.
         "pyarrow>=17",
         "pydantic>=2",
+        "pygments>=2.15",  # For its list of source code's suffixes.
         "PyStemmer>=2.2",
         "regex",  # For the Unicode properties that re lacks.
         "safetensors>=0.5",
@@ -71,6 +74,9 @@ setup(
             "grain",
             "importlib-resources",  # TFDS's builders import it without declaring it.
         ],
+        "documents": ["nbformat>=5", "pypdfium2>=5", "python-docx>=1.1"],
+        "serve": ["fastapi>=0.115", "uvicorn>=0.30"],
+        "mcp": ["mcp>=2"],
         "tpu": ["jax[tpu]; sys_platform == 'linux' and platform_machine == 'x86_64'"],
         "ir-datasets": ["ir-datasets>=0.5"],
         "datasets": ["datasets>=4"],

@@ -21,7 +21,7 @@ def precision(
 ) -> None:
     """Print Hits@1/10 on `test`, for the same weights in each type."""
     stored = StoredIndex.open(str(folder))
-    judged = EvaluationSet(corpus, "test", None, None, None).read(Snapshot(stored))
+    judged = EvaluationSet(corpus, "test", None, None).read(Snapshot(stored))
     for dtype in ("float32", "bfloat16"):
         settings = stored.manifest.settings.changed("network", dtype=dtype)
         manifest = dataclasses.replace(stored.manifest, settings=settings)

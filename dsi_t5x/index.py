@@ -1,42 +1,76 @@
 """`Index`, the public API: build, load, search, change and evaluate."""
 
+import collections
+import functools
+import inspect
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from dsi_t5x import limits
+from dsi_t5x import console
 from dsi_t5x.corpus.columns import Columns
-from dsi_t5x.corpus.fields import to_id, to_query
-from dsi_t5x.corpus.generated import read_generated_for
-from dsi_t5x.corpus.reader import PathLike, Source
-from dsi_t5x.corpus.records import Changes
-from dsi_t5x.corpus.sources import read_corpus
-from dsi_t5x.corpus.teacher import read_scores
+from dsi_t5x.corpus.fields import to_id
+from dsi_t5x.corpus.reader import PathLike, Source, is_path
+from dsi_t5x.corpus.reading import Globs, PerKind, Reading, strings
+from dsi_t5x.corpus.records import Changes, Document, SyncChanges
 from dsi_t5x.corpus.writing import replacing, require_writable
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.trec import write_run
-from dsi_t5x.models.choice import complete
-from dsi_t5x.search.snapshot import Hit, Snapshot
-from dsi_t5x.store import remote
-from dsi_t5x.store.manifest import Manifest, read_manifest
+from dsi_t5x.search.current import Current
+from dsi_t5x.search.filters import Filter, Where
+from dsi_t5x.search.hits import Hit
+from dsi_t5x.search.snapshot import Snapshot, checked_queries
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import TrainingLength
 
 Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+_PATHS = (
+    "out",
+    "folder",
+    "dataset",
+    "run",
+    "model",
+    "docids",
+    "generated_queries",
+    "teacher_scores",
+)
+
+
+def _public(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Makes a `DsiError` of what is no path, and of a file that cannot be read or written."""
+    signature = inspect.signature(method)
+
+    @functools.wraps(method)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        for name, value in signature.bind(*args, **kwargs).arguments.items():
+            is_default = value is signature.parameters[name].default
+            if name in _PATHS and not (is_path(value) or is_default):
+                raise DsiError(f"{name} is {value!r:.40}; give a string or a path")
+        try:
+            return method(*args, **kwargs)
+        except OSError as error:
+            raise DsiError(
+                f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            ) from error
+
+    return call
 
 
 class Index:
-    """A Differentiable Search Index in a folder. Get one from `build` or `load`."""
+    """A Differentiable Search Index in a folder. Get one from `build` or `load`.
 
-    _snapshot: Snapshot
+    Threads may share it. Each call sees the folder as one whole build, which is its latest.
+    """
 
+    @_public
     def __init__(self, folder: PathLike) -> None:
-        self._location = os.fspath(folder)
-        self._read(id)
+        self._current = Current(os.fspath(folder))
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
@@ -44,6 +78,7 @@ class Index:
         return cls(folder)
 
     @classmethod
+    @_public
     def build(
         cls,
         source: Source,
@@ -55,6 +90,12 @@ class Index:
         generated_queries: PathLike | None = None,
         teacher_scores: PathLike | None = None,
         columns: Columns | None = None,
+        format: PerKind = None,
+        encoding: PerKind = None,
+        include: Globs = (),
+        exclude: Globs = (),
+        min_grade: int = 1,
+        accept_mismatch: bool = False,
         recipe: str | None = None,
         model: PathLike | None = None,
         docids: PathLike = "semantic",
@@ -77,7 +118,13 @@ class Index:
           generated_queries: Your own generated queries, as a file or a folder of shards.
           teacher_scores: A teacher's scores for the training queries, likewise.
           columns: Which column plays a role where that is unclear, such as `{"text": "body"}`.
-          recipe: The method: `fast`, which is the default, `pag`, `ripor`, `paper` or `qg`.
+          format: The source's format, or each input's, such as `{"queries": "lines"}`.
+          encoding: Likewise, if it is not UTF-8.
+          include: Globs. Of a folder, only the files that match one are read.
+          exclude: Globs of files to leave out.
+          min_grade: The lowest grade that counts as relevant.
+          accept_mismatch: Go on though many queries and judgements fail to join.
+          recipe: The method: `pag`, `ripor`, `fast`, `paper` or `qg`. See docs/indexing.md.
           model: A model on the Hugging Face hub or in a folder, or a name from `gin/models`. For
             `paper` and `qg` it is a T5, and otherwise a retrieval encoder.
           docids: `semantic`, `naive`, `atomic`, or the path of a docid table.
@@ -94,78 +141,152 @@ class Index:
         """
         length = TrainingLength(steps, minutes)
         # Searching needs none of these, and they are slow to import.
-        from dsi_t5x import recipes
-        from dsi_t5x.indexing import build, docid_choice, job
+        from dsi_t5x.indexing.build import build
+        from dsi_t5x.indexing.request import Request
 
-        corpus = read_corpus(source, columns)
-        train, dev = job.read_splits(corpus, queries, qrels, dev_qrels, columns)
-        generated = None
-        if generated_queries is not None:
-            generated = read_generated_for(Path(generated_queries), corpus.places)
-        choice = docid_choice.DocidChoice.read(corpus.places, docids, embeddings, seed)
-        recipe = recipes.choose(recipe, model, choice.kind)
-        request = job.Job(
-            corpus=corpus,
-            train=train,
-            dev=dev,
-            docids=choice,
+        job = Request(
+            source=source,
+            out=Path(out),
+            queries=queries,
+            qrels=qrels,
+            dev_qrels=dev_qrels,
+            generated_queries=generated_queries,
+            teacher_scores=teacher_scores,
+            reading=Reading.of(
+                "documents", columns, format, encoding, include, exclude, min_grade, accept_mismatch
+            ),
             recipe=recipe,
-            settings=complete(recipes.read(recipe, model, [gin] if isinstance(gin, str) else gin)),
-            seed=seed,
+            model=model,
+            docids=docids,
+            embeddings=embeddings,
             length=length,
-            generated=generated,
-            teacher_scores=read_scores(Path(teacher_scores)) if teacher_scores else {},
-        )
-        build.build(request, Path(out), prepare_only=prepare_only, overwrite=overwrite)
+            seed=seed,
+            gin=strings("gin", gin),
+            prepare_only=prepare_only,
+            overwrite=overwrite,
+        ).job()
+        build(job, Path(out), prepare_only=prepare_only, overwrite=overwrite)
         return cls.load(out)
 
     def __len__(self) -> int:
-        return self._snapshot.stored.manifest.documents
+        return self._current.read(lambda snapshot: snapshot.stored.manifest.documents)
 
-    def search(self, text: str, k: int = 10) -> list[Hit]:
-        """The best `k` documents for a query, best first. `k` may be from 1 to 1,000."""
-        return self.search_many([text], k)[0]
+    def search(
+        self, text: str, k: int = 10, *, where: Where | None = None, under: Globs | None = None
+    ) -> list[Hit]:
+        """The best `k` documents for a query, best first. `k` may be from 1 to 1,000.
 
-    def search_many(self, texts: Iterable[str], k: int = 10) -> list[list[Hit]]:
+        Args:
+          where: The value that a field must have, or a list of values, such as `{"team": "ops"}`.
+          under: The folder that ids must begin with, or a list of folders.
+        """
+        return self.search_many([text], k, where=where, under=under)[0]
+
+    def search_many(
+        self,
+        texts: Iterable[str],
+        k: int = 10,
+        *,
+        where: Where | None = None,
+        under: Globs | None = None,
+    ) -> list[list[Hit]]:
         """One list of hits for each text. This is faster than searching for each in turn."""
-        if isinstance(texts, str):
+        if isinstance(texts, str) or not isinstance(texts, Iterable):
             raise DsiError("search_many takes a list of texts; for a single one, call search")
-        return self._snapshot.search(_checked(texts, k), int(k))
+        queries, allowed = checked_queries(texts, k), Filter.of(where, under)
+
+        def search(snapshot: Snapshot) -> list[list[Hit]]:
+            found = snapshot.search(queries, int(k), allowed, "Searching" if queries[1:] else None)
+            doubts = collections.defaultdict(list)
+            for query, hits in zip(queries, found, strict=True):
+                doubts[snapshot.doubt(query, hits)].append(console.snippet(query, 40))
+            for doubt in filter(None, doubts):
+                console.note(f"For {console.first_few(doubts[doubt])}, {doubt}.")
+            return found
+
+        return self._current.read(search)
+
+    def warm_up(self) -> None:
+        """Compiles now all that `search` can need, so that no `k`, query or filter waits later."""
+        self._current.read(Snapshot.warm_up)
 
     def explain(self, text: str, k: int = 10, document: str | None = None) -> dict[str, Any]:
         """The path of each hit through the tree, and of `document`, whether it is a hit or not.
 
         `docs/evaluation.md` describes the result.
         """
-        [query] = _checked([text], k)
+        [query] = checked_queries([text], k)
         name = None if document is None else to_id("document", document)
-        return self._read(lambda snapshot: snapshot.explain(query, int(k), name))
+        return self._current.read(lambda snapshot: snapshot.explain(query, int(k), name))
 
+    @_public
     def add(
         self,
         source: Source,
         *,
         generated_queries: PathLike | None = None,
         columns: Columns | None = None,
+        format: PerKind = None,
+        encoding: PerKind = None,
+        include: Globs = (),
+        exclude: Globs = (),
         minutes: float | None = None,
         steps: int | None = None,
+        dry_run: bool = False,
     ) -> Changes:
         """Adds documents to the index and its folder. One whose id is in use replaces the old one.
 
-        A `fast` or `pag` index trains only if `minutes` or `steps` is given. The others always do.
+        A `paper` or `qg` index always trains, and the others only if given `minutes` or `steps`.
         """
         length = TrainingLength(steps, minutes)
         from dsi_t5x.indexing.add import add
 
-        return self._change(lambda old: add(old, source, columns, generated_queries, length))
+        reading = Reading.of("documents", columns, format, encoding, include, exclude)
+        return self._change(
+            lambda old: add(old, source, reading, generated_queries, length, dry_run)
+        )
 
-    def remove(self, ids: str | Iterable[str]) -> None:
-        """Removes documents for good. The weights may still hold traces of their text."""
-        from dsi_t5x.indexing.remove import remove
+    @_public
+    def sync(
+        self,
+        source: Source | None = None,
+        *,
+        columns: Columns | None = None,
+        format: PerKind = None,
+        encoding: PerKind = None,
+        include: Globs = (),
+        exclude: Globs = (),
+        minutes: float | None = None,
+        steps: int | None = None,
+        dry_run: bool = False,
+        force: bool = False,
+    ) -> SyncChanges:
+        """Adds, replaces and removes documents in one commit, until the index matches `source`.
 
-        names = [to_id("ids", name) for name in ([ids] if isinstance(ids, str) else ids)]
-        self._change(lambda old: remove(old, names))
+        The source and the options for reading it are by default those that were last used. One that
+        has none of the index's documents is refused, unless `force` is given.
+        """
+        length = TrainingLength(steps, minutes)
+        from dsi_t5x.indexing.add import sync
 
+        reading = Reading.of("documents", columns, format, encoding, include, exclude)
+        return self._change(lambda old: sync(old, source, reading, length, dry_run, force))
+
+    @_public
+    def remove(self, ids: PathLike | Iterable[PathLike]) -> list[str]:
+        """Removes documents for good, by id or by path, and returns their ids.
+
+        The weights may still hold traces of their text.
+        """
+        from dsi_t5x.indexing.add import remove
+
+        if isinstance(ids, Document | bytes):
+            raise DsiError(f"ids is a {type(ids).__name__}; give an id, a path or a list of them")
+        given = ids if isinstance(ids, Iterable) and not is_path(ids) else [ids]
+        names = [to_id("ids", os.fspath(name) if is_path(name) else name) for name in given]
+        return self._change(lambda old: remove(old, names))
+
+    @_public
     def evaluate(
         self,
         dataset: PathLike | None = None,
@@ -174,6 +295,10 @@ class Index:
         queries: Source | None = None,
         qrels: Source | None = None,
         columns: Columns | None = None,
+        format: PerKind = None,
+        encoding: PerKind = None,
+        min_grade: int = 1,
+        accept_mismatch: bool = False,
         baselines: bool = False,
         run: PathLike | None = None,
     ) -> dict[str, Any]:
@@ -185,13 +310,22 @@ class Index:
           queries: Queries to use in place of the folder's, as a file or in memory.
           qrels: Judgements to use in place of the folder's, likewise.
           columns: Which of their columns plays a role, where that is unclear.
+          format: The queries' format, or each input's, such as `{"qrels": "spaces"}`.
+          encoding: Likewise, if it is not UTF-8.
+          min_grade: The lowest grade that counts as relevant. nDCG still counts every grade.
+          accept_mismatch: Go on though many queries and judgements fail to join.
           baselines: Also score BM25 and a dual encoder, on the same documents and queries.
           run: A file to write the rankings to, as a TREC run.
         """
         from dsi_t5x.evaluation.answers import Answers, EvaluationSet
         from dsi_t5x.evaluation.summary import as_run
 
-        judged = self._read(EvaluationSet(dataset, split, queries, qrels, columns).read)
+        if run is not None:
+            require_writable(Path(run))
+        reading = Reading.of(
+            "queries", columns, format, encoding, (), (), min_grade, accept_mismatch
+        )
+        judged = self._current.read(EvaluationSet(dataset, split, queries, qrels, reading).read)
 
         def score(snapshot: Snapshot) -> dict[str, Any]:
             answers = Answers.run(snapshot, judged)
@@ -199,8 +333,9 @@ class Index:
                 write_run(as_run(answers.rankings), Path(run), snapshot.stored.manifest.recipe)
             return answers.scores(baselines)
 
-        return self._read(score)
+        return self._current.read(score)
 
+    @_public
     def report(
         self,
         dataset: PathLike | None = None,
@@ -210,6 +345,10 @@ class Index:
         queries: Source | None = None,
         qrels: Source | None = None,
         columns: Columns | None = None,
+        format: PerKind = None,
+        encoding: PerKind = None,
+        min_grade: int = 1,
+        accept_mismatch: bool = False,
         baselines: bool = True,
     ) -> None:
         """Writes an HTML page on how the index does. The arguments are those of `evaluate`."""
@@ -217,44 +356,23 @@ class Index:
         from dsi_t5x.evaluation.report.page import page
 
         require_writable(Path(out))
-        judged = self._read(EvaluationSet(dataset, split, queries, qrels, columns).read)
-        name = Path(self._location).resolve().name
+        reading = Reading.of(
+            "queries", columns, format, encoding, (), (), min_grade, accept_mismatch
+        )
+        judged = self._current.read(EvaluationSet(dataset, split, queries, qrels, reading).read)
+        name = Path(self._current.location).resolve().name
         subject = "those given" if dataset is None else Path(dataset).resolve().name
-        html = self._read(lambda s: page(Answers.run(s, judged), name, subject, baselines))
+        html = self._current.read(lambda s: page(Answers.run(s, judged), name, subject, baselines))
         with replacing(Path(out)) as file:
             file.write(html)
 
     def info(self) -> dict[str, Any]:
         """What the index holds and how it was made, as `dsi info --json` prints it."""
-        return self._read(lambda snapshot: snapshot.stored.facts())
-
-    def _read(self, read: Callable[[Snapshot], Result], checked_at: float = 0) -> Result:
-        """Reads from the folder's current build, and again if a writer replaces it meanwhile."""
-        while True:
-            manifest = self._manifest()
-            try:
-                if not hasattr(self, "_snapshot") or manifest != self._snapshot.stored.manifest:
-                    stored = StoredIndex.open(self._location, whole=True, checked_at=checked_at)
-                    self._snapshot = Snapshot(stored)
-                return read(self._snapshot)
-            except (DsiError, OSError):
-                if self._manifest() == manifest:
-                    raise
-
-    def _manifest(self) -> Manifest:
-        if remote.is_remote(self._location):
-            return StoredIndex.open(self._location).manifest
-        return read_manifest(Path(self._location))
+        return self._current.read(lambda snapshot: snapshot.stored.facts())
 
     def _change(self, change: Callable[[StoredIndex], Result]) -> Result:
         from dsi_t5x.indexing.revision import open_for_change
 
-        result = change(open_for_change(self._snapshot.stored))
-        self._read(id, checked_at=time.time())  # The commit has just taken the checksums.
+        result = change(open_for_change(self._current.read(lambda snapshot: snapshot.stored)))
+        self._current.read(id, checked_at=time.time())  # The commit has just taken the checksums.
         return result
-
-
-def _checked(texts: Iterable[str], k: int) -> list[str]:
-    if not isinstance(k, int | np.integer) or not 1 <= k <= limits.K:
-        raise DsiError(f"k is {k!r}; give a whole number from 1 to {limits.K:,}")
-    return [to_query(f"query {i}", i, text).text for i, text in enumerate(texts, start=1)]

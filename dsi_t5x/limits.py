@@ -3,10 +3,14 @@
 RECORD_CHARACTERS = 64_000_000
 """One line, row or JSON value. SQuAD's training set is a single value of 42 million."""
 DOCUMENT_CHARACTERS = 8_000_000
+FILE_BYTES = 256_000_000
+"""A file that a library converts to text, such as a PDF."""
 QUERY_CHARACTERS = 100_000
 ID_CHARACTERS = 4_096
 NESTING = 100
 K = 1_000
+SIZE = 2**20
+"""A setting that is the length of an array, such as a batch's."""
 
 _EXPANSION = 100
 _ALWAYS_UNPACKED = 64_000_000

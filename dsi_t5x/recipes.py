@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,13 @@ from dsi_t5x.corpus.reader import PathLike
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import SECTIONS, Bindings, Pod, Run, Section, Settings, checked
 
-DEFAULT = "fast"
-PAPER = "paper"
+DEFAULT, FAST, PAPER = "pag", "fast", "paper"
+_T5_RECIPES = (PAPER, "qg")
 GIN_FOLDER = Path(__file__).parent / "gin"
 _ENCODER_MODELS = ("minilm",)
 _T5X_NAMES = ("train.", "evaluate.", "infer.", "trainer.", "utils.", "seqio.", "t5x.")
+_CLASSES = "|".join(section.__name__ for section in SECTIONS.values())
+_SCOPED = re.compile(rf"^\S+/(?:dsi\.)?(?:{_CLASSES})\.\w+", re.MULTILINE)
 
 for _section in (*SECTIONS.values(), Run, Pod):
     gin.register(module="dsi")(_section)
@@ -29,31 +32,47 @@ logging.getLogger().addFilter(lambda record: record.module != "resource_reader")
 
 
 def for_model(model: PathLike | None) -> str:
-    """The recipe that a model implies. The T5 sizes in `gin/models` are no retrieval encoders."""
-    return PAPER if model in names("models") and model not in _ENCODER_MODELS else DEFAULT
+    """The recipe of a run under T5X. The T5 sizes in `gin/models` are no retrieval encoders."""
+    return PAPER if model in names("models") and model not in _ENCODER_MODELS else FAST
 
 
-def choose(recipe: str | None, model: PathLike | None, docid_kind: str) -> str:
-    """The recipe asked for, or the default, unless the docids or the model call for `paper`."""
-    if recipe is not None:
+def choose(
+    model: PathLike | None,
+    docid_kind: str,
+    bindings: Sequence[str] = (),
+    existing: str | None = None,
+    needs_fast: bool = False,
+) -> str:
+    """The recipe of a build that names none. `existing` is that of the index in its folder."""
+    if docid_kind != "semantic" or for_model(model) == PAPER:
+        cause = f"{docid_kind} docids" if docid_kind != "semantic" else f"the model {model}"
+        recipe = existing if existing in _T5_RECIPES else PAPER
+        console.note(f"With {cause} and no --recipe, the recipe is {recipe}.")
         return recipe
-    if docid_kind != "semantic":
-        console.note(f"With {docid_kind} docids and no --recipe, the recipe is {PAPER}.")
-        return PAPER
-    if for_model(model) == PAPER:
-        console.note(f"With the model {model} and no --recipe, the recipe is {PAPER}.")
-    return for_model(model)
+    own = read(None, None, bindings)
+    if own["fast"] or ((needs_fast or own["clustering"] or own["network"]) and not existing):
+        return FAST
+    return existing if existing in names("recipes") else DEFAULT
 
 
-def read(recipe: str, model: PathLike | None, bindings: Sequence[str]) -> Bindings:
+def read(recipe: str | None, model: PathLike | None, bindings: Sequence[str]) -> Bindings:
     """What a recipe binds, then a model, then `bindings`, each overriding the one before."""
     with configured(recipe, model, bindings):
+        for binding in bindings:
+            for name in re.findall(r"^\s*([\w./]+)\s*=", binding, re.MULTILINE):
+                is_macro = "." not in name and not binding.lstrip().partition("\n")[0].endswith(":")
+                is_unused = is_macro and f"%{name}" not in gin.config_str()
+                if is_unused or name.removeprefix("dsi.").startswith(("Run.", "Pod.")):
+                    raise DsiError(
+                        f"the gin binding {binding!r} would do nothing here; name a class and its "
+                        "setting, as in Training.learning_rate=0.001, from docs/settings.md"
+                    )
         return bound_values()
 
 
 @contextlib.contextmanager
 def configured(
-    recipe: str, model: PathLike | None, bindings: Sequence[str], files: Sequence[str] = ()
+    recipe: str | None, model: PathLike | None, bindings: Sequence[str], files: Sequence[str] = ()
 ) -> Iterator[None]:
     """Within this, gin holds these bindings alone. Those of the calling program come back after.
 
@@ -62,7 +81,8 @@ def configured(
     callers, locked = gin.config_str(), gin.config_is_locked()
     gin.clear_config()
     try:
-        gin.parse_config_file(gin_file("recipes", recipe))
+        if recipe is not None:
+            gin.parse_config_file(gin_file("recipes", recipe))
         if model in names("models"):
             gin.parse_config_file(gin_file("models", str(model)))
         elif model is not None:
@@ -72,6 +92,10 @@ def configured(
         for binding in bindings:
             with _explaining(f"the gin binding {binding!r}"):
                 gin.parse_config(binding)
+        if scoped := _SCOPED.search(gin.config_str()):
+            raise DsiError(
+                f"the gin binding of {scoped[0]} has a scope, which nothing uses; remove it"
+            )
         yield
     finally:
         gin.clear_config()
@@ -125,6 +149,8 @@ def _explaining(subject: str) -> Iterator[None]:
         yield
     except Exception as error:  # Gin raises many kinds, and so does Python's tokenizer under it.
         cause = str(error).partition("\n")[0].rstrip(".")
+        if "<ast." in cause:
+            cause = "a string needs quotation marks"
         raise DsiError(
             f"{subject} is not valid ({cause}); write it like Clustering.c=10 or "
             "\"Tasks.representation='set'\", with a name from docs/settings.md"

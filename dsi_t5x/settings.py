@@ -12,6 +12,7 @@ from dsi_t5x.errors import DsiError
 Bindings = Mapping[str, Mapping[str, Any]]
 """Some settings' values, by their section's name in `Settings` and then by their own."""
 Section = TypeVar("Section")
+Size = Annotated[int, Field(gt=0, le=limits.SIZE)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -46,8 +47,8 @@ class Tasks:
         "inputs2targets", "targets2inputs", "bidirectional", "span_corruption"
     ] = "inputs2targets"
     representation: Literal["direct", "set", "inverted"] = "direct"
-    document_length: PositiveInt = 32
-    query_length: PositiveInt = 32
+    document_length: Size = 32
+    query_length: Size = 32
     held_out_length: NonNegativeInt = 0
     document_prompt: str = "document:"
     docid_prompt: str = "docid:"
@@ -88,18 +89,18 @@ class T5Config:
     """A T5's size, under T5X's names, or the fast network's decoder's. The default is T5 Small."""
 
     vocab_size: PositiveInt = 32_128
-    emb_dim: PositiveInt = 512
-    num_heads: PositiveInt = 8
-    head_dim: PositiveInt = 64
-    mlp_dim: PositiveInt = 2_048
-    num_encoder_layers: PositiveInt = 6
+    emb_dim: Size = 512
+    num_heads: Size = 8
+    head_dim: Size = 64
+    mlp_dim: Size = 2_048
+    num_encoder_layers: Size = 6
     num_decoder_layers: NonNegativeInt = 6
     mlp_activations: Annotated[
         tuple[Literal["relu", "gelu", "linear"], ...], Field(min_length=1)
     ] = ("relu",)
     logits_via_embedding: bool = True
     relative_buckets: Annotated[int, Field(ge=4)] = 32
-    relative_max_distance: PositiveInt = 128
+    relative_max_distance: Size = 128
     dropout_rate: Share = 0.1
     dtype: Literal["float32", "bfloat16"] = "float32"
 
@@ -109,12 +110,12 @@ class BertConfig:
     """A BERT's size, under Hugging Face's names."""
 
     vocab_size: PositiveInt
-    hidden_size: PositiveInt
-    intermediate_size: PositiveInt
-    num_hidden_layers: PositiveInt
-    num_attention_heads: PositiveInt
-    max_position_embeddings: PositiveInt = 512
-    type_vocab_size: PositiveInt = 2
+    hidden_size: Size
+    intermediate_size: Size
+    num_hidden_layers: Size
+    num_attention_heads: Size
+    max_position_embeddings: Size = 512
+    type_vocab_size: Size = 2
     layer_norm_eps: Positive = 1e-12
 
 
@@ -126,7 +127,7 @@ class Encoder:
     t5: T5Config | None = None
     pooling: Literal["mean", "cls"] = "mean"
     max_length: Annotated[int, Field(ge=32)] = 256
-    projection: PositiveInt | None = None
+    projection: Size | None = None
     projection_tanh: bool = False
 
 
@@ -136,8 +137,8 @@ class Fast:
 
     enabled: bool = False
     warm_start: bool = True
-    memory_dim: PositiveInt = 256
-    memory_epochs: PositiveInt = 30
+    memory_dim: Size = 256
+    memory_epochs: Size = 30
     memory_weight: NonNegative = 0.016
     frozen: tuple[Literal["encoder", "memory", "node_rows"], ...] = ("encoder", "memory")
 
@@ -171,7 +172,7 @@ class Pag:
     sentence_weight: NonNegative = 0.25
     asked_weight: NonNegative = 1.0
     query_pull: NonNegative = 0.3
-    look_ahead: PositiveInt = 256
+    look_ahead: Size = 256
     frozen: tuple[Literal["encoder", "word_gates"], ...] = ()
 
 
@@ -188,8 +189,8 @@ class Ranking:
 class Ripor:
     """The ripor network's memory of words. They share its `word_rows` by their hashes."""
 
-    word_rows: PositiveInt = 32_768
-    dim: PositiveInt = 768
+    word_rows: Size = 32_768
+    dim: Size = 768
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -199,9 +200,9 @@ class Generation:
     per_document: NonNegativeInt = 0
     model: str = "google/flan-t5-base"
     prompt: str = "Write a question that this passage answers:"
-    document_length: PositiveInt = 192
-    query_length: PositiveInt = 32
-    top_k: PositiveInt = 10
+    document_length: Size = 192
+    query_length: Size = 32
+    top_k: Size = 10
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -214,7 +215,7 @@ class Training:
     weights retrieve does not train if that comes to under `min_steps`, or if `max_steps` is 0.
     """
 
-    batch_size: PositiveInt | None = None
+    batch_size: Size | None = None
     learning_rate: Positive = 1e-2
     warmup: Share = 0.05
     epochs: Positive = 50
@@ -280,7 +281,7 @@ class Run:
     split: str
     queries: str | None
     checkpoint: str | None
-    batch_size: PositiveInt
+    batch_size: Size
     steps: PositiveInt
     seed: NonNegativeInt
 

@@ -90,7 +90,7 @@ def trained(shared_folder, beir, tiny):
 
 @pytest.fixture(scope="session")
 def quick():
-    """Options for the default recipe, under which a dozen documents make a tree of two levels."""
+    """Options that choose `fast`, under which a dozen documents make a tree of two levels."""
     return {"steps": 4, "gin": ["Clustering.c=4", "Training.batch_size=8"]}
 
 

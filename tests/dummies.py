@@ -86,11 +86,11 @@ def build_t5(source, out, gin=(), **options):
 
 
 def build_fast(source, out, gin=(), **options):
-    """`Index.build` with the default recipe, under which a dozen documents make two levels."""
+    """`Index.build` with the recipe fast, under which a dozen documents make two levels."""
     sizes = {"emb_dim": 8, "num_heads": 2, "head_dim": 4, "mlp_dim": 8}
     gin = [*(f"T5Config.{name} = {size}" for name, size in sizes.items()), *gin]
     gin = ["Clustering.c = 4", "Fast.memory_dim = 16", "Training.batch_size = 8", *gin]
-    return Index.build(source, out, model=folder(), gin=gin, **options)
+    return Index.build(source, out, recipe="fast", model=folder(), gin=gin, **options)
 
 
 def build_pag(source, out, gin=(), recipe="pag", **options):

@@ -3,7 +3,8 @@ import pytest
 
 from dsi_t5x import DsiError
 from dsi_t5x.nn import hub
-from dsi_t5x.recipes import as_gin, read
+from dsi_t5x.recipes import as_gin, choose, read
+from tests import dummies
 from tests.dummies import resolve
 
 
@@ -36,7 +37,11 @@ def test_bindings_do_not_leak_between_calls_or_into_the_callers_config():
     [
         ("Clustering.k = 1", "Clustering.k cannot be 1: .* greater than or equal to 2"),
         ("Tasks.representation = 'bag'", "cannot be 'bag': .*'direct', 'set' or 'inverted'"),
-        ("Tasks.representation = set", "binding 'Tasks.representation = set' is not valid"),
+        ("Tasks.representation = set", "a string needs quotation marks"),
+        ("learning_rate=0.5", "would do nothing here"),
+        ("Run.steps = 5", "would do nothing here"),
+        ("foo/Tasks.query_length=8", "has a scope, which nothing uses"),
+        ("Training.batch_size = 1000000000", "batch_size cannot be 1000000000"),
         ("Clustering.depth = 3", "doesn't have a parameter named 'depth'"),
         ("Nothing.k = 3", "No configurable matching 'Nothing'"),
         ("Clustering.k = (", "is not valid"),
@@ -66,3 +71,36 @@ def test_reading_gin_downloads_nothing_and_is_quiet_outside_the_clone(
     monkeypatch.setattr(hub, "_find", None)
     assert read("qg", "small", [])["network"]["mlp_dim"] == 2_048
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
+
+
+@pytest.mark.parametrize(
+    ("options", "recipe"),
+    [
+        ({}, "pag"),
+        ({"model": "minilm", "bindings": ["Tasks.query_length = 9"]}, "pag"),
+        ({"bindings": ["Fast.memory_dim = 9"]}, "fast"),
+        ({"bindings": ["Fast.memory_dim = 9"], "existing": "pag"}, "fast"),
+        ({"bindings": ["Clustering.c = 9"]}, "fast"),
+        ({"needs_fast": True}, "fast"),
+        ({"needs_fast": True, "existing": "ripor"}, "ripor"),
+        ({"existing": "fast"}, "fast"),
+        ({"model": "base"}, "paper"),
+        ({"docid_kind": "atomic"}, "paper"),
+        ({"docid_kind": "atomic", "existing": "qg"}, "qg"),
+    ],
+)
+def test_the_recipe_of_a_build_that_names_none(options, recipe):
+    assert choose(**{"model": None, "docid_kind": "semantic"} | options) == recipe
+
+
+def test_a_macro_that_a_binding_uses_is_no_mistake():
+    bindings = ["RATE = 0.5", "Training.learning_rate = %RATE", "Clustering:\n  c = 7"]
+    settings = resolve("paper", "tiny", bindings)
+    assert (settings.training.learning_rate, settings.clustering.c) == (0.5, 7)
+
+
+@pytest.mark.parametrize(("recipe", "shape"), [("pag_base", (8, 2_048)), ("ripor_base", (32, 256))])
+def test_the_papers_own_sizes(recipe, shape):
+    settings = resolve(recipe, dummies.folder(), [])
+    assert (settings.codes.positions, settings.codes.size) == shape
+    assert settings.network.num_decoder_layers == 12

@@ -20,6 +20,8 @@ def build_docids(
     source: options.Source,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the table.")],
     column: options.Column = None,
+    format: options.Format = None,
+    encoding: options.Encoding = None,
     docids: options.Docids = "semantic",
     embeddings: options.Embeddings = None,
     seed: options.Seed = 0,
@@ -36,6 +38,7 @@ def build_docids(
     With any --pipeline-option, a Beam job embeds the documents.
     """
     from dsi_t5x import recipes
+    from dsi_t5x.corpus.reading import Reading
     from dsi_t5x.corpus.sources import stream_corpus
     from dsi_t5x.docids.table_file import write_docid_table
     from dsi_t5x.indexing.docid_choice import DocidChoice
@@ -48,7 +51,9 @@ def build_docids(
         raise DsiError(f"{out} exists; choose another name, or replace it with --overwrite")
     with recipes.configured(recipes.PAPER, None, gin or ()):
         clustering = recipes.bound(Clustering)
-    places, documents = stream_corpus(source, options.columns(column))
+    places, documents = stream_corpus(
+        source, Reading.of("documents", **options.reading("documents", column, format, encoding))
+    )
     choice = DocidChoice.read(places, docids, embeddings, seed)
     out.parent.mkdir(parents=True, exist_ok=True)
 

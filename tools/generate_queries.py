@@ -24,6 +24,8 @@ def generate_queries(
         ),
     ] = None,
     column: options.Column = None,
+    format: options.Format = None,
+    encoding: options.Encoding = None,
     workers: options.Workers = 1,
     worker: options.Worker = 0,
     seed: options.Seed = 0,
@@ -31,6 +33,7 @@ def generate_queries(
 ) -> None:
     """Sample queries for dsi index --generated-queries. The same command resumes."""
     from dsi_t5x import recipes
+    from dsi_t5x.corpus.reading import Reading
     from dsi_t5x.corpus.sources import read_corpus
     from dsi_t5x.mixture.query_shards import generate
     from dsi_t5x.settings import Generation
@@ -40,7 +43,9 @@ def generate_queries(
     if not settings.per_document:
         raise DsiError("Generation.per_document is 0; ask for at least one query")
     settings = dataclasses.replace(settings, model=model or settings.model)
-    documents = read_corpus(source, options.columns(column)).documents
+    documents = read_corpus(
+        source, Reading.of("documents", **options.reading("documents", column, format, encoding))
+    ).documents
     generate(documents, settings, seed, out, worker, workers)
     console.note(f"This worker's shards are in {out}.")
 

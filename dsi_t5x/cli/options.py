@@ -1,7 +1,7 @@
 """Arguments and options that more than one command takes."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -74,9 +74,40 @@ PipelineOptions = Annotated[
 ]
 
 
-def columns(pairs: list[str] | None) -> dict[str, str]:
-    """What `--column` was given, by role."""
-    found = {role: name for role, _, name in (pair.partition("=") for pair in pairs or ())}
-    if not all(found.values()):
+Format = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[KIND=]NAME",
+        help="A file's format, such as tsv, or queries=lines. May be repeated.",
+    ),
+]
+Encoding = Annotated[
+    list[str] | None,
+    Option(metavar="[KIND=]NAME", help="If it is not UTF-8, such as cp1252. May be repeated."),
+]
+Include = Annotated[
+    list[str] | None,
+    Option(metavar="GLOB", help="Read only these of a folder's files. May be repeated."),
+]
+Exclude = Annotated[
+    list[str] | None, Option(metavar="GLOB", help="Leave these files out. May be repeated.")
+]
+MinGrade = Annotated[int, Option(metavar="N", help="The lowest grade that counts as relevant.")]
+AcceptMismatch = Annotated[
+    bool, Option("--accept-mismatch", help="Go on though many queries and judgements do not join.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what is read, and change nothing.")]
+
+
+def reading(
+    main: str, column: list[str] | None, format: list[str] | None, encoding: list[str] | None
+) -> dict[str, Any]:
+    """The API's arguments for those three options. `main` is the kind that a bare value is for."""
+    columns = {role: name for role, _, name in (pair.partition("=") for pair in column or ())}
+    if not all(columns.values()):
         raise DsiError("--column takes a role and a name; write it like --column text=body")
-    return found
+    formats, encodings = (
+        {kind or main: name for kind, _, name in (value.rpartition("=") for value in values or ())}
+        for values in (format, encoding)
+    )
+    return {"columns": columns, "format": formats, "encoding": encodings}

@@ -2,15 +2,10 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dsi_t5x import console
-from dsi_t5x.corpus.records import Changes
 
-if TYPE_CHECKING:
-    from dsi_t5x.search.snapshot import Hit
-
-_SNIPPET = 64
 _SIGNIFICANT = 0.05
 
 Result = Mapping[str, Any]
@@ -21,14 +16,6 @@ def show(result: Result, print_plainly: Callable[[Result], None], as_json: bool)
         print(json.dumps(result, indent=2))
     else:
         print_plainly(result)
-
-
-def print_hits(hits: Sequence["Hit"]) -> None:
-    rows = [("#", "score", "id", "docid", "text")]
-    for rank, hit in enumerate(hits, start=1):
-        snippet = console.snippet(f"{hit.title}: {hit.text}" if hit.title else hit.text, _SNIPPET)
-        rows.append((str(rank), f"{hit.score:.2f}", hit.id, hit.docid, snippet))
-    print_table(rows, ">><<<")
 
 
 def print_explanation(result: Result) -> None:
@@ -84,14 +71,22 @@ def print_comparison(result: Result) -> None:
     )
 
 
-def print_changes(changes: Changes) -> None:
-    for verb, ids in zip(("Added", "Replaced", "Left unchanged"), changes, strict=True):
+def print_changes(changes: Mapping[str, Sequence[str]], dry_run: bool) -> None:
+    verbs = {
+        "added": ("Added", "Would add"),
+        "replaced": ("Replaced", "Would replace"),
+        "removed": ("Removed", "Would remove"),
+        "unchanged": ("Left unchanged", "Would leave unchanged"),
+    }
+    for kind, ids in changes.items():
         if ids:
-            print(
-                console.printable(
-                    f"{verb} {console.counted(len(ids), 'document')}: {console.first_few(ids)}"
-                )
+            count = console.counted(len(ids), "document")
+            names = (
+                ", ".join(map(repr, ids))
+                if dry_run and kind == "removed"
+                else console.first_few(ids)
             )
+            print(console.printable(f"{verbs[kind][dry_run]} {count}: {names}"))
 
 
 def print_scores(result: Mapping[str, Any]) -> None:

@@ -41,8 +41,10 @@ def run(app: typer.Typer, *, reuse_memory: bool = True) -> None:
 def keep_compiled_programs() -> None:
     """Turns on JAX's cache, in the user's cache folder, before JAX is imported."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dsi-t5x")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
-    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+    # A bound needs a time stamp beside each entry, which other programs' entries lack.
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 

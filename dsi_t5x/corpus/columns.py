@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Self
+from typing import Any
 
 from dsi_t5x import console
 from dsi_t5x.errors import DsiError
 
 Columns = Mapping[str, str]
 """The user's word on which column plays a role, such as `{"text": "body"}`."""
+NO_COLUMN = "none"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,14 +25,20 @@ class Layout:
     headerless: Callable[[Sequence[str]], Sequence[str]] = lambda cells: ()
     """The names of the columns, from the first row of a table with no header. Empty if unclear."""
     named: Columns = dataclasses.field(default_factory=dict)
+    format: str | None = None
+    encoding: str | None = None
+    """These three are the user's word, where they gave it."""
 
-    def with_columns(self, columns: Columns | None) -> Self:
-        for role in (columns := columns or {}).keys() - ROLES:
-            raise DsiError(f"there is no column role {role!r}; choose from {', '.join(ROLES)}")
-        named = {role: str(columns[role]) for role in self.usual if role in columns}
-        return dataclasses.replace(self, named=named)
+    def flag(self, option: str, value: str) -> str:
+        """How the user would give an option for this kind of input, in any command."""
+        return f"--{option} {'' if self.kind == DOCUMENTS.kind else f'{self.kind}='}{value}"
+
+    def roles_among(self, names: Sequence[str]) -> set[str]:
+        return {role for role in self.usual if self.candidates(role, names)}
 
     def candidates(self, role: str, names: Sequence[str]) -> list[str]:
+        if self.named.get(role) == NO_COLUMN and role not in self.needed:
+            return []
         if role in self.named:
             wanted = [self.named[role]]
         else:
@@ -48,6 +55,17 @@ class Layout:
             return _choose(self, tuple(names))
         except DsiError as error:
             raise DsiError(f"{place}: {error}") from None
+
+    def as_record(self, place: str, values: Any) -> object:
+        """A tuple's values, under its own names or else in the order of the roles."""
+        if hasattr(values, "_asdict"):
+            return values._asdict()
+        if not isinstance(values, tuple | list):
+            return values
+        if not 2 <= len(values) <= len(self.usual):
+            raise DsiError(f"{place}: expected ({', '.join(self.usual)})")
+        names = (self.named.get(role, usual.split()[0]) for role, usual in self.usual.items())
+        return dict(zip(names, values, strict=False))
 
     def pick(self, place: str, record: object) -> dict[str, object]:
         """A record's values by role."""
@@ -68,7 +86,7 @@ def _choose(layout: Layout, names: tuple[str, ...]) -> dict[str, str]:
             raise DsiError(f"any of {console.first_few(found)} could be the {role}; {remedy}")
         if found:
             chosen[role] = found[0]
-        elif role in layout.needed or role in layout.named:
+        elif role in layout.needed or layout.named.get(role, NO_COLUMN) != NO_COLUMN:
             wanted = layout.named.get(role, usual.split()[0])
             raise DsiError(f'no "{wanted}" among the fields {console.first_few(names)}; {remedy}')
     return chosen
@@ -85,6 +103,13 @@ def _id_and_text(cells: Sequence[str]) -> Sequence[str]:
     first, second = (cell.strip() for cell in cells)
     is_reversed = " " in first and " " not in second and len(first) > len(second) > 0
     return () if is_reversed else ("id", "text")
+
+
+def _queries(cells: Sequence[str]) -> Sequence[str]:
+    """Natural Questions are published as a question and then its answers."""
+    if len(cells) == 1:
+        return ("text",)
+    return () if len(cells[0].split()) > 2 else _id_and_text(cells)
 
 
 def _documents(cells: Sequence[str]) -> Sequence[str]:
@@ -108,14 +133,14 @@ QUERIES = Layout(
     "queries",
     {"query-id": "_id id qid queryid num number", "query": "text query question contents title"},
     needed=("query",),
-    headerless=lambda cells: ("text",) if len(cells) == 1 else _id_and_text(cells),
+    headerless=_queries,
 )
 JUDGEMENTS = Layout(
     "qrels",
     {
         "judged-query": "query-id qid topic",
         "judged-document": "corpus-id docid documentid docno pid passageid",
-        "grade": "score grade relevance rel label",
+        "grade": "score grade relevance relevant rel label",
     },
     needed=("judged-query", "judged-document"),
     headerless=lambda cells: {
@@ -124,4 +149,13 @@ JUDGEMENTS = Layout(
         4: ("qid", "iteration", "docid", "grade"),  # TREC's and MS MARCO's.
     }.get(len(cells), ()),
 )
-ROLES = (*DOCUMENTS.usual, *QUERIES.usual, *JUDGEMENTS.usual)
+GENERATED = Layout(
+    "generated",
+    {
+        "generated-id": "_id id docid textid",
+        "generated-query": "queries predictedqueries query text",
+    },
+    needed=("generated-id", "generated-query"),
+    headerless=lambda cells: ("id", "query") if len(cells) == 2 else (),
+)
+ROLES = (*DOCUMENTS.usual, *QUERIES.usual, *JUDGEMENTS.usual, *GENERATED.usual)

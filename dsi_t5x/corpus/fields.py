@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from dsi_t5x import limits
@@ -50,7 +51,7 @@ def to_id(place: str, value: object) -> str:
 
 def to_text(place: str, name: str, value: object, limit: int = limits.DOCUMENT_CHARACTERS) -> str:
     """A string or a whole number as text, without white space around it."""
-    if value is None:
+    if is_missing(value):
         return ""
     if isinstance(value, bool) or not isinstance(value, str | numbers.Integral):
         raise DsiError(f"{place}: the {name} is of type {type(value).__name__}; make it a string")
@@ -59,6 +60,38 @@ def to_text(place: str, name: str, value: object, limit: int = limits.DOCUMENT_C
     if not is_unicode(text):
         raise DsiError(f"{place}: the {name} is not valid Unicode; save it as UTF-8")
     return text.strip()
+
+
+def is_missing(value: object) -> bool:
+    """None, or one of the ways in which pandas marks an empty cell."""
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
+
+
+class WrittenNumber(str):
+    """A number in JSON, as it was written."""
+
+
+def to_fields(place: str, record: Mapping[str, object]) -> dict[str, Any]:
+    """A row's other columns as JSON values, without those that are empty or have no name."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, WrittenNumber):
+            number = float(value)
+            is_whole = value.lstrip("-").isdecimal()
+            return str(value) if math.isinf(number) else int(value) if is_whole else number
+        if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
+            value = value.tolist()
+        if isinstance(value, Mapping):
+            return {plain(str(name)): plain(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(plain, value))
+        if is_missing(value) or isinstance(value, bytes):
+            return None
+        is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+        return value if is_number else to_text(place, "field", str(value))
+
+    return {name: v for name, v in plain(record).items() if name and v not in (None, "", [], {})}
 
 
 def is_unicode(text: str) -> bool:

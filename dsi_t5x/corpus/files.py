@@ -1,5 +1,6 @@
-"""Users' files as text: UTF-8, perhaps gzipped, and within the limits."""
+"""Users' files as text: perhaps gzipped, and within the limits."""
 
+import codecs
 import contextlib
 import functools
 import gzip
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import TextIO
 
 from dsi_t5x import limits
+from dsi_t5x.corpus.columns import ROLES, Layout
 from dsi_t5x.corpus.fields import is_unicode
 from dsi_t5x.errors import DsiError
 
@@ -46,32 +48,44 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
 
 
 @contextlib.contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """Bytes that are not UTF-8 pass, for `checked` to refuse with their line."""
+def open_text(path: Path, layout: Layout) -> Iterator[TextIO]:
+    """Bytes that are not of the encoding pass, for `checked` to refuse with their line."""
     with open_bytes(path) as file:
-        yield io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")  # type: ignore[type-var]
+        encoding = codecs.lookup(layout.encoding or "utf-8").name
+        encoding = "utf-8-sig" if encoding == "utf-8" else encoding
+        try:
+            yield io.TextIOWrapper(file, encoding, "surrogateescape")  # type: ignore[type-var]
+        except UnicodeError as error:
+            raise _not_text(str(path), layout) from error
 
 
-def opening(path: Path) -> str:
+def opening(path: Path, layout: Layout) -> str:
     """How the file begins, after any white space."""
-    with open_text(path) as file:
+    with open_text(path, layout) as file:
         return file.read(_OPENING).lstrip()
 
 
-def read_lines(path: Path) -> Iterator[tuple[str, str]]:
+def read_lines(path: Path, layout: Layout) -> Iterator[tuple[str, str]]:
     """Each line's place and text."""
-    with open_text(path) as file:
+    with open_text(path, layout) as file:
         lines = iter(functools.partial(file.readline, limits.RECORD_CHARACTERS + 1), "")
         for number, line in enumerate(lines, start=1):
             place = f"{path}:{number}"
             require_record_size(place, len(line))
-            yield place, checked(place, line)
+            yield place, checked(place, line, layout)
 
 
-def checked(place: str, text: str) -> str:
+def checked(place: str, text: str, layout: Layout) -> str:
     if "\0" in text or not is_unicode(text):
-        raise DsiError(f"{place}: this is not UTF-8 text; save it as UTF-8")
+        raise _not_text(place, layout)
     return text
+
+
+def _not_text(place: str, layout: Layout) -> DsiError:
+    remedy = "save it as UTF-8"
+    if layout.needed and layout.needed[0] in ROLES:
+        remedy += f", or name its encoding, such as {layout.flag('encoding', 'cp1252')}"
+    return DsiError(f"{place}: this is not {layout.encoding or 'UTF-8'} text; {remedy}")
 
 
 def require_record_size(place: str, characters: int) -> None:

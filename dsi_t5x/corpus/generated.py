@@ -6,8 +6,9 @@ from pathlib import Path
 
 from dsi_t5x import console, limits
 from dsi_t5x.corpus import fields
-from dsi_t5x.corpus.columns import Layout
+from dsi_t5x.corpus.columns import GENERATED, Layout
 from dsi_t5x.corpus.formats.by_file import read_file
+from dsi_t5x.corpus.reading import USUAL, Reading
 from dsi_t5x.errors import DsiError
 
 GeneratedQueries = dict[str, list[str]]
@@ -15,12 +16,6 @@ GeneratedQueries = dict[str, list[str]]
 
 SHARD = "{}-{:05}-of-{:05}.jsonl"
 SHARDS = "queries"
-_LAYOUT = Layout(
-    "generated queries",
-    {"document": "_id id docid textid", "queries": "queries predictedqueries query text"},
-    needed=("document", "queries"),
-    headerless=lambda cells: ("id", "query") if len(cells) == 2 else (),
-)
 
 
 def as_json_lines(generated: GeneratedQueries) -> str:
@@ -28,23 +23,25 @@ def as_json_lines(generated: GeneratedQueries) -> str:
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
 
-def read_generated(path: Path) -> GeneratedQueries:
+def read_generated(path: Path, layout: Layout = GENERATED) -> GeneratedQueries:
     """Reads a file, or a folder of shards. A document may have many lines."""
     generated: GeneratedQueries = {}
     for file in shard_files(path, SHARDS, "generate_queries"):
-        for place, record in read_file(file, _LAYOUT):
+        for place, record in read_file(file, layout):
             if isinstance(record, dict) and "predicted_queries" in record:  # Beside the text.
                 record = {**record, "queries": record["predicted_queries"]}
-            name, value = _LAYOUT.pick(place, record).values()
+            name, value = layout.pick(place, layout.as_record(place, record)).values()
             values = value if isinstance(value, list) else [value]
             texts = (fields.to_text(place, "query", v, limits.QUERY_CHARACTERS) for v in values)
             generated.setdefault(fields.to_id(place, name), []).extend(filter(None, texts))
     return generated
 
 
-def read_generated_for(path: Path, document_ids: Container[str]) -> GeneratedQueries:
+def read_generated_for(
+    path: Path, document_ids: Container[str], reading: Reading = USUAL
+) -> GeneratedQueries:
     """A user's generated queries. Those of unknown documents are named and left out."""
-    generated = read_generated(path)
+    generated = read_generated(path, reading.layout(GENERATED))
     known = {name: queries for name, queries in generated.items() if name in document_ids}
     if not any(known.values()):
         raise DsiError(f"{path} has no query for a document of the corpus; check its ids")

@@ -1,6 +1,7 @@
 """The three kinds of record that all input becomes, and the account of a change to them."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 Row = tuple[str, object]
 """What a reader yields: a place for messages, such as "corpus.jsonl:7", and what stands there."""
@@ -17,6 +18,42 @@ class Document(NamedTuple):
     def content(self) -> str:
         """What models and baselines read: the title, then the text."""
         return f"{self.title} {self.text}".strip()
+
+
+class SourceFile(NamedTuple):
+    """What is known of the file that a whole document was read from."""
+
+    unit: str = ""
+    """`line` or `page`, if the text has the file's. Form feeds part the pages."""
+    skipped: int = 0
+    """How many of those were blank, before the text begins."""
+    digest: str = ""
+    """Of its bytes, if a library converted it, so that it need not be converted again."""
+
+
+class Details(NamedTuple):
+    """What an index keeps of a document, and no model reads."""
+
+    fields: Mapping[str, Any] = {}
+    file: SourceFile | None = None
+
+
+class DetailedDocument(Document):
+    """It equals the plain document, and unpacks into the same three values."""
+
+    details = Details()
+
+
+def with_details(document: Document, details: Details) -> Document:
+    if not any(details):
+        return document
+    detailed = DetailedDocument(*document)
+    detailed.details = details
+    return detailed
+
+
+def details_of(document: Document) -> Details:
+    return getattr(document, "details", DetailedDocument.details)
 
 
 class Query(NamedTuple):
@@ -39,4 +76,13 @@ class Changes(NamedTuple):
 
     added: list[str]
     replaced: list[str]
+    unchanged: list[str]
+
+
+class SyncChanges(NamedTuple):
+    """What became of each document in `Index.sync`, by id."""
+
+    added: list[str]
+    replaced: list[str]
+    removed: list[str]
     unchanged: list[str]

@@ -4,18 +4,24 @@ import collections
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dsi_t5x import console
-from dsi_t5x.corpus.columns import DOCUMENTS, JUDGEMENTS, QUERIES, Columns
-from dsi_t5x.corpus.files import or_gzipped
-from dsi_t5x.corpus.formats import by_file, libraries
+from dsi_t5x.corpus.columns import DOCUMENTS, JUDGEMENTS, QUERIES
+from dsi_t5x.corpus.files import or_gzipped, suffix
+from dsi_t5x.corpus.folders import LeftOut, list_folder, walk
+from dsi_t5x.corpus.formats import by_file, libraries, whole_files
+from dsi_t5x.corpus.formats.question_sets import Record
 from dsi_t5x.corpus.reader import PathLike, Reader, Source, is_path
+from dsi_t5x.corpus.reading import USUAL, Reading
 from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.errors import DsiError
 
+Known = Mapping[str, Document]
+"""An index's documents, by id."""
+NONE_KNOWN: Known = {}
 _SPLIT_WORDS = {"train": "train|training", "dev": "dev|val|valid|validation", "test": "test"}
 
 
@@ -39,39 +45,50 @@ class Corpus:
 
 def read_corpus(
     source: Source,
-    columns: Columns | None = None,
+    reading: Reading = USUAL,
     text_root: str | None = None,
     first_number: int = 0,
+    known: Known = NONE_KNOWN,
 ) -> Corpus:
-    """`Reader` says what the last two arguments do."""
-    corpus, reader = Corpus(), Reader(DOCUMENTS.with_columns(columns), text_root, first_number)
-    corpus.documents = list(_documents(source, reader, corpus))
+    """`Reader` says what the root and the number are for. `known` saves converting a file again."""
+    corpus, reader = Corpus(), Reader(reading.layout(DOCUMENTS), text_root, first_number)
+    corpus.documents = list(_documents(source, reader, reading, corpus, known))
     corpus.text_root = reader.text_root
     _require_some(source, corpus)
     return corpus
 
 
 def stream_corpus(
-    source: PathLike, columns: Columns | None = None
+    source: PathLike, reading: Reading = USUAL
 ) -> tuple[dict[str, str], Callable[[], Iterator[Document]]]:
     """Checks a corpus without holding its text. Returns its places, and a way to read it again."""
-    corpus, reader = Corpus(), Reader(DOCUMENTS.with_columns(columns))
-    collections.deque(_documents(source, reader, corpus), maxlen=0)
+    corpus, reader = Corpus(), Reader(reading.layout(DOCUMENTS))
+    collections.deque(_documents(source, reader, reading, corpus), maxlen=0)
     _require_some(source, corpus)
-    return corpus.places, lambda: _documents(source, reader, Corpus())
+    return corpus.places, lambda: _documents(source, reader, reading, Corpus())
+
+
+def read_text_files_alone(folder: PathLike) -> Corpus:
+    """A folder as it was read for format version 1, which knew no other kinds and no .gitignore."""
+    reader, names = Reader(DOCUMENTS), sorted(walk(Path(folder), LeftOut()))
+    names = [n for n in names if whole_files.is_whole(Path(folder, n), DOCUMENTS)]
+    names = [name for name in names if suffix(Path(name)) in whole_files.TEXT]
+    found = list(_whole(Path(folder), names, reader, NONE_KNOWN, LeftOut()))
+    places = {record.id: place for place, record, _ in found}
+    return Corpus([record for _, record, _ in found], places, reader.text_root)
 
 
 def brought_splits(source: PathLike) -> dict[str, SplitSources]:
     """A data set's splits. Its documents are read only if they are among its questions."""
     if splits := _splits_apart(source):
         return splits
-    collections.deque(_documents(source, Reader(DOCUMENTS), corpus := Corpus()), maxlen=0)
+    collections.deque(_documents(source, Reader(DOCUMENTS), USUAL, corpus := Corpus()), maxlen=0)
     return corpus.splits
 
 
-def read_queries(source: Source, columns: Columns | None = None) -> list[Query]:
+def read_queries(source: Source, reading: Reading = USUAL) -> list[Query]:
     queries: dict[str, tuple[Query, str]] = {}
-    for place, record, in_set in Reader(QUERIES.with_columns(columns)).read(source):
+    for place, record, in_set in Reader(reading.layout(QUERIES)).read(source):
         if isinstance(record, Query):
             first, first_place = queries.setdefault(record.id, (record, place))
             if first is not record and not (in_set and first == record):
@@ -82,12 +99,12 @@ def read_queries(source: Source, columns: Columns | None = None) -> list[Query]:
 
 
 def read_judgements(
-    source: Source, columns: Columns | None = None
+    source: Source, reading: Reading = USUAL
 ) -> tuple[list[Judgement], list[Query]]:
     """Judgements, of which a mere repeat counts once, and the queries if it is a question set."""
     judgements: dict[tuple[str, str], tuple[Judgement, str]] = {}
     queries: dict[str, Query] = {}
-    for place, new, _ in Reader(JUDGEMENTS.with_columns(columns)).read(source):
+    for place, new, _ in Reader(reading.layout(JUDGEMENTS)).read(source):
         if isinstance(new, Query):
             queries[new.id] = new
         elif isinstance(new, Judgement):
@@ -108,22 +125,64 @@ def beir_queries(folder: PathLike) -> Path:
     return or_gzipped(Path(folder, "queries.jsonl"))
 
 
-def _documents(source: Source, reader: Reader, corpus: Corpus) -> Iterator[Document]:
-    """Yields each document once, and fills in the `places` and `splits` of `corpus`."""
-    parts, folder = [source], None
-    if is_path(source):
-        corpus.splits = _splits_apart(source)
-        if (beir := or_gzipped(Path(source, "corpus.jsonl"))).exists():
-            parts = [beir]
-        elif Path(source).is_dir():
-            parts = [*by_file.files_of(folder := Path(source))]
+def _whole(
+    folder: Path, names: Sequence[str], reader: Reader, known: Known, left_out: LeftOut
+) -> Iterator[tuple[str, Document, bool]]:
+    """A folder's documents. One that cannot be read is named, and stops no other."""
+    prefix = f"{os.path.relpath(folder.resolve(), reader.root(folder, folder))}/".removeprefix("./")
+    with console.progress_bar("Reading", len(names)) as bar:
+        for name in names:
+            try:
+                document = whole_files.read_whole(
+                    folder / name, prefix + name, reader.layout, known
+                )
+            except whole_files.MissingLibraryError as error:
+                left_out.add(f"since {error}", name)
+            except DsiError as error:
+                if suffix(Path(name)):
+                    console.note(f"Left out {error}")
+                else:
+                    left_out.add("that could not be read as text", name)
+            else:
+                reader.shown(folder, document)
+                yield str(folder / name), document, False
+            bar.update()
 
+
+def _parts(
+    source: Source, reader: Reader, reading: Reading, known: Known
+) -> Iterator[tuple[str, Iterable[tuple[str, Record, bool]]]]:
+    """The records of each part of a source, and the split that its questions belong to."""
+    if not (is_path(source) and Path(source).is_dir()):
+        if reading.include or reading.exclude:
+            raise DsiError("include and exclude choose among a folder's files; give a folder")
+        is_file = is_path(source) and not libraries.is_named(source)
+        if is_file and whole_files.is_whole(path := Path(str(source)), reader.layout):
+            name = whole_files.path_id(path, reader.root(path, None))
+            document = whole_files.read_whole(path, name, reader.layout, known)
+            yield "train", [(str(path), reader.shown(path, document), False)]
+        else:
+            yield "train", reader.read(source)
+        return
+    folder, left_out = Path(source), LeftOut()
+    names, are_whole = list_folder(folder, reading, left_out)
+    if are_whole:
+        yield "train", _whole(folder, names, reader, known, left_out)
+    left_out.report()
+    for name in () if are_whole else names:
+        yield _split_named(name, "train"), reader.read(folder / name, folder)
+
+
+def _documents(
+    source: Source, reader: Reader, reading: Reading, corpus: Corpus, known: Known = NONE_KNOWN
+) -> Iterator[Document]:
+    """Yields each document once, and fills in the `places` and `splits` of `corpus`."""
+    corpus.splits = _splits_apart(source) if is_path(source) else {}
     texts: dict[str, int] = {}
     revised: list[str] = []
     questions: dict[str, tuple[dict[str, Query], list[Judgement]]] = {}
-    for part in parts:
-        split = _split_named(os.path.relpath(str(part), folder), "train") if folder else "train"
-        for place, record, in_set in reader.read(part, folder):
+    for split, records in _parts(source, reader, reading, known):
+        for place, record, in_set in records:
             if isinstance(record, Query):
                 questions.setdefault(split, ({}, []))[0][record.id] = record
             elif isinstance(record, Judgement):
@@ -149,8 +208,10 @@ def _splits_apart(source: PathLike) -> dict[str, SplitSources]:
         name = os.fspath(source)
         judged = libraries.has_judgements(name)
         return {_split_named(name, "test"): SplitSources(name, name)} if judged else {}
-    tables = sorted([*Path(source).glob("qrels/*.tsv.gz"), *Path(source).glob("qrels/*.tsv")])
-    return {t.name.partition(".tsv")[0]: SplitSources(beir_queries(source), t) for t in tables}
+    endings = [e + packed for e in (".txt", *by_file.SUFFIXES, ".tsv") for packed in (".gz", "")]
+    found = ((e, path) for e in endings for path in Path(source).glob(f"qrels/*{e}"))
+    splits = {path.name.removesuffix(ending): path for ending, path in found}  # The last wins.
+    return {name: SplitSources(beir_queries(source), splits[name]) for name in sorted(splits)}
 
 
 def _split_named(name: str, default: str) -> str:
@@ -162,9 +223,9 @@ def _split_named(name: str, default: str) -> str:
 
 def _require_some(source: Source, corpus: Corpus) -> None:
     if not corpus.places:
-        state = (
-            "holds questions alone" if corpus.splits and Path(str(source)).is_file() else "is empty"
-        )
+        state = "holds no readable document" if Path(str(source)).is_dir() else "is empty"
+        if corpus.splits and Path(str(source)).is_file():
+            state = "holds questions alone"
         raise DsiError(f"{name_of(source, 'documents')} {state}; give at least one document")
 
 

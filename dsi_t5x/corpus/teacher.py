@@ -12,6 +12,7 @@ from dsi_t5x.corpus import fields
 from dsi_t5x.corpus.columns import JUDGEMENTS
 from dsi_t5x.corpus.formats.by_file import read_file
 from dsi_t5x.corpus.generated import GeneratedQueries, shard_files
+from dsi_t5x.corpus.reading import USUAL, Reading
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.errors import DsiError
 
@@ -22,6 +23,7 @@ SHARDS = "scores"
 _RUN = "qid", "iteration", "docid", "rank", "score", "tag"
 _LAYOUT = dataclasses.replace(
     JUDGEMENTS,
+    kind="scores",
     needed=tuple(JUDGEMENTS.usual),
     headerless=lambda cells: _RUN if len(cells) == len(_RUN) else JUDGEMENTS.headerless(cells),
 )
@@ -64,12 +66,13 @@ def as_json_lines(scores: TeacherScores) -> str:
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
 
-def read_scores(path: Path) -> TeacherScores:
+def read_scores(path: Path, reading: Reading = USUAL) -> TeacherScores:
     """Reads a file, which may be a TREC run, or a folder of shards."""
     scores: TeacherScores = {}
+    layout = reading.layout(_LAYOUT)
     for file in shard_files(path, SHARDS, "score_negatives"):
-        for place, row in read_file(file, _LAYOUT):
-            query, name, text = row if isinstance(row, tuple) else _LAYOUT.pick(place, row).values()
+        for place, row in read_file(file, layout):
+            query, name, text = layout.pick(place, layout.as_record(place, row)).values()
             score = fields.to_number(text)
             if math.isnan(score) or abs(score) > _LARGEST:
                 raise DsiError(f"{place}: the score {text!r:.40} is no number below a million")

@@ -3,7 +3,7 @@
 import functools
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 
 import regex
@@ -23,6 +23,59 @@ _PIECES = tuple(
     )
 )
 _ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}])\p{Mn}+")
+_IS_UNSPACED = regex.compile(_UNSPACED).match
+STOP_WORDS = frozenset(
+    [
+        "a",
+        "about",
+        "an",
+        "and",
+        "are",
+        "as",
+        "at",
+        "be",
+        "by",
+        "can",
+        "did",
+        "do",
+        "does",
+        "for",
+        "from",
+        "has",
+        "have",
+        "how",
+        "i",
+        "if",
+        "in",
+        "is",
+        "it",
+        "me",
+        "my",
+        "not",
+        "of",
+        "on",
+        "or",
+        "s",
+        "should",
+        "t",
+        "that",
+        "the",
+        "there",
+        "this",
+        "to",
+        "was",
+        "we",
+        "what",
+        "when",
+        "where",
+        "which",
+        "who",
+        "why",
+        "will",
+        "with",
+        "you",
+    ]
+)
 _RUNS_KEPT = 1 << 18
 
 
@@ -32,13 +85,31 @@ def words(text: str, language: str | None) -> list[int]:
     return [word for run in runs for word in _hashes(run, language)]
 
 
+def matches(text: str, wanted: Set[int], language: str | None) -> Iterator[tuple[int, int]]:
+    """The spans of characters at which `text` has one of the `wanted` words."""
+    for run in _RUN.finditer(text):
+        if not wanted.isdisjoint(_hashes(unicodedata.normalize("NFKC", run[0]), language)):
+            if not _IS_UNSPACED(run[0]):
+                yield run.span()
+                continue
+            for one in regex.finditer(r"\X", text, pos=run.start(), endpos=run.end()):
+                if not wanted.isdisjoint(words(one[0], language)):
+                    yield one.span()
+
+
+def telling_words(query: str, language: str | None) -> set[int]:
+    """A query's words but for the commonest English ones, unless it has no others."""
+    own = set(words(query, language))
+    return own.difference(words(" ".join(STOP_WORDS), language)) or own
+
+
 def spellings(run: str, language: str | None) -> Iterator[str]:
     """An identifier, version or code is a word both whole and in its parts.
 
     `os.readFiles` gives `os.readfiles`, `os`, `readfil`, `read` and `file`. `v1.2` gives itself,
     `v1`, `2`, `1.2`, `v` and `1`. A script without spaces gives its characters and their pairs.
     """
-    if regex.match(_UNSPACED, run):
+    if _IS_UNSPACED(run):
         characters = regex.findall(r"\X", run)
         yield from (*characters, *map(str.__add__, characters, characters[1:]))
         return

@@ -33,8 +33,9 @@ def write_table(path: Path, rows: Iterable[Iterable[str]]) -> None:
 
 def require_writable(path: Path) -> None:
     """Call it before the slow work whose result goes to `path`."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise DsiError(f"{path} cannot be written; name a file in a folder that exists")
+    is_open = os.access(path if path.exists() and not path.is_file() else path.parent, os.W_OK)
+    if path.is_dir() or not path.parent.is_dir() or not (is_open or path.is_symlink()):
+        raise DsiError(f"{path} cannot be written; name a file in a folder that you can write to")
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """The docid table as a file: `id`, a tab, and the docid's tokens with spaces between."""
 
+import csv
 import itertools
 import re
 from collections.abc import Iterator, Mapping
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from dsi_t5x import console
 from dsi_t5x.corpus.columns import Layout
-from dsi_t5x.corpus.formats.delimited import read_table
+from dsi_t5x.corpus.formats.by_file import read_file
 from dsi_t5x.corpus.writing import write_table
 from dsi_t5x.docids.table import RETIRED, DocidTable, checked_table
 from dsi_t5x.errors import DsiError
@@ -16,6 +17,7 @@ _COLUMNS = ("id", "docid")
 _LAYOUT = Layout("docids", {name: name for name in _COLUMNS}, _COLUMNS, lambda cells: _COLUMNS)
 # A cell that a spreadsheet would run is written after an apostrophe, which reading takes off.
 _FORMULA = re.compile(r"^(?='*[-+=@])")
+_NUMBERS = re.compile(r"-?\d+(?:, ?-?\d+)+")
 _KEPT_AS_TEXT = re.compile(r"^'(?='*[-+=@])")
 
 
@@ -29,9 +31,10 @@ def write_docid_table(table: DocidTable, path: Path) -> None:
 
 def read_stored_table(path: Path) -> DocidTable:
     """An index's own table, retired rows included. Its fingerprint is the check on it."""
-    rows = [cells for _, cells in _rows(path)]
-    if not rows:
-        raise DsiError(f"{path} is empty; restore it or index again")
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        rows = [list(map(_as_written, cells)) for cells in csv.reader(file, delimiter="\t")][1:]
+    if {len(cells) for cells in rows} != {2}:
+        raise DsiError(f"{path} is damaged; restore it or index again")
     return DocidTable.from_docids([name for name, _ in rows], (docid.split() for _, docid in rows))
 
 
@@ -39,15 +42,17 @@ def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
     """Reads and checks a user's table. `documents` maps the corpus's ids, in order, to places."""
     docids: dict[str, tuple[str, ...]] = {}
     places: dict[str, str] = {}
-    for place, (name, docid) in _rows(path):
+    for place, name, docid in _rows(path):
         if name == RETIRED:
             continue
         if name not in documents:
             raise DsiError(f"{place}: the corpus has no document {name!r}; correct or remove it")
         if name in docids:
             raise DsiError(f"{place}: {name!r} already has a docid at {places[name]}; keep one")
-        docids[name], places[name] = tuple(docid.split()), place
+        docids[name], places[name] = docid, place
 
+    if all(docid[:1] == ("-1",) and docid[1:] for docid in docids.values()):  # As RIPOR's begin.
+        docids = {name: docid[1:] for name, docid in docids.items()}
     if missing := [name for name in documents if name not in docids]:
         raise DsiError(
             f"{path} has no line for {console.counted(len(missing), 'document')} "
@@ -56,12 +61,15 @@ def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
     return checked_table({name: docids[name] for name in documents}, places)
 
 
-def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
-    for place, row in read_table(path, _LAYOUT):
-        yield (
-            place,
-            [
-                _KEPT_AS_TEXT.sub("", str(cell).strip())
-                for cell in _LAYOUT.pick(place, row).values()
-            ],
-        )
+def _rows(path: Path) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+    """A docid is a list, or has spaces between its tokens, or commas between its numbers."""
+    for place, row in read_file(path, _LAYOUT):
+        name, docid = _LAYOUT.pick(place, _LAYOUT.as_record(place, row)).values()
+        if not isinstance(docid, list):
+            text = _as_written(str(docid).strip())
+            docid = text.split(",") if _NUMBERS.fullmatch(text) else text.split()
+        yield place, _as_written(str(name).strip()), tuple(str(token).strip() for token in docid)
+
+
+def _as_written(cell: str) -> str:
+    return _KEPT_AS_TEXT.sub("", cell) if cell.startswith("'") else cell

@@ -1,7 +1,7 @@
 """The docids as a trie of flat arrays, which a jitted loop can walk with gathers."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import jax
@@ -94,6 +94,32 @@ class Trie:
         own = dict(arrays)
         extras = {name: own.pop(name) for name in self.extras}
         return dataclasses.replace(self, **own, extras=extras)
+
+    def restricted(self, rows: Int[np.ndarray, " rows"]) -> Self:
+        """The trie in which only these rows can be reached. Its arrays keep their shapes."""
+        document, first_slot, child = map(np.asarray, (self.document, self.first_slot, self.child))
+        widths, parent = np.diff(first_slot), np.zeros(len(document), np.int32)
+        parent[child[: first_slot[-1]]] = np.repeat(np.arange(len(widths)), widths)
+        is_open = np.isin(document, rows, kind="table")
+        nodes: np.ndarray = np.flatnonzero(is_open)
+        for _ in range(self.depth):
+            is_open[nodes := parent[nodes]] = True
+        child, document = np.where(is_open[child], child, NONE), np.where(is_open, document, NONE)
+        return dataclasses.replace(
+            self, child=jax.device_put(child), document=jax.device_put(document)
+        )
+
+    def padded(self, length: Callable[[int], int]) -> Self:
+        """The same trie, with each array's last item repeated up to `length` of its size."""
+
+        def pad(array: Array, size: int) -> Array:
+            widths = [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1)
+            return jax.device_put(np.pad(np.asarray(array), widths, "edge"))
+
+        nodes = length(len(self.token))
+        sizes = {"token": nodes, "document": nodes, "child": nodes, "first_slot": nodes + 1}
+        sizes |= {name: length(len(array)) for name, array in self.extras.items()}
+        return self.with_arrays({n: pad(array, sizes[n]) for n, array in self.arrays().items()})
 
     def children(self, nodes: Int[Array, "*shape"], width: int) -> Int[Array, "*shape width"]:
         """Each node's first `width` children, then NONE. NONE has no children."""

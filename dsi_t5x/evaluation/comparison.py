@@ -1,6 +1,6 @@
 """Runs side by side: confidence intervals, and a paired test of each against the first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ from jaxtyping import Float
 from scipy import stats
 
 from dsi_t5x import console
+from dsi_t5x.corpus.splits import under_judged_ids
 from dsi_t5x.errors import DsiError
-from dsi_t5x.evaluation.measures import MEASURES, by_query
+from dsi_t5x.evaluation.measures import MEASURES, Grades, by_query
 from dsi_t5x.evaluation.trec import TrecRun
 
 CONFIDENCE = 0.95
@@ -18,9 +19,10 @@ Values = Float[np.ndarray, " queries"]
 
 
 def compare(
-    runs: Sequence[tuple[str, TrecRun]], grades: Mapping[str, Mapping[str, int]]
+    runs: Sequence[tuple[str, TrecRun]], grades: Grades, lesser: Grades | None = None
 ) -> dict[str, Any]:
     """What `dsi compare --json` prints, which docs/evaluation.md describes."""
+    runs = [(name, under_judged_ids(run, grades)) for name, run in runs]
     results: list[dict[str, Any]] = []
     for name, run in runs:
         missing = [query_id for query_id in grades if query_id not in run]
@@ -31,7 +33,7 @@ def compare(
             console.note(f"{name} lacks {count}, which score zero: {console.first_few(missing)}")
         results.append({"run": name, "missing_queries": len(missing)})
 
-    scored = [by_query(run, grades) for _, run in runs]
+    scored = [by_query(run, grades, lesser) for _, run in runs]
     for measure in MEASURES:
         is_binary = measure.startswith("hits")
         first, *others = columns = [np.array(values[measure]) for values in scored]

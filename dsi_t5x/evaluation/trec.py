@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dsi_t5x.corpus.columns import Layout
 from dsi_t5x.corpus.files import read_lines
 from dsi_t5x.corpus.writing import replacing
 from dsi_t5x.errors import DsiError
@@ -15,6 +16,7 @@ from dsi_t5x.errors import DsiError
 TrecRun = Mapping[str, Sequence[tuple[str, float]]]
 """For each query's id, document ids with their scores, best first."""
 
+_LAYOUT = Layout("run", {}, ())
 _ESCAPES = re.compile(r"(?:%[0-9A-F]{2})+")
 
 
@@ -35,15 +37,23 @@ def write_run(run: TrecRun, path: Path, tag: str) -> None:
 def read_run(path: Path) -> TrecRun:
     """Reads a run, with ids as they were before `write_run`, and ties in trec_eval's order."""
     run: dict[str, dict[str, float]] = {}
-    for place, line in read_lines(path):
-        if not line.strip():
+    for place, line in read_lines(path, _LAYOUT):
+        if not (cells := [_unescape(cell) for cell in line.split()]):
             continue
         try:
-            query_id, _, name, _, score, _ = map(_unescape, line.split())
+            if len(cells) == 3:  # MS MARCO's, which must count its ranks from 1, unlike scores.
+                query_id, name, rank = cells
+                if int(rank) != 1 + len(run.get(query_id, ())):
+                    raise ValueError(rank)
+                cells = [query_id, "", name, rank, f"-{rank}", ""]
+            query_id, _, name, _, score, _ = cells
             if math.isnan(value := float(score)):
                 raise ValueError(score)
         except ValueError as error:
-            raise DsiError(f"{place}: expected 'query Q0 document rank score tag'") from error
+            raise DsiError(
+                f"{place}: expected 'query Q0 document rank score tag', or 'query document rank' "
+                "with each query's ranks in order from 1"
+            ) from error
         if name in (hits := run.setdefault(query_id, {})):
             raise DsiError(f"{place}: query {query_id!r} has document {name!r} twice; keep one")
         hits[name] = value

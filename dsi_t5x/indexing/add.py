@@ -1,78 +1,172 @@
-"""Adds documents: the model gives them docids and makes room for them, and may then train."""
+"""Adding, removing and syncing: each works out a `Change`, and makes it."""
 
-import functools
+import dataclasses
+import os
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from dsi_t5x.corpus.columns import Columns
+from dsi_t5x import console
+from dsi_t5x.corpus import files
+from dsi_t5x.corpus.formats import libraries, whole_files
 from dsi_t5x.corpus.generated import read_generated_for
 from dsi_t5x.corpus.reader import PathLike, Source, is_path
-from dsi_t5x.corpus.records import Changes
-from dsi_t5x.corpus.sources import Corpus, read_corpus
-from dsi_t5x.indexing.inspection import inspect_texts
-from dsi_t5x.indexing.revision import revising
-from dsi_t5x.models.choice import create_model
-from dsi_t5x.models.corpus import Addition, TokenizedCorpus, known_pairs
-from dsi_t5x.search.retriever import Retriever
+from dsi_t5x.corpus.reading import USUAL, Reading
+from dsi_t5x.corpus.records import Changes, Document, SyncChanges, details_of
+from dsi_t5x.corpus.sources import NONE_KNOWN, Corpus, Known, read_corpus
+from dsi_t5x.errors import DsiError
+from dsi_t5x.indexing import locating
+from dsi_t5x.indexing.change import Change
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import TrainingLength
+
+_NO_TRAINING = TrainingLength(None, None)
 
 
 def add(
     old: StoredIndex,
     source: Source,
-    columns: Columns | None,
+    reading: Reading,
     generated_queries: PathLike | None,
     length: TrainingLength,
+    dry_run: bool,
 ) -> Changes:
-    given = read_addition(old, source, columns)
-    generated = generated_queries and read_generated_for(Path(generated_queries), given.places)
-    known = {document.id: document for document in old.files.read_documents(old.table)}
-    changed = {d.id: d for d in given.documents if known.get(d.id) != d}
-    changes = Changes(
-        added=[name for name in changed if name not in known],
-        replaced=[name for name in changed if name in known],
-        unchanged=[d.id for d in given.documents if d.id not in changed],
-    )
-    if not changed:
-        return changes
+    known = _documents(old)
+    given = read_addition(old, source, reading, known)
+    generated = {}
+    if generated_queries is not None:
+        generated = read_generated_for(Path(generated_queries), given.places, reading)
+    added, replaced, _, unchanged = _compared(known, given)
+    if given.text_root and is_path(source):
+        _note_gone(known, Path(given.text_root))
+    if not (added or replaced) and (generated or length.is_given):
+        console.note("No document has changed, so nothing is trained and no query is added.")
+    if not dry_run:
+        _change(old, known, given.documents, (), given.text_root, generated=generated).make(length)
+    return Changes(added, replaced, unchanged)
 
-    kept = [document for name, document in known.items() if name not in changed]
-    documents, settings = [*kept, *changed.values()], old.manifest.settings
-    model, params = create_model(settings, old.tokenizer), old.read_weights()
-    new = TokenizedCorpus.of(documents[len(kept) :], old.tokenizer)
-    inspect_texts(new, (), model)
-    queries = {n: own for n, own in old.files.read_generated().items() if n not in changed}
-    queries |= generated or {}
-    addition = Addition(
-        old_table=old.table,
-        kept=kept,
-        new=model.passages(new),
-        pairs=known_pairs(old.split("train"), queries, known | changed, settings.tasks),
-        tokenizer=old.tokenizer,
-        search=functools.partial(_best_rows, Retriever(model, params, old.trie), new),
-        seed=old.manifest.seed,
-    )
-    table, params = model.grow(params, addition)
-    with revising(old, table, documents, params, queries, given.text_root) as revision:
-        if length.is_given or not model.warm_starts:
-            from dsi_t5x.indexing.replay import train_with_replay  # It imports TensorFlow.
 
-            train_with_replay(revision, model, addition, length)
+def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
+    """Removes documents by their ids, or by the paths of their files or folders."""
+    ids, root = old.table.rows, locating.text_root(old)
+
+    def named_by(name: str) -> list[str]:
+        if name in ids or root is None:
+            return [name] * (name in ids)
+        path = whole_files.path_id(Path(name).absolute(), Path(root)).removesuffix(".gz")
+        return [path] if path in ids else [n for n in ids if n.startswith(f"{path}/")]
+
+    found = {name: named_by(name) for name in names}
+    if unknown := [name for name, own in found.items() if not own]:
+        raise DsiError(
+            f"{old.location} has no document {console.first_few(unknown)}, so nothing was removed; "
+            "give ids as dsi search prints them, or the paths of indexed files"
+        )
+    if len(gone := dict.fromkeys(n for own in found.values() for n in own)) == len(ids):
+        raise DsiError(f"that would leave {old.location} empty; delete the folder instead")
+    _change(old, _documents(old), [], gone, root).make(_NO_TRAINING)
+    return list(gone)
+
+
+def sync(
+    old: StoredIndex,
+    source: Source | None,
+    reading: Reading,
+    length: TrainingLength,
+    dry_run: bool,
+    force: bool,
+) -> SyncChanges:
+    """Options that are not given are those with which the source was last read."""
+    known, record = _documents(old), old.manifest.source
+    if source is None:
+        source = locating.recorded_source(old)
+        console.note(f"Syncing with {source}.")
+    if is_path(source) and not libraries.is_named(source) and not Path(source).exists():
+        raise DsiError(
+            f"{source} is missing, so nothing was changed; mount it, or give its new place"
+        )
+    if record and not (is_path(source) and _is_other_kind(Path(source), record.reading)):
+        given = {name: v for name, v in vars(reading).items() if v != getattr(USUAL, name)}
+        reading = dataclasses.replace(record.reading, **given)
+    corpus = read_corpus(source, reading, known=known)
+    changes = _compared(known, corpus)
+    is_all_new = not (changes.replaced or changes.unchanged)
+    if (
+        is_all_new
+        and not force
+        and {d.text for d in known.values()}.isdisjoint(d.text for d in corpus.documents)
+    ):
+        raise DsiError(
+            f"the source has none of the index's {len(known):,} documents, so nothing was changed; "
+            "check that its drive is mounted, or give --force"
+        )
+    if not dry_run:
+        record = locating.source_record(source, reading, Path(old.location))
+        change = Change(old, known, corpus.documents, changes.removed, corpus.text_root, record)
+        change.make(length)
     return changes
 
 
-def read_addition(old: StoredIndex, source: Source, columns: Columns | None = None) -> Corpus:
+def read_addition(
+    old: StoredIndex, source: Source, reading: Reading = USUAL, known: Known = NONE_KNOWN
+) -> Corpus:
     """Reads the source so that no id made from a path or a position is another source's."""
     numbers = [int(name) for name in old.table.rows if name.isdecimal() and len(name) < 19]
     first_number = max(len(old.table.ids), max(numbers, default=0) + 1)
-    corpus = read_corpus(source, columns, old.manifest.text_root, first_number)
-    if corpus.text_root != old.manifest.text_root and is_path(source):
+    root = locating.text_root(old, near=source)
+    is_bare_file = is_path(source) and Path(source).is_file() and not files.suffix(Path(source))
+    if (
+        is_bare_file
+        and root
+        and reading == USUAL
+        and Path(str(source)).resolve().is_relative_to(root)
+    ):
+        reading = Reading(formats={"documents": "text"})  # As it is when its folder is read.
+    corpus = read_corpus(source, reading, root, first_number, known)
+    if corpus.text_root != root and is_path(source):
         # The index's first text files. Their folder's name sets them apart from the other ids.
-        return read_corpus(source, columns, str(Path(str(corpus.text_root)).parent))
+        return read_corpus(source, reading, str(Path(str(corpus.text_root)).parent))
     return corpus
 
 
-def _best_rows(retriever: Retriever, new: TokenizedCorpus) -> list[int]:
-    tasks, tokenizer = retriever.model.settings.tasks, retriever.model.tokenizer
-    inputs = tokenizer.frame(tasks.document_prompt, new.tokens, tasks.document_length)
-    return [best.row for (best,) in retriever.constrained().rank(inputs, 1)]
+def _change(
+    old: StoredIndex,
+    known: Mapping[str, Document],
+    documents: list[Document],
+    removed: Collection[str],
+    root: str | None,
+    generated: dict[str, list[str]] | None = None,
+) -> Change:
+    """The record of the source follows the index, if the two have moved."""
+    if record := old.manifest.source:
+        path = record.path and locating.recorded_source(old)
+        record = dataclasses.replace(record, path=path, index=str(Path(old.location).resolve()))
+    return Change(old, known, documents, removed, root, record, generated or {})
+
+
+def _documents(old: StoredIndex) -> dict[str, Document]:
+    return {document.id: document for document in old.files.read_documents(old.table)}
+
+
+def _compared(known: Mapping[str, Document], given: Corpus) -> SyncChanges:
+    changes = SyncChanges([], [], [name for name in known if name not in given.places], [])
+    for document in given.documents:
+        if (old := known.get(document.id)) is None:
+            changes.added.append(document.id)
+        elif (old, details_of(old).fields) != (document, details_of(document).fields):
+            changes.replaced.append(document.id)
+        else:
+            changes.unchanged.append(document.id)
+    return changes
+
+
+def _is_other_kind(source: Path, recorded: Reading) -> bool:
+    return source.is_file() and bool(recorded.include or recorded.exclude)
+
+
+def _note_gone(known: Mapping[str, Document], root: Path) -> None:
+    from_files = (n for n, d in known.items() if details_of(d).file or n.endswith(whole_files.TEXT))
+    if gone := [
+        n for n in from_files if not any(os.path.exists(f"{root}/{n}{e}") for e in ("", ".gz"))
+    ]:
+        count = console.counted(len(gone), "indexed file is", "indexed files are")
+        console.note(f"{count} gone, which dsi sync would remove: {console.first_few(gone)}")

@@ -46,11 +46,11 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
     console.note(job.describe(model.own_docids))
     corpus = TokenizedCorpus.of(job.corpus.documents, model.tokenizer)
     inspect_texts(corpus, job.train.queries, model)
-    trained_on(job.dev.queries, job.train.queries)
     corpus = model.passages(corpus)
 
     with writer.new_build(out, digests) as folder:
         generated = _generated_queries(job, folder)
+        trained_on(job.dev.queries, job.train.queries, generated)
         if job.teacher_scores:
             ids = job.corpus.places
             asked = *teacher.real_queries(job.train, ids), *teacher.made_queries(generated, ids)
@@ -134,7 +134,8 @@ def _write_data(
     folder.write_tokenizer(model.tokenizer)
     folder.write_gin(recipes.as_gin(job.settings))
     splits = {"train": job.train, "dev": job.dev, "test": test}
-    splits = {name: split for name, split in splits.items() if split.queries}
+    by_id = {document.id: document for document in job.corpus.documents}
+    splits = {name: split.beside(by_id.get) for name, split in splits.items() if split.queries}
     for name, split in splits.items():
         folder.write_split(name, split)
     folder.write_generated(generated)
@@ -152,6 +153,7 @@ def _write_data(
         training_pairs=sum(1 for _ in job.train.pairs(table.rows)),
         generated_pairs=sum(len(generated.get(name, ())) for name in table.rows),
         text_root=job.corpus.text_root,
+        source=job.source,
         splits=tuple(splits),
         training=None,
     )

@@ -3,10 +3,9 @@
 import collections
 from collections.abc import Iterable, Sequence
 
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
 from dsi_t5x import console
 from dsi_t5x.corpus.records import Document, Query
+from dsi_t5x.corpus.words import STOP_WORDS
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.corpus import TokenizedCorpus
 from dsi_t5x.store.build_folder import fixed_sample
@@ -17,8 +16,9 @@ _ENGLISH_ENCODERS = (
 )
 _MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _WORDS_TO_JUDGE_BY = 200
-_LEAST_STOP_WORDS = 0.2
-"""English prose is over a third stop words, and other languages share a few of them."""
+_MOST_UNREAD = 0.05
+_LEAST_STOP_WORDS = 0.1
+"""English prose is about a third stop words, and other languages share a few of them."""
 
 
 def inspect_texts(corpus: TokenizedCorpus, queries: Sequence[Query], model: Model) -> None:
@@ -33,7 +33,8 @@ def inspect_texts(corpus: TokenizedCorpus, queries: Sequence[Query], model: Mode
     encoded = model.tokenizer.encode_with_unknown_shares(query.text for query in queries)
     _report(_unreadable(queries, (s for _, s in encoded)), "query is", "queries are", unreadable)
 
-    if settings.pretrained.weights in _ENGLISH_ENCODERS and (unread or _is_foreign(documents)):
+    is_unread = len(unread) > _MOST_UNREAD * len(documents)
+    if settings.pretrained.weights in _ENGLISH_ENCODERS and (is_unread or _is_foreign(documents)):
         console.note(
             "The encoder knows English alone, and some of this text looks like another language. "
             f"For that, use --model {_MULTILINGUAL_ENCODER}"
@@ -49,7 +50,7 @@ def inspect_texts(corpus: TokenizedCorpus, queries: Sequence[Query], model: Mode
 
 def _is_foreign(documents: Sequence[Document]) -> bool:
     words = [word for d in fixed_sample(documents) for word in d.content.lower().split()]
-    stop_words = sum(word in ENGLISH_STOP_WORDS for word in words)
+    stop_words = sum(word in STOP_WORDS for word in words)
     return len(words) >= _WORDS_TO_JUDGE_BY and stop_words < _LEAST_STOP_WORDS * len(words)
 
 

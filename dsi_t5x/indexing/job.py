@@ -3,13 +3,14 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dsi_t5x import console
-from dsi_t5x.corpus.columns import Columns
 from dsi_t5x.corpus.generated import GeneratedQueries
 from dsi_t5x.corpus.reader import Source
+from dsi_t5x.corpus.reading import USUAL, Reading
+from dsi_t5x.corpus.records import Document, details_of
 from dsi_t5x.corpus.sources import Corpus, SplitSources
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.corpus.teacher import TeacherScores
@@ -17,11 +18,12 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing.docid_choice import DocidChoice
 from dsi_t5x.nn import hub
 from dsi_t5x.settings import Settings
-from dsi_t5x.store.manifest import TEACHER, Manifest
+from dsi_t5x.store.manifest import TEACHER, Manifest, SourceRecord
 from dsi_t5x.training.budget import TrainingLength
 
 _EVALUATION = "evaluation queries"
 _MODELS = "the files of a model's folder"
+_FIELDS = "other columns"
 _LENGTH = "steps or minutes"
 FROM_T5X = "those of a T5X run"
 """Stands for the digest of the settings, in an index that was made from a checkpoint."""
@@ -30,6 +32,7 @@ FROM_T5X = "those of a T5X run"
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
     corpus: Corpus
+    source: SourceRecord
     train: Split
     dev: Split
     docids: DocidChoice
@@ -55,7 +58,7 @@ class Job:
         """The source's test split. No build depends on it, so a broken one is left out."""
         if test := self.corpus.splits.get("test"):
             try:
-                return Split.read(*test, self.corpus.places)
+                return Split.read(*test, self.corpus.places, self.source.reading)
             except DsiError as error:
                 console.note(f"The test split is left out: {error}")
         return Split()
@@ -69,8 +72,7 @@ class Job:
             self.settings.clustering.encoder,
             generation.model,
         )
-        parts = {
-            "documents": self.corpus.documents,
+        parts: dict[str, object] = {
             "training queries": list(self.train.pairs(self.corpus.places)),
             "generated queries": self.generated or sampled,
             _EVALUATION: [[s.queries, s.grades] for s in (self.dev, test)],
@@ -81,14 +83,15 @@ class Job:
             _LENGTH: [self.length.steps, self.length.minutes and float(self.length.minutes)],
         }
         parts |= {TEACHER: self.teacher_scores} if self.teacher_scores else {}
-        return {name: digest(part) for name, part in parts.items()}
+        digests = {name: digest(part) for name, part in parts.items()}
+        return document_digests(self.corpus.documents) | digests
 
     def is_done(
         self, old: Manifest, digests: dict[str, str], out: Path, prepare_only: bool
     ) -> bool:
         """Whether nothing is left to do. Refuses a folder that was made from something else."""
         ignored = {_LENGTH} if prepare_only or not old.training else set()
-        ignored |= {_MODELS} - old.inputs.keys()  # Format version 1 did not record them.
+        ignored |= {_MODELS, _FIELDS} - old.inputs.keys()  # Format version 1 did not record them.
         if old.training:
             ignored.add(_EVALUATION)
         # A release that adds a setting changes their digest, and an old manifest gets its default.
@@ -111,7 +114,7 @@ def read_splits(
     queries: Source | None,
     qrels: Source | None,
     dev_qrels: Source | None,
-    columns: Columns | None = None,
+    reading: Reading = USUAL,
 ) -> tuple[Split, Split]:
     """The training and `dev` splits. The corpus's source brings what is not given, if it can."""
     if isinstance(queries, Iterator):  # Both splits read them.
@@ -124,12 +127,17 @@ def read_splits(
 
     def read(qrels: Source | None, brought: SplitSources | None) -> Split:
         if qrels is not None:
-            return Split.read(queries, qrels, corpus.places, columns)
-        return Split.read(*brought, corpus.places, columns) if brought else Split()
+            return Split.read(queries, qrels, corpus.places, reading)
+        return Split.read(*brought, corpus.places, reading) if brought else Split()
 
     if train and queries is not None:
         train = train._replace(queries=queries)
     return read(qrels, train), read(dev_qrels, dev)
+
+
+def document_digests(documents: Sequence[Document]) -> dict[str, str]:
+    fields = [[d.id, own] for d in documents if (own := details_of(d).fields)]
+    return {"documents": digest(list(documents)), _FIELDS: digest(fields)}
 
 
 def digest(value: object) -> str:

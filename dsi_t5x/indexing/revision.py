@@ -10,12 +10,12 @@ from dsi_t5x.corpus.generated import GeneratedQueries
 from dsi_t5x.corpus.records import Document
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.errors import DsiError
-from dsi_t5x.indexing.job import digest
+from dsi_t5x.indexing.job import document_digests
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.nn.params import Params
 from dsi_t5x.store import remote, writer
 from dsi_t5x.store.build_folder import BENCHMARK, BULKY
-from dsi_t5x.store.manifest import read_manifest
+from dsi_t5x.store.manifest import VERSION, SourceRecord, read_manifest
 from dsi_t5x.store.stored_index import StoredIndex
 
 
@@ -23,6 +23,8 @@ def open_for_change(opened: StoredIndex) -> StoredIndex:
     if remote.is_remote(location := opened.location):
         raise DsiError(f"{location} is in a bucket; change a local copy, and copy that there")
     stored = StoredIndex.open(location, checked_at=opened.checked_at)
+    if stored.manifest == opened.manifest:
+        stored = opened  # It has read the trie and the tokenizer already.
     if stored.manifest.training is None:
         raise DsiError(
             f"{location} is prepared but not trained; change the corpus and prepare it again"
@@ -48,10 +50,11 @@ def revising(
     params: Params,
     generated: GeneratedQueries,
     text_root: str | None,
+    source: SourceRecord | None,
 ) -> Iterator[Revision]:
     """Writes `documents` under `table`, and commits them when the block ends."""
-    out, contents = Path(old.location), digest(list(documents))
-    with writer.new_build(out, {"documents": contents, "docid table": table.fingerprint}) as folder:
+    out, contents = Path(old.location), document_digests(documents)
+    with writer.new_build(out, contents | {"docid table": table.fingerprint}) as folder:
         if read_manifest(out) != old.manifest:
             raise DsiError(f"another process has just changed {out}; run the command again")
         unchanged = shutil.ignore_patterns(*BULKY, BENCHMARK, writer.MARKER)
@@ -65,7 +68,9 @@ def revising(
             passages=len(table.live),
             training_pairs=sum(1 for _ in old.split("train").pairs(table.rows)),
             text_root=text_root,
-            inputs=old.manifest.inputs | {"documents": contents},
+            source=source,
+            version=VERSION,
+            inputs=old.manifest.inputs | contents,
         )
         kept = {name: queries for name, queries in generated.items() if name in table.rows}
         revision = Revision(

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from dsi_t5x.corpus.sources import read_queries
 from dsi_t5x.docids.trie import END
-from dsi_t5x.evaluation import measures, summary
+from dsi_t5x.evaluation import summary
 from dsi_t5x.mixture.examples import indexing_inputs
 from dsi_t5x.mixture.preprocessors import NUMBERS
 from dsi_t5x.mixture.task_data import GetData, TaskData
@@ -94,14 +94,15 @@ def _query_metrics(
 ) -> dict[str, float]:
     """What `dsi eval` reports, with flat names such as `hits@1` and `unseen/hits@10`."""
     rankings = {
-        target["id"]: [(name, 0.0) for name, _ in ranked[: measures.DEPTH]]
+        target["id"]: [(name, 0.0) for name, _ in ranked]
         for target, ranked in zip(targets, predictions, strict=True)
     }
-    stored, settings = data.stored, data.settings
+    stored, settings, split = data.stored, data.settings, data.stored.split(targets[0]["split"])
     result = summary.summary(
-        rankings,
-        stored.split(targets[0]["split"]),
+        summary.scored(rankings, split),
+        split,
         stored.trained_on(settings.tasks),
+        stored.generated_for(settings.tasks),
         constrained=settings.decoding.constrained,
     )
     for part in ("seen", "unseen"):

@@ -19,6 +19,7 @@ from dsi_t5x.models.corpus import Addition, Beginning, Embeddings, Pairs, Tokeni
 from dsi_t5x.models.pretrained import hub_model
 from dsi_t5x.nn.batching import Features
 from dsi_t5x.nn.embedder import embed_with
+from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params, Tensors, matching
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.settings import Bindings, Settings
@@ -54,6 +55,8 @@ class Model(abc.ABC):
     """Whether Adafactor moves each tensor in proportion to its size, so that zeros stay zero."""
     own_docids: ClassVar[str | None] = None
     """The name of its docids, if it makes them itself and takes no others."""
+    unused_settings: ClassVar[tuple[str, ...]] = ()
+    """The sections of `Settings` that it ignores."""
     beams_at_once: ClassVar[int] = 320
     """The beams of all the queries in a batch, at which a CPU searches fastest."""
 
@@ -126,6 +129,14 @@ class Model(abc.ABC):
     ) -> Float[np.ndarray, " texts"]:
         """How much more each text would score its row by the row's embedding than by its docid."""
         return np.zeros(len(texts))
+
+    def with_room(self, trie: Trie) -> Trie:
+        """The trie in shapes that a few more documents seldom change, since each is compiled."""
+        return trie.padded(padded_rows)
+
+    def known_words(self, trie: Trie) -> np.ndarray | None:
+        """The corpus's words in ascending order, if the docids hold them."""
+        return None
 
     def frozen(self) -> set[str]:
         """The top-level parameters that training leaves as they are, where there are such."""

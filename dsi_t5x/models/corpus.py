@@ -136,6 +136,8 @@ class Addition:
     old_table: DocidTable
     kept: Sequence[Document]
     new: TokenizedCorpus
+    removed: frozenset[str] = frozenset()
+    """The ids that leave at the same time, with nothing in their place."""
     pairs: Pairs
     tokenizer: Tokenizer
     search: Callable[[], list[int]]
@@ -151,7 +153,11 @@ class Addition:
         columns = zip(vars(old).values(), vars(self.new).values(), strict=True)
         return TokenizedCorpus(*(a + b for a, b in columns))
 
+    @property
+    def leaving(self) -> set[str]:
+        return {*self.removed, *(document.id for document in self.new.documents)}
+
     def table_beside(self, neighbours: Sequence[int]) -> DocidTable:
         """The table in which each new document is a sibling of the old one in that row."""
         ids = [document.id for document in self.new.documents]
-        return self.old_table.without(set(ids)).with_siblings(ids, neighbours)
+        return self.old_table.without(self.leaving).with_siblings(ids, neighbours)

@@ -30,7 +30,7 @@ PASSAGE_ENCODER = "passage_encoder"
 
 
 def passage_encoder(params: Params) -> Params:
-    return params.get(PASSAGE_ENCODER, params["encoder"])
+    return params[PASSAGE_ENCODER if PASSAGE_ENCODER in params else "encoder"]
 
 
 class ModelOnEncoder(Model):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from dsi_t5x import console
+from dsi_t5x import console, limits
 from dsi_t5x.decoding.beam_search import beam_search, hold_paths
 from dsi_t5x.docids.trie import END, NONE, OWNERS, Trie
 from dsi_t5x.models.base import Batch, Model
@@ -58,6 +59,17 @@ class Retriever:
         """The width of a search for `k` hits."""
         return beam_width(self.model.settings.decoding, self.trie, k)
 
+    def warm_up(self, batch: int) -> None:
+        """Compiles what a search of one query needs, and one of exactly `batch` queries."""
+        features, end = self.model.query_features(["warm"] * batch), [self.model.tokenizer.end]
+        for length in self.lengths([]):
+            for count in {1, batch}:
+                self.rank([end * length] * count, 1, None, rows_of(features, range(count), count))
+        widest = len(self.trie.extras.get(OWNERS, ()))
+        width = self.beams(1)
+        while width < max(limits.K, widest) and self.beams(width + 1) > width:
+            self.rank([end], width := self.beams(width + 1), None, rows_of(features, [0], 1))
+
     def encode_queries(self, texts: Sequence[str]) -> list[list[int]]:
         tasks, tokenizer = self.model.settings.tasks, self.model.tokenizer
         return tokenizer.frame(tasks.query_prompt, tokenizer.encode(texts), tasks.query_length)
@@ -74,7 +86,7 @@ class Retriever:
         while width < len(self.trie.extras.get(OWNERS, ())):
             if not (short := [i for i, ranking in enumerate(rankings) if len(ranking) < k]):
                 break
-            width, own = _WIDENING * width, rows_of(features, short, len(short))
+            width, own = self.beams(width + 1), rows_of(features, short, len(short))
             wider = self.rank([inputs[i] for i in short], width, None, own)
             for i, ranking in zip(short, wider, strict=True):
                 rankings[i] = ranking[:k]
@@ -95,8 +107,10 @@ class Retriever:
             batch = self.precompute({"encoder_input_tokens": tokens, **others})
             return generate(self.model, self.params, self.trie, batch, beams)
 
-        size = max(1, at_once // beams)
-        batches = run_batches(program, inputs, size, self.lengths(inputs), features)
+        size, lengths = max(1, at_once // beams), self.lengths(inputs)
+        if beams > self.beams(1):  # Rare enough to have one shape.
+            size, lengths = 1 if on_cpu else size, lengths[-1:]
+        batches = run_batches(program, inputs, size, lengths, features)
 
         rankings: list[list[Candidate]] = [[] for _ in inputs]
         with console.progress_bar(label, len(inputs)) as bar:
@@ -123,13 +137,21 @@ class Retriever:
     def lengths(self, inputs: Sequence[Sequence[int]]) -> tuple[int, ...]:
         """What to pad to. The last is the most that a query can hold, which keeps shapes few."""
         usual = len(self.encode_queries([""])[0]) + self.model.settings.tasks.query_length
-        return *_SHORT_INPUTS, max([usual, *map(len, inputs)])
+        longest = max([usual, *map(len, inputs)])
+        return *(length for length in _SHORT_INPUTS if length < longest), longest
 
 
 def beam_width(decoding: Decoding, trie: Trie, k: int) -> int:
-    """At least `k`. Unless it is set, it grows in steps, as the square root of the trie's size."""
+    """Unless it is set, it grows in steps, as the square root of the trie's size.
+
+    For a larger `k` it is a power of 4, so that few programs are compiled.
+    """
     steps = max(1, round(math.sqrt(len(trie.token) / _NODES_OF_ONE_STEP)))
-    return max(k, decoding.beam_size or min(_BEAM_STEP * steps, _WIDEST_BEAM))
+    usual = decoding.beam_size or min(_BEAM_STEP * steps, _WIDEST_BEAM)
+    if k <= usual:
+        return usual
+    rounded = next(width for n in itertools.count() if (width := _WIDENING**n) >= k)
+    return max(usual, min(rounded, len(trie.token))) if decoding.constrained else rounded
 
 
 @functools.partial(jax.jit, static_argnums=(0, 4))

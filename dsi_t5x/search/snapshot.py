@@ -2,29 +2,33 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from dsi_t5x.docids.trie import NONE
+from dsi_t5x import limits
+from dsi_t5x.corpus.fields import to_query
+from dsi_t5x.corpus.records import Document, details_of
+from dsi_t5x.corpus.words import matches, words
+from dsi_t5x.docids.trie import NONE, OWNERS, Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.nn.matmul import transpose_kernels
 from dsi_t5x.search import paths
+from dsi_t5x.search.filters import Catalogue, Filter
+from dsi_t5x.search.hits import Hit, passage_of
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.stored_index import StoredIndex
 
+NO_FILTER = Filter()
+_FILTERS_KEPT = 8
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Hit:
-    """A document found. `score` is its `docid`'s log-probability, and without a T5 its logit."""
 
-    id: str
-    docid: str
-    score: float
-    title: str
-    text: str
+def checked_queries(texts: Iterable[str], k: int) -> list[str]:
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= limits.K:
+        raise DsiError(f"k is {k!r}; give a whole number from 1 to {limits.K:,}")
+    return [to_query(f"query {i}", i, text).text for i, text in enumerate(texts, start=1)]
 
 
 class Snapshot:
@@ -33,6 +37,8 @@ class Snapshot:
     def __init__(self, stored: StoredIndex) -> None:
         self.stored, self._trie, self._tokenizer = stored, stored.trie, stored.tokenizer
         self._documents = stored.files.map_documents()
+        self._language = stored.manifest.settings.sets.language
+        self._restricted: dict[Filter, tuple[Trie, int]] = {}
         self._read_weights = stored.map_weights() if stored.manifest.training else None
 
     @functools.cached_property
@@ -43,13 +49,52 @@ class Snapshot:
                 "run dsi index without --prepare-only"
             )
         settings = self.stored.manifest.settings
+        model = create_model(settings, self._tokenizer)
         params = transpose_kernels(self._read_weights(), settings.network.dtype)
-        return Retriever(create_model(settings, self._tokenizer), params, self._trie)
+        return Retriever(model, params, model.with_room(self._trie))
 
-    def search(self, texts: Sequence[str], k: int) -> list[list[Hit]]:
-        label = "Searching" if len(texts) > 1 else None
-        rankings = self.retriever.search(texts, k, label)
-        return [[self._hit(*found) for found in ranks if found.row != NONE] for ranks in rankings]
+    @functools.cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self._documents)
+
+    def document(self, name: str) -> Document | None:
+        return None if (row := self.catalogue.rows.get(name)) is None else self._documents[row][0]
+
+    def warm_up(self, batch: int = 1) -> None:
+        """Does now all that a first search, filter or note would have to wait for."""
+        self.retriever.warm_up(batch)
+        self.search(["warm"], 1, Filter(under=("",)))
+        len(self._words)
+
+    def search(
+        self, texts: Sequence[str], k: int, allowed: Filter = NO_FILTER, label: str | None = None
+    ) -> list[list[Hit]]:
+        """A filter closes branches of the trie, so the beam holds allowed documents alone."""
+        retriever, count = self.retriever, self.stored.manifest.documents
+        if any(allowed):
+            trie, count = self._restrict(allowed)
+            retriever = dataclasses.replace(retriever.constrained(), trie=trie)
+        if retriever.model.settings.decoding.constrained:
+            k = min(k, count)
+        rankings = retriever.search(texts, k, label) if k else [[] for _ in texts]
+        return [
+            [self._hit(text, *found) for found in ranking if found.row != NONE]
+            for text, ranking in zip(texts, rankings, strict=True)
+        ]
+
+    def doubt(self, text: str, hits: Sequence[Hit]) -> str | None:
+        """Why the hits of a query mean little, however they score."""
+        if not hits:
+            return None
+        [(_, unknown_share)] = self._tokenizer.encode_with_unknown_shares([text])
+        if unknown_share > 0.5:
+            return "the tokenizer cannot read most of the query, so the hits are guesses"
+        own = set(words(text, self._language))
+        # A word in the first hit saves reading the corpus for its words.
+        is_found = "_words" not in vars(self) and any(matches(hits[0].text, own, self._language))
+        if not own or not (is_found or self._has_any(own)):
+            return "no word of the query is in the corpus, so the hits may be unrelated"
+        return None
 
     def explain(self, text: str, k: int, document: str | None) -> dict[str, Any]:
         table, retriever = self.stored.table, self.retriever.constrained()
@@ -61,6 +106,33 @@ class Snapshot:
         named = max(found[len(rows) :], key=paths.progress, default=None)
         return {"beam": retriever.beams(k), "hits": found[: len(rows)], "document": named}
 
-    def _hit(self, row: int, score: float) -> Hit:
-        document, docid = self._documents[row]
-        return Hit(**document._asdict(), docid=docid, score=score)
+    def _hit(self, query: str, row: int, score: float) -> Hit:
+        (document, docid), spans = self._documents[row], self._trie.extras.get("spans")
+        span = None if spans is None else tuple(np.asarray(spans)[row].tolist())
+        return Hit(
+            **document._asdict(),
+            docid=docid,
+            score=score,
+            passage=functools.partial(passage_of, document, span, query, self._language),
+            fields=dict(details_of(document).fields),
+        )
+
+    def _restrict(self, allowed: Filter) -> tuple[Trie, int]:
+        if (found := self._restricted.get(allowed)) is None:
+            rows = firsts = self.catalogue.passing(allowed)
+            if OWNERS in self._trie.extras:
+                rows = np.flatnonzero(np.isin(np.asarray(self._trie.extras[OWNERS]), firsts))
+            found = self.retriever.trie.restricted(rows), len(firsts)
+            self._restricted = dict([*self._restricted.items(), (allowed, found)][-_FILTERS_KEPT:])
+        return found
+
+    def _has_any(self, own: set[int]) -> bool:
+        places = np.searchsorted(self._words, np.array(list(own), np.int32))
+        return not own.isdisjoint(self._words.take(places, mode="clip").tolist())
+
+    @functools.cached_property
+    def _words(self) -> np.ndarray:
+        if (known := self.retriever.model.known_words(self._trie)) is not None:
+            return known
+        found = {word for _, d in self._documents for word in words(d.content, self._language)}
+        return np.array(sorted(found | {0}), np.int32)

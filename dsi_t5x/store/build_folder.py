@@ -17,8 +17,7 @@ from jaxtyping import Array, ArrayLike, Int, UInt8
 
 from dsi_t5x.corpus import teacher
 from dsi_t5x.corpus.generated import GeneratedQueries, as_json_lines, read_generated
-from dsi_t5x.corpus.records import Document, Judgement
-from dsi_t5x.corpus.sources import read_judgements, read_queries
+from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.corpus.writing import write_records
 from dsi_t5x.docids.table import DocidTable
@@ -35,7 +34,8 @@ _TRIE = "trie.safetensors"
 _EXTRA = "extras/"
 _SAMPLE = "sample.jsonl"
 _TOKENIZER = "tokenizer.json"
-_GENERATED = "generated-queries.jsonl"
+GENERATED = "generated-queries.jsonl"
+_OWN_DOCUMENTS = "own-documents.json"
 _TEACHER = "teacher-scores.jsonl"
 WEIGHTS = "weights.safetensors"
 _GIN = "config.gin"
@@ -47,7 +47,7 @@ BENCHMARK = "benchmark.json"
 """In a build that was prepared from a benchmark: its name, its seed and its counts."""
 RECORDS = (_GIN, BENCHMARK)
 """Files for people to read, on which search does not depend."""
-BULKY = (_DOCUMENTS, _OFFSETS, _GENERATED, _TEACHER, "examples", *TRAINING_OUTPUT)
+BULKY = (_DOCUMENTS, _OFFSETS, GENERATED, _TEACHER, "examples", *TRAINING_OUTPUT)
 
 Curves = dict[str, list[tuple[int, float]]]
 """Each watched figure's steps and values."""
@@ -122,20 +122,30 @@ class BuildFolder:
         write_records(queries, split.queries)
         grades = split.grades.items()
         write_records(qrels, (Judgement(q, *pair) for q, row in grades for pair in row.items()))
+        if own := sorted(split.own_documents):
+            (self.path / f"{name}-{_OWN_DOCUMENTS}").write_text(json.dumps(own), encoding="utf-8")
 
     def split_files(self, name: str) -> tuple[Path, Path]:
         """A split's queries and judgements."""
         return self.path / f"{name}-queries.jsonl", self.path / f"{name}-qrels.jsonl"
 
     def read_split(self, name: str, document_ids: Container[str]) -> Split:
-        queries, qrels = self.split_files(name)
-        return Split.join(read_queries(queries), read_judgements(qrels)[0], document_ids)
+        queries, qrels = (
+            [json.loads(line).values() for line in path.read_bytes().splitlines()]
+            for path in self.split_files(name)
+        )
+        split = Split.join(
+            [Query(*q) for q in queries], [Judgement(*j) for j in qrels], document_ids
+        )
+        if not (path := self.path / f"{name}-{_OWN_DOCUMENTS}").exists():
+            return split
+        return dataclasses.replace(split, own_documents=frozenset(json.loads(path.read_bytes())))
 
     def write_generated(self, generated: GeneratedQueries) -> None:
-        (self.path / _GENERATED).write_text(as_json_lines(generated), encoding="utf-8")
+        (self.path / GENERATED).write_text(as_json_lines(generated), encoding="utf-8")
 
     def read_generated(self) -> GeneratedQueries:
-        return read_generated(self.path / _GENERATED)
+        return read_generated(self.path / GENERATED)
 
     def write_teacher_scores(self, scores: teacher.TeacherScores) -> None:
         if scores:

@@ -1,17 +1,17 @@
 """An index's documents, mapped into memory. Only those that a search returns are parsed."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from dsi_t5x.corpus.columns import DOCUMENTS
-from dsi_t5x.corpus.fields import to_document
-from dsi_t5x.corpus.formats.json_files import read_json_lines
-from dsi_t5x.corpus.records import Document
+from dsi_t5x.corpus.records import Details, Document, SourceFile, details_of, with_details
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.errors import DsiError
+
+_DAMAGE = ValueError, LookupError, TypeError, RecursionError
 
 
 def write_documents(
@@ -23,19 +23,32 @@ def write_documents(
     """
     sizes = np.zeros(len(table.ids) + 1, np.int64)
     with path.open("wb") as file:
-        for name, text, title in documents:
+        for document in documents:
+            name, text, title = document
             row, *others = table.rows_of(name)
             record: dict[str, object] = {"_id": name, "text": text, "title": title}
             record["docid"] = table.docid(row)
             if others:
                 record["other_docids"] = [table.docid(other) for other in others]
+            record |= {key: v for key, v in details_of(document)._asdict().items() if v}
             sizes[row + 1] = file.write(f"{json.dumps(record, ensure_ascii=False)}\n".encode())
     np.save(offsets, np.cumsum(sizes))
 
 
 def read_documents(path: Path) -> list[Document]:
-    rows = read_json_lines(path)
-    return [to_document(place, *DOCUMENTS.pick(place, row).values()) for place, row in rows]
+    with path.open("rb") as file:
+        try:
+            return [_document(json.loads(line)) for line in file]
+        except _DAMAGE as error:
+            raise DsiError(f"{path} is damaged; restore it or index again") from error
+
+
+def _document(record: dict[str, Any]) -> Document:
+    document, file = Document(record["_id"], record["text"], record["title"]), record.get("file")
+    if not all(type(value) is str for value in document):
+        raise TypeError("not a string")
+    details = Details(dict(record.get("fields", {})), file and SourceFile(*file))
+    return with_details(document, details)
 
 
 class MappedDocuments:
@@ -51,13 +64,17 @@ class MappedDocuments:
         if self._offsets.dtype != np.int64 or self._offsets[-1:].tolist() != [len(self._bytes)]:
             raise DsiError(self._damaged)
 
+    def __iter__(self) -> Iterator[tuple[int, Document]]:
+        """Each document, with its first row."""
+        return ((row, self[row][0]) for row in np.flatnonzero(np.diff(self._offsets)).tolist())
+
     def __getitem__(self, row: int) -> tuple[Document, str]:
         """The document in a row of the docid table, and its docid."""
         try:
             first = int(np.searchsorted(self._offsets, self._offsets[row + 1])) - 1
             start, end = self._offsets[first : first + 2]
             record = json.loads(self._bytes[start:end].tobytes())
-            document = to_document("", record["_id"], record["text"], record["title"])
-            return document, str([record["docid"], *record.get("other_docids", ())][row - first])
-        except (ValueError, LookupError, TypeError, RecursionError, DsiError) as error:
+            docids = [record["docid"], *record.get("other_docids", ())]
+            return _document(record), str(docids[row - first])
+        except _DAMAGE as error:
             raise DsiError(self._damaged) from error

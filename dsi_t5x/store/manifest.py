@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import pydantic
 
+from dsi_t5x.corpus.reading import USUAL, Reading
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import Settings
 from dsi_t5x.store.integrity import REMEDY, Checksum, require_plain
@@ -17,7 +18,7 @@ BUILD_PATTERN = r"^build-[0-9]+$"
 TEACHER = "teacher scores"
 """Among the inputs, if there are any."""
 _FORMAT = "dsi-t5x"
-_VERSION = 2
+VERSION = 2
 _READABLE = (1, 2)
 """Version 2 only adds to version 1, which therefore needs no migration."""
 _CHECKSUM = "crc32"
@@ -42,9 +43,20 @@ UNTRAINED = TrainingSummary(steps=0, batch_size=0, indexing_accuracy=None, dev={
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class SourceRecord:
+    """Where the documents came from and how they were read, so that `sync` can read them again."""
+
+    path: str | None
+    """Absolute, or a data set's name. Documents that were in memory have none."""
+    index: str
+    """Where the index itself was then. If it has moved since, the source may have moved with it."""
+    reading: Reading = USUAL
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Manifest:
     format: str = _FORMAT
-    version: int = _VERSION
+    version: int = VERSION
     build: Annotated[str, pydantic.Field(pattern=BUILD_PATTERN)]
     """The folder, beside the manifest, that holds the other files."""
     recipe: str
@@ -61,6 +73,7 @@ class Manifest:
     generated_pairs: int
     text_root: str | None
     """The folder that the ids of text files are relative to."""
+    source: SourceRecord | None = None
     splits: tuple[Annotated[str, pydantic.Field(pattern="^(train|dev|test)$")], ...]
     training: TrainingSummary | None
     """None in a folder that is prepared and not trained."""
@@ -98,7 +111,7 @@ def read_manifest(folder: Path) -> Manifest:
     if content.get("version") not in _READABLE:
         raise DsiError(
             f"{path} has format version {content.get('version')!r}, and this release reads "
-            f"versions up to {_VERSION}; upgrade dsi-t5x"
+            f"versions up to {VERSION}; upgrade dsi-t5x"
         )
     if content.pop(_CHECKSUM, None) != _checksum(content):
         raise DsiError(f"{path} is damaged or was edited; {REMEDY}")
@@ -110,10 +123,13 @@ def read_manifest(folder: Path) -> Manifest:
         raise DsiError(f"{path} is damaged ({field}: {first['msg']}); {REMEDY}") from error
 
 
+def is_modest(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size <= _LARGEST
+
+
 def _content(path: Path) -> dict[str, Any]:
     try:
-        is_modest = path.is_file() and path.stat().st_size <= _LARGEST
-        content = json.loads(path.read_bytes()) if is_modest else None
+        content = json.loads(path.read_bytes()) if is_modest(path) else None
     except (OSError, ValueError, RecursionError):
         return {}
     return content if isinstance(content, dict) else {}

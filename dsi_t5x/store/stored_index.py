@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Self
 
+from dsi_t5x.corpus.generated import GeneratedQueries
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
@@ -15,7 +16,7 @@ from dsi_t5x.nn.params import Params
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.settings import Tasks
 from dsi_t5x.store import integrity, remote
-from dsi_t5x.store.build_folder import BULKY, WEIGHTS, BuildFolder
+from dsi_t5x.store.build_folder import BULKY, GENERATED, WEIGHTS, BuildFolder
 from dsi_t5x.store.manifest import MANIFEST, Manifest, read_manifest
 
 CACHE = "cache"
@@ -84,13 +85,21 @@ class StoredIndex:
         """The queries that a run with these settings trains on."""
         return self.split("train") if tasks.retrieval_rate else Split()
 
+    def generated_for(self, tasks: Tasks) -> GeneratedQueries:
+        """The generated queries that a run with these settings trains on."""
+        if not (tasks.generated_rate and self.manifest.generated_pairs):
+            return {}
+        return self._files_with(GENERATED).read_generated()
+
     def map_weights(self) -> Callable[[], Params]:
-        """A remote folder's weights are fetched now, if they were left out."""
-        files = self.files
-        if remote.is_remote(self.location) and not (files.path / WEIGHTS).exists():
-            location = remote.join(self.location, self.manifest.build, WEIGHTS)
-            files = BuildFolder(remote.local_file(location).parent)
-        return files.map_weights(self.manifest.docid_fingerprint)
+        return self._files_with(WEIGHTS).map_weights(self.manifest.docid_fingerprint)
+
+    def _files_with(self, name: str) -> BuildFolder:
+        """A remote folder's file is fetched now, if it was left out."""
+        if not remote.is_remote(self.location) or (self.files.path / name).exists():
+            return self.files
+        location = remote.join(self.location, self.manifest.build, name)
+        return BuildFolder(remote.local_file(location).parent)
 
     def read_weights(self) -> Params:
         return self.map_weights()()

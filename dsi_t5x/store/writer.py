@@ -113,6 +113,10 @@ def _locked(out: Path) -> Iterator[None]:
 
 def _folder_for(out: Path, marker: str) -> Path:
     current = existing_index(out, overwrite=True)
+    # Only a marked build is ever deleted, and the current one may hold text that is being removed.
+    last = current and out / current.build
+    if last and last.is_dir() and not (last.is_symlink() or os.path.lexists(last / MARKER)):
+        (last / MARKER).write_text("{}", encoding="utf-8")
     unfinished = [path for path in _builds(out) if not (current and path.name == current.build)]
     integrity.require_plain(unfinished)
     for path in unfinished:

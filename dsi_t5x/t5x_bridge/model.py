@@ -27,7 +27,9 @@ _PLAIN_AXES = ("length", "stack")
 class DsiModel(models.EncoderDecoderModel):
     """The trie travels in `flax_mutables`, so that it is no constant of the compiled program."""
 
-    def __init__(self, model: Model, trie: Trie, vocabulary: seqio.Vocabulary) -> None:
+    def __init__(
+        self, model: Model, trie: Trie, vocabulary: seqio.Vocabulary, hits: int = DEPTH
+    ) -> None:
         plain_axes = dict.fromkeys(_PLAIN_AXES, adafactor.FactorDim.NONE)
         rules = adafactor.standard_logical_factor_rules().copy(plain_axes)
         optimizer = adafactor.Adafactor(
@@ -36,7 +38,7 @@ class DsiModel(models.EncoderDecoderModel):
             multiply_by_parameter_scale=model.scales_updates,
         )
         super().__init__(model.network(trie), vocabulary, vocabulary, optimizer)
-        self.model, self.trie = model, trie
+        self.model, self.trie, self._hits = model, trie, hits
         self.FEATURE_CONVERTER_CLS = functools.partial(FeatureConverter, model)
 
     def get_initial_variables(
@@ -86,7 +88,7 @@ class DsiModel(models.EncoderDecoderModel):
     ) -> tuple[Int[Array, "batch beams depth"], dict[str, Float[Array, "batch beams"]]]:
         """All beams, best last as T5X has it. An unfilled one is all padding, and scores -inf."""
         trie, settings = self.trie.with_arrays(flax_mutables["trie"]), self.model.settings
-        beams = beam_width(settings.decoding, trie, DEPTH)
+        beams = beam_width(settings.decoding, trie, self._hits)
         _, scores, tokens = generate(self.model, params, trie, batch, beams)
         ids = jnp.where(jnp.isneginf(scores)[..., None], 0, tokens + settings.network.vocab_size)
         return ids[:, ::-1], {"scores": scores[:, ::-1]}

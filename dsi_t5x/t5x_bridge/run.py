@@ -12,6 +12,7 @@ from t5x import utils
 
 from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
+from dsi_t5x.evaluation import summary
 from dsi_t5x.mixture import cache, registry
 from dsi_t5x.mixture.evaluation_tasks import INFER
 from dsi_t5x.mixture.task_data import TaskData
@@ -33,7 +34,9 @@ def data() -> TaskData:
 
 def model() -> DsiModel:
     data().model.require_suited(data().stored)
-    return DsiModel(data().model, data().stored.trie, registry.vocabulary(_run().mixture))
+    stored = data().stored
+    hits = max(summary.depth(stored.split(name)) for name in ("dev", _run().split))
+    return DsiModel(data().model, stored.trie, registry.vocabulary(_run().mixture), hits)
 
 
 def partitioner() -> Partitioner:

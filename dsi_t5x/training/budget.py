@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 import time
 from collections.abc import Mapping
 
@@ -56,9 +57,10 @@ class TrainingLength:
         steps, minutes = self.steps, self.minutes
         if steps is not None and minutes is not None:
             raise DsiError("both steps and minutes are given; choose one")
-        if steps is not None and (not isinstance(steps, int) or steps < 1):
+        if steps is not None and (type(steps) is not int or steps < 1):
             raise DsiError(f"steps is {steps!r}; give a whole number above zero")
-        if minutes is not None and not 0 < minutes < math.inf:
+        is_number = isinstance(minutes, numbers.Real) and not isinstance(minutes, bool)
+        if minutes is not None and not (is_number and 0 < minutes < math.inf):
             raise DsiError(f"minutes is {minutes!r}; give a number above zero")
 
     @property

@@ -2,7 +2,7 @@
 
 import dataclasses
 import statistics
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Container, Sequence, Set
 from typing import Self
 
 import jax
@@ -36,6 +36,8 @@ class HitsCheck:
     features: Features | None = None
     probe: Probe = _unchanged
     """Turns the index into the one that is searched."""
+    own_rows: Sequence[Container[int]] = ()
+    """For each input that is itself a document, the rows that do not count."""
 
     @classmethod
     def dev(cls, stored: StoredIndex, retriever: Retriever, count: int) -> Self | None:
@@ -46,7 +48,9 @@ class HitsCheck:
         inputs, features = retriever.encode_queries(texts), retriever.model.query_features(texts)
         known = (split.grades[query.id].keys() & table.rows.keys() for query in queries)
         relevant = [{row for name in names for row in table.rows_of(name)} for names in known]
-        return cls("the dev queries", inputs, relevant, features)
+        is_own = (q.id in split.own_documents and q.id in table.rows for q in queries)
+        own = [table.rows_of(q.id) if yes else () for q, yes in zip(queries, is_own, strict=True)]
+        return cls("the dev queries", inputs, relevant, features, own_rows=own)
 
     @classmethod
     def own_texts(cls, stored: StoredIndex, model: Model, sample: TokenizedCorpus) -> Self:
@@ -72,7 +76,11 @@ class HitsCheck:
 
     def __call__(self, retriever: Retriever) -> tuple[float, ...]:
         """Hits@1, then Hits@2 and so on, which break its ties."""
-        rankings = self.probe(retriever).rank(self.inputs, DEPTH, None, self.features)
+        rankings = self.probe(retriever).rank(
+            self.inputs, DEPTH + any(self.own_rows), None, self.features
+        )
+        for ranking, own in zip(rankings, self.own_rows, strict=False):
+            ranking[:] = [candidate for candidate in ranking if candidate.row not in own]
         pairs = list(zip(rankings, self.relevant, strict=True))
         return tuple(
             statistics.fmean(any(c.row in rows for c in ranking[:k]) for ranking, rows in pairs)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Hit, Index
-from dsi_t5x.cli import printing
 from dsi_t5x.cli.demo.corpus import module_documents, questions
+from dsi_t5x.cli.hits import print_hits
 from dsi_t5x.evaluation.trec import read_run
 from tests import dummies
 from tools import build_docids
@@ -33,7 +33,7 @@ def test_help_does_not_import_jax():
 
 def test_search_is_light_and_needs_no_network(trained):
     finished = offline("-X", "importtime", "-m", "dsi_t5x", "search", trained, "what erupts lava")
-    assert "volcano" in finished.stdout.splitlines()[1]
+    assert "volcano" in finished.stdout.splitlines()[0]
     assert "jax" in imported(finished)
     assert not imported(finished) & {"tensorflow", "seqio", "torch", "gin", "sklearn"}
 
@@ -44,7 +44,7 @@ def test_a_model_that_will_not_download_gets_one_line(beir, tmp_path):
     assert "Traceback" not in finished.stderr
     last = finished.stderr.splitlines()[-1]
     assert last.startswith("error: ")
-    assert "all-MiniLM-L6-v2' is not a folder and could not be downloaded" in last
+    assert "30m-english' is not a folder and could not be downloaded" in last
 
 
 def test_search_as_json(dsi, trained):
@@ -98,8 +98,9 @@ def test_a_mistake_gets_one_line(dsi, trained, beir, tmp_path, arguments, messag
 
 
 def test_a_document_cannot_drive_the_terminal(capsys):
-    printing.print_hits([Hit(id="a", docid="0", score=0, title="\x1b[2J", text="x\x07\ny")])
-    assert capsys.readouterr().out.splitlines()[1].endswith(r"\x1b[2J: x\x07 y")
+    print_hits([Hit(id="a", docid="0", score=0, title="\x1b[2J", text="x\x07\ny")])
+    expected = [r" 1. a  \x1b[2J  (score 0.00, docid 0)", r"    x\x07 y"]
+    assert capsys.readouterr().out.splitlines() == expected
 
 
 def test_build_docids_makes_the_table_that_index_makes(dsi, beir, tmp_path):
@@ -135,15 +136,19 @@ def test_the_demo_has_a_hundred_modules_that_answer_its_questions():
 
 
 @pytest.mark.slow
-def test_the_real_demo_answers_most_of_its_questions():
-    out = subprocess.check_output([sys.executable, "-m", "dsi_t5x", "demo"], text=True)
-    ours, bm25 = ([float(n) for n in line.split()[-5:]] for line in out.splitlines()[-4:-2])
+def test_the_real_demo_answers_most_of_its_questions(tmp_path):
+    out = subprocess.check_output(
+        [sys.executable, "-m", "dsi_t5x", "demo"], text=True, cwd=tmp_path
+    )
+    ours, bm25 = ([float(n) for n in line.split()[-5:]] for line in out.splitlines()[-8:-6])
     assert ours[0] >= bm25[0] > 50
     assert ours[1] > 90
 
 
-def test_the_demo_prints_searches_and_scores(dsi, monkeypatch):
-    def build(documents, out, minutes, real=Index.build):
+def test_the_demo_prints_searches_and_scores_and_keeps_its_index(dsi, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def build(documents, out, minutes, overwrite, real=Index.build):
         short = [document._replace(text=document.text[:60]) for document in documents]
         gin = dummies.t5_bindings()
         return real(short, out, minutes=minutes, model="tiny", docids="naive", gin=gin)
@@ -153,4 +158,6 @@ def test_the_demo_prints_searches_and_scores(dsi, monkeypatch):
     status, out, _ = dsi("demo", "--minutes", 0.01)
     assert status == 0
     assert "How do I parse command-line arguments?" in out
-    assert [line.split()[0] for line in out.splitlines()[-4:-1]] == ["DSI", "BM25", "Dual"]
+    assert [line.split()[0] for line in out.splitlines()[-8:-5]] == ["DSI", "BM25", "Dual"]
+    assert out.endswith("serve dsi-demo\n")
+    assert len(Index.load("dsi-demo")) == 100

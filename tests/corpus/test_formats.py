@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from dsi_t5x import Document, DsiError, Judgement, Query, limits
 from dsi_t5x.corpus.formats import json_files
 from dsi_t5x.corpus.generated import read_generated
+from dsi_t5x.corpus.reading import Reading
 from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
 from dsi_t5x.corpus.splits import read_dataset
 from dsi_t5x.indexing.job import read_splits
@@ -123,20 +124,24 @@ def test_unclear_columns_are_refused_until_they_are_named(tmp_path, content, mes
     path = saved(tmp_path, "a.csv", content)
     with pytest.raises(DsiError, match=rf"a\.csv:1: .*{message}"):
         read_corpus(path)
-    assert read_corpus(path, columns).documents == [Document("a", "one")]
+    assert read_corpus(path, Reading(columns=columns)).documents == [Document("a", "one")]
 
 
 def test_text_before_its_id_is_not_read_the_other_way_round(tmp_path):
     path = saved(tmp_path, "a.tsv", "how long is tea\tq1\n")
     with pytest.raises(DsiError, match="2 columns and no header"):
         read_queries(path)
-    assert read_queries(path, {"query": "1", "query-id": "2"}) == [Query("q1", "how long is tea")]
+    assert read_queries(path, Reading(columns={"query": "1", "query-id": "2"})) == [
+        Query("q1", "how long is tea")
+    ]
 
 
 def test_rows_without_ids_are_named_by_their_file_and_the_user_is_told(tmp_path, capsys):
     path = saved(tmp_path, "a.csv", "text,author\none,x\ntwo,y\n")
     assert read_corpus(path).documents == [Document("a.csv#1", "one"), Document("a.csv#2", "two")]
-    assert "left out 'author'; with no id column, rows are numbered" in capsys.readouterr().err
+    assert (
+        "kept as fields 'author'; with no id column, rows are numbered" in capsys.readouterr().err
+    )
 
 
 @pytest.mark.parametrize(

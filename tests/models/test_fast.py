@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
-from dsi_t5x import Document, DsiError, Index, recipes
+from dsi_t5x import Document, DsiError, Index
 from dsi_t5x.docids.clustering import balanced_docids
 from dsi_t5x.docids.trie import Trie, node_paths
 from dsi_t5x.indexing.inspection import inspect_texts
@@ -190,17 +190,8 @@ def test_the_beam_grows_with_the_corpus_unless_it_is_set(count, width):
     settings = resolve("fast", None, [])
     trie = Trie.build(made_up_docids(count, settings.clustering))
     assert beam_width(settings.decoding, trie, k=10) == width
-    assert beam_width(settings.decoding, trie, k=200) == 200
+    assert beam_width(settings.decoding, trie, k=200) == 256
     assert beam_width(Decoding(beam_size=12), trie, k=10) == 12
-
-
-def test_other_docids_select_the_paper_recipe_and_say_so(capsys):
-    assert (
-        recipes.choose(None, None, "semantic") == recipes.choose("fast", None, "atomic") == "fast"
-    )
-    assert not capsys.readouterr().err
-    assert recipes.choose(None, None, "atomic") == "paper"
-    assert "With atomic docids and no --recipe, the recipe is paper" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

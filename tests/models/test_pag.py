@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import jax
 import numpy as np
@@ -8,17 +9,23 @@ import pytest
 
 from dsi_t5x import Document, DsiError, Index
 from dsi_t5x.corpus.words import words
+from dsi_t5x.decoding.beam_search import path_log_probs
 from dsi_t5x.docids.quantisation import fit_codebooks, quantise
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.models.corpus import TokenizedCorpus
 from dsi_t5x.models.pag import word_choice
+from dsi_t5x.models.pag.decoder import PrefixDecoder
 from dsi_t5x.models.pag.packing import pack, unpack
-from dsi_t5x.models.pag.sets import STRENGTH_BITS, STRONGEST, WordSets, set_scores
+from dsi_t5x.models.pag.sets import WordSets, set_scores
 from dsi_t5x.models.pag.table import Docids
+from dsi_t5x.models.pag.word_choice import Wording
 from dsi_t5x.search.retriever import Retriever, generate
 from dsi_t5x.settings import Codes
 from dsi_t5x.store.stored_index import StoredIndex
-from tests.dummies import TOPICS, build_pag
+from dsi_t5x.training.budget import usual_steps
+from dsi_t5x.training.checks import HitsCheck
+from tests.dummies import TOPICS, build_pag, folder, resolve
 
 MANUAL = Document("manual", "\n\n".join([*list(TOPICS.values())[:4] * 6, "Set max_retries to 7."]))
 VERSIONS = [Document("old", "Release 1.2.3 of it."), Document("new", "Release 1.3.2 of it.")]
@@ -32,17 +39,23 @@ def corpus(documents):
 @pytest.fixture(scope="module")
 def stored(shared_folder, corpus):
     asked = {"queries": {"q": "zzyzx rumbles"}, "qrels": [("q", "volcano")]}
-    folder = shared_folder("pag", lambda out: build_pag(corpus, out, **asked))
-    return StoredIndex.open(str(folder))
+    return StoredIndex.open(str(shared_folder("pag", lambda out: build_pag(corpus, out, **asked))))
 
 
 def matrix(sets, rows):
-    """Each row's strength in each word of the vocabulary."""
-    strengths = np.zeros((rows, len(sets.words)))
+    """What each word of the vocabulary adds to each of a row's sums."""
+    parts = np.zeros((rows, len(sets.words), 8))
     for place in range(1, len(sets.words)):
-        own = sets.postings[sets.starts[place] : sets.starts[place + 1]]
-        strengths[own >> STRENGTH_BITS, place] = (own & STRONGEST) / STRONGEST
-    return strengths
+        for posting in sets.postings[sets.starts[place] : sets.starts[place + 1]]:
+            row, origin, strength = posting // 128, posting // 16 % 8, posting % 16 / 15
+            parts[row, place, origin] = 1
+            parts[row, place, 7 if origin == 7 else 0] = strength
+    return parts
+
+
+def made_up(count, vocabulary, rng):
+    some = lambda: rng.integers(1, vocabulary, rng.integers(0, 5)).tolist()
+    return [Wording([some(), some(), some()], asked=some()) for _ in range(count)]
 
 
 def test_it_starts_in_closed_form_and_finds_exact_terms(stored):
@@ -66,9 +79,10 @@ def test_a_wide_beam_gives_each_document_the_score_of_its_best_docid(stored):
     rarities = np.log1p((len(table.ids) - sets.counts + 0.5) / (sets.counts + 0.5))
     rarities *= np.isin(sets.words, words(text, "english"))
     shares = rarities / rarities.sum()
-    by_words = matrix(sets, len(table.ids)) @ (shares + 5 * shares**2 / sets.counts.clip(1))
+    sums = (shares + 5 * shares**2 / sets.counts.clip(1)) @ matrix(sets, len(table.ids))
+    by_words = sums[:, 0] + sums[:, 7] + 0.25 * sums[:, 1:7].max(axis=1)
     by_codes = vectors @ (query - params["centre"] / 2)
-    scores = np.exp(params["log_scales"]) @ np.stack([by_codes, by_words])
+    scores = np.exp(params["log_scales"][:2]) @ np.stack([by_codes, by_words])
 
     expected = {name: scores[table.rows_of(name)].max() for name in table.rows}
     hits = Index.load(stored.location).search(text, k=32)
@@ -78,7 +92,7 @@ def test_a_wide_beam_gives_each_document_the_score_of_its_best_docid(stored):
 
 def test_the_look_ahead_keeps_the_best_set_in_a_beam_of_one(stored):
     model = TaskData.of(stored).model.changed("decoding", beam_size=1)
-    params = stored.read_weights() | {"log_scales": np.array([0, 9], np.float32)}
+    params = stored.read_weights() | {"log_scales": np.array([0, 9, 0], np.float32)}
     found = Retriever(model, params, stored.trie).search(["camels", "1.3.2", "checkmated"], 1)
     assert [stored.table.ids[best.row] for (best,) in found] == ["desert", "new", "chess"]
 
@@ -93,7 +107,7 @@ def test_the_look_ahead_does_not_sort_every_passage(stored):
 
 def test_a_beam_that_one_documents_passages_fill_is_widened(stored):
     model = TaskData.of(stored).model.changed("decoding", beam_size=1)
-    params = stored.read_weights() | {"log_scales": np.array([0, 9], np.float32)}
+    params = stored.read_weights() | {"log_scales": np.array([0, 9, 0], np.float32)}
     retriever, texts = Retriever(model, params, stored.trie), ["lava violin yeast snow strings"]
     [narrow] = retriever.rank(retriever.encode_queries(texts), 3, None, model.query_features(texts))
     [found] = retriever.search(texts, 3)
@@ -160,35 +174,47 @@ def test_the_loss_weighs_prefixes_apart_from_whole_docids(stored):
         "encoder_input_tokens": np.array([[2, 7, 3]]),
         "decoder_target_tokens": model.settings.network.vocab_size + stored.table.tokens[:1],
     }
-    levels = -model.level_log_probs(params, stored.trie, batch)[0] / stored.trie.depth
+    scorer = model.for_training().scorer(params, stored.trie, batch)
+    levels = (
+        -path_log_probs(scorer, stored.trie.walk(stored.table.tokens[:1]), num_beams=16)[0]
+        / stored.trie.depth
+    )
     assert levels[:-1].sum() > 0.01
     for weight, expected in (0, levels[-1]), (1, levels.sum()):
-        loss = model.changed("pag", prefix_weight=weight).loss(params, stored.trie, batch, None)
+        loss = model.changed("ranking", prefix_weight=weight).loss(params, stored.trie, batch, None)
         assert loss == pytest.approx(float(expected), abs=1e-5)
 
 
 def test_set_scores_and_their_gradient_are_a_matrix_products():
     rng = np.random.default_rng(0)
-    passages = [rng.integers(1, 9, rng.integers(0, 12)).tolist() for _ in range(900)]
+    passages = made_up(900, 9, rng)
     sets = word_choice.with_passages(word_choice.EMPTY, passages, 0, size=7)
     assert np.diff(sets.starts).max() > 400
     strengths, sets = matrix(sets, 900), jax.device_put(sets)
     places, weights = jax.device_put((rng.integers(0, 9, (3, 4)), rng.random((3, 4))))
     found, pull_back = jax.vjp(lambda w: set_scores(900, sets, places, w), weights)
-    np.testing.assert_allclose(found, np.einsum("rbw,bw->br", strengths[:, places], weights), 1e-5)
-    expected = np.einsum("rbw,br->bw", strengths[:, places], found)
+    np.testing.assert_allclose(
+        found, np.einsum("rbwo,bw->bro", strengths[:, places], weights), 1e-5
+    )
+    expected = np.einsum("rbwo,bro->bw", strengths[:, places], found)
     np.testing.assert_allclose(pull_back(found)[0], expected, 1e-4)
 
 
 def test_a_set_keeps_the_rarest_words_and_still_counts_the_others():
-    sets = word_choice.with_passages(word_choice.EMPTY, [[5, 6, 7], [5, 6, 8], [5, 9]], 0, size=2)
+    sets = word_choice.with_passages(
+        word_choice.EMPTY, [Wording([own]) for own in ([5, 6, 7], [5, 6, 8], [5, 9])], 0, size=2
+    )
     assert (sets.words.tolist(), sets.counts.tolist()) == ([0, 5, 6, 7, 8, 9], [0, 3, 2, 1, 1, 1])
-    assert [sets.words[row > 0].tolist() for row in matrix(sets, 3)] == [[6, 7], [6, 8], [5, 9]]
+    assert [sets.words[row[:, 0] > 0].tolist() for row in matrix(sets, 3)] == [
+        [6, 7],
+        [6, 8],
+        [5, 9],
+    ]
 
 
 def test_sets_do_not_depend_on_how_many_passages_are_read_at_once(monkeypatch):
     rng = np.random.default_rng(0)
-    passages = [rng.integers(1, 40, rng.integers(0, 12)).tolist() for _ in range(50)]
+    passages = made_up(50, 40, rng)
     old = word_choice.with_passages(word_choice.EMPTY, passages[:9], 0, size=4)
     whole = word_choice.with_passages(old, passages[9:], 9, size=4)
     monkeypatch.setattr(word_choice, "_BLOCK", 7)
@@ -233,3 +259,76 @@ def test_a_run_must_match_the_folders_codes(stored):
 def test_what_pag_cannot_do_is_refused(tmp_path, options, message):
     with pytest.raises(DsiError, match=message):
         build_pag(["text"], tmp_path, **options)
+
+
+def test_a_word_knows_its_sentence_and_whether_a_query_brought_it():
+    wording = Wording([[5, 6], [6, 7, 8]], title=[8], asked=[7, 9])
+    entries = {(word, origin): rest for word, origin, *rest in wording.entries().tolist()}
+    text = {(5, 1): [0, 1], (6, 0): [0, 2], (7, 4): [0, 1], (8, 0): [0, 2]}
+    assert entries == text | {(7, 7): [1, 2], (9, 7): [0, 1]}
+    sets = word_choice.with_passages(word_choice.EMPTY, [wording, Wording([[7]])], 0, size=9)
+    left = word_choice.with_rows(sets, np.array([False, True]))
+    assert (left.words.tolist(), left.counts.tolist()) == ([0, 7], [0, 1])
+
+
+def test_training_does_not_see_the_words_that_a_query_gave_to_its_set(stored):
+    model, params = TaskData.of(stored).model, stored.read_weights()
+    docid = stored.table.tokens[[stored.table.rows["volcano"]]]
+    seen, unseen, no_sets = (
+        Retriever(m, p, stored.trie).score(["zzyzx"], docid)[0]
+        for m, p in [
+            (model, params),
+            (model.for_training(), params),
+            (model, params | {"word_gates": 0 * params["word_gates"]}),
+        ]
+    )
+    assert seen - 10 > unseen == pytest.approx(no_sets, abs=1e-4)
+
+
+def test_passages_keep_their_encoder_when_the_queries_one_is_trained(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(HitsCheck, "__call__", lambda self, retriever: (1.0,) * 10)
+    start = build_pag(corpus, tmp_path / "start")
+    trained = build_pag(corpus, tmp_path / "trained", steps=3, gin=["Training.learning_rate = 0.3"])
+    for index in start, trained:
+        index.add([Document("tea", "Steep the leaves in boiling water.")])
+    a, b = (StoredIndex.open(str(tmp_path / name)) for name in ("start", "trained"))
+    kernel = lambda s: s.read_weights()["encoder"]["bert"]["layer_0"]["output_dense"]["kernel"]
+    assert not np.allclose(kernel(a), kernel(b))
+    assert a.table.fingerprint == b.table.fingerprint
+
+
+def test_held_out_spans_are_judged_on_docids_that_have_not_read_them(stored, corpus):
+    model, params = (
+        TaskData.of(stored).model.changed("tasks", held_out_length=12),
+        stored.read_weights(),
+    )
+    start = Retriever(model, params, stored.trie)
+    sample = TokenizedCorpus.of([d for d in corpus if d.id == "desert"], model.tokenizer)
+    probed = HitsCheck.held_out_spans(stored, start, sample).probe(start)
+    [camel] = words("camels", "english")
+    assert camel in start.trie.extras["words"]
+    assert camel not in probed.trie.extras["words"]
+
+
+def test_a_decoder_starts_silent_and_then_shifts_the_vector_for_each_code(corpus, stored, tmp_path):
+    asked = {"queries": {"q": "zzyzx rumbles"}, "qrels": [("q", "volcano")]}
+    index = build_pag(corpus, tmp_path, gin=["T5Config.num_decoder_layers = 1"], **asked)
+    scores = lambda index: {hit.id: hit.score for hit in index.search("lava", 20)}
+    assert scores(index) == pytest.approx(scores(Index.load(stored.location)), abs=1e-3)
+
+    own = StoredIndex.open(str(tmp_path))
+    model, params, docids = TaskData.of(own).model, own.read_weights(), own.table.tokens[:4]
+    before = Retriever(model, params, own.trie).score(["lava"] * 4, docids)
+    with mock.patch.object(PrefixDecoder, "__call__", lambda s, m, rows, _, c: (0 * rows + 1, c)):
+        after = Retriever(model.changed("pag", look_ahead=9), params, own.trie).score(
+            ["lava"] * 4, docids
+        )
+    rows = np.asarray(params["code_rows"]["embedding"])[:80].reshape(20, 4, -1)
+    vectors = rows[np.arange(20), unpack(own.table.extras["codes"][:4], 4, 20)].sum(axis=1)
+    np.testing.assert_allclose(np.subtract(after, before), vectors.sum(axis=1), atol=1e-3)
+
+
+@pytest.mark.parametrize(("queries", "steps"), [(0, 0), (2_000, 0), (9_000, 300), (10**6, 2_000)])
+def test_it_trains_unasked_only_on_enough_queries(queries, steps):
+    sizes = {"indexing": 10, "retrieval": queries, "generated": 0}
+    assert usual_steps(resolve("pag", folder(), []), sizes, 32) == steps

@@ -3,7 +3,6 @@
 Run it once for each new format version, and never again for an old one.
 """
 
-import dataclasses
 import json
 import os
 import sys
@@ -18,6 +17,7 @@ from tests.dummies import TOPICS
 
 STORED = Path(__file__).parent
 QUERY = "lava and ash erupt"
+KEPT = "id", "docid", "score", "title", "text"
 LONG = " ".join([TOPICS["volcano"]] * 5)
 
 
@@ -50,7 +50,11 @@ def small_encoder(folder):
     transformers.BertModel(config).save_pretrained(folder)
     sizes = {"emb_dim": 8, "num_heads": 2, "head_dim": 4, "mlp_dim": 8}
     gin = [f"T5Config.{name} = {size}" for name, size in sizes.items()]
-    return {"model": folder, "gin": [*gin, "Clustering.c = 4", "Fast.memory_dim = 16"]}
+    return {
+        "recipe": "fast",
+        "model": folder,
+        "gin": [*gin, "Clustering.c = 4", "Fast.memory_dim = 16"],
+    }
 
 
 def small_pag(folder):
@@ -88,6 +92,8 @@ if __name__ == "__main__":
                 **options(Path(f"{recipe}-model")),
             )
             index.remove("removed")
-            expected[recipe] = [dataclasses.asdict(hit) for hit in index.search(QUERY, k=20)]
+            expected[recipe] = [
+                {n: getattr(hit, n) for n in KEPT} for hit in index.search(QUERY, k=20)
+            ]
             (version / recipe / ".dsi-lock").unlink(missing_ok=True)
     (version / "hits.json").write_text(json.dumps(expected, indent=1) + "\n")

@@ -5,7 +5,7 @@ import sysconfig
 from pathlib import Path
 
 from dsi_t5x.corpus.columns import Layout
-from dsi_t5x.corpus.formats.delimited import read_table
+from dsi_t5x.corpus.formats.tables import read_table
 from dsi_t5x.corpus.records import Document, Judgement, Query
 
 _HERE = Path(__file__).parent

@@ -9,17 +9,18 @@ from typing import Any
 
 from dsi_t5x import limits
 from dsi_t5x.corpus import files
+from dsi_t5x.corpus.columns import Layout
+from dsi_t5x.corpus.fields import WrittenNumber
 from dsi_t5x.corpus.records import Row
 from dsi_t5x.errors import DsiError
 
 LINES = (".jsonl", ".ndjson")
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 _CHUNK = 1 << 20
 _SPACE = re.compile(r"\s*")
 
 
-def read_json_lines(path: Path) -> Iterator[Row]:
-    for place, line in files.read_lines(path):
+def read_json_lines(path: Path, layout: Layout) -> Iterator[Row]:
+    for place, line in files.read_lines(path, layout):
         if line := line.strip():
             try:
                 value, end = _decode(place, line, 0)
@@ -30,13 +31,13 @@ def read_json_lines(path: Path) -> Iterator[Row]:
             yield place, value
 
 
-def read_json(path: Path) -> Iterator[Row]:
+def read_json(path: Path, layout: Layout) -> Iterator[Row]:
     """The items of an array, or else the values that follow one another, on lines or not.
 
     One value is held at a time, since DPR's training array is 7 GB.
     """
-    with files.open_text(path) as file:
-        values = _Values(path, file)
+    with files.open_text(path, layout) as file:
+        values = _Values(path, file, layout)
         is_array = values.passes("[")
         while values.remain() and not (is_array and values.passes("]")):
             yield values.take()
@@ -53,8 +54,8 @@ class _Values:
     not keep a number as it was written.
     """
 
-    def __init__(self, path: Path, file: Any) -> None:
-        self._path, self._file = path, file
+    def __init__(self, path: Path, file: Any, layout: Layout) -> None:
+        self._path, self._file, self._layout = path, file, layout
         self._text, self._at, self._line = "", 0, 1
         self.last_passed = ""
 
@@ -87,7 +88,7 @@ class _Values:
                 self._move(error.pos)
                 raise _broken(self.place, error, "correct it") from error
             if end < len(self._text) or not self._grow():
-                files.checked(place, self._text[self._at : end])
+                files.checked(place, self._text[self._at : end], self._layout)
                 self._move(end)
                 return place, value
 
@@ -107,12 +108,32 @@ class _Values:
         return bool(more)
 
 
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Python would keep the last value of a repeated key, and drop the others."""
+    if len(found := dict(pairs)) < len(pairs):
+        for key in (key for key, value in pairs if found[key] != value):
+            raise KeyError(key)
+    return found
+
+
+_DECODER = json.JSONDecoder(
+    parse_int=WrittenNumber,
+    parse_float=WrittenNumber,
+    object_pairs_hook=_without_repeats,
+    strict=False,
+)
+
+
 def _decode(place: str, text: str, start: int) -> tuple[object, int]:
     too_deep = f"{place}: the JSON is nested too deeply (over {limits.NESTING} levels); flatten it"
     try:
         value, end = _DECODER.raw_decode(text, start)
     except RecursionError as error:
         raise DsiError(too_deep) from error
+    except KeyError as error:
+        raise DsiError(
+            f"{place}: the key {error} has two values in one object; keep one"
+        ) from error
     level = [value]
     for _ in range(limits.NESTING + 1):
         nested = [

@@ -1,4 +1,4 @@
-"""Formats whose records hold documents and questions together: SQuAD, DPR, NQ and DSI's own.
+"""Formats whose records hold documents and questions together: SQuAD, DPR, NQ and others.
 
 Where a format names no document or question, the id comes from its text. So it is the same in a
 training file and a test file, and no two texts share one.
@@ -11,6 +11,7 @@ import urllib.parse
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from dsi_t5x.corpus.columns import DOCUMENTS
 from dsi_t5x.corpus.fields import to_document, to_judgement, to_query
 from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.errors import DsiError
@@ -37,15 +38,21 @@ def unpack(place: str, fields: object) -> list[Record] | None:
 def _format_of(fields: Fields) -> tuple[str, Callable[[str, Fields], Iterator[Record]]] | None:
     if isinstance(fields.get("paragraphs"), list):
         return "SQuAD", _squad_article
-    if "context" in fields and "question" in fields:
+    if "context" in fields and "question" in fields and _has_no_other_text(fields):
         return "SQuAD", _squad_question
     if "positive_ctxs" in fields:
         return "DPR", _dpr
+    if "positive_passages" in fields:
+        return "Tevatron's", _tevatron
     if "question_text" in fields and ("document_tokens" in fields or "document_text" in fields):
         return "Natural Questions", _natural_question
     if "text_id" in fields and _DSI_PROMPT.match(str(fields.get("text"))):
         return "DSI-transformers", _dsi
     return None
+
+
+def _has_no_other_text(fields: Fields) -> bool:
+    return not DOCUMENTS.candidates("text", [str(name) for name in fields if name != "context"])
 
 
 def _squad_article(place: str, article: Fields) -> Iterator[Record]:
@@ -75,6 +82,14 @@ def _dpr(place: str, row: Fields) -> Iterator[Record]:
             yield (document := to_document(place, name, passage["text"], passage.get("title")))
             if kind == "positive_ctxs":
                 yield from _asked(place, None, row["question"], document.id)
+
+
+def _tevatron(place: str, row: Fields) -> Iterator[Record]:
+    for kind in ("positive_passages", "negative_passages"):
+        for passage in row.get(kind, ()):
+            yield to_document(place, passage["docid"], passage["text"], passage.get("title"))
+            if kind == "positive_passages":
+                yield from _asked(place, row.get("query_id"), row["query"], passage["docid"])
 
 
 def _natural_question(place: str, row: Fields) -> Iterator[Record]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dsi_t5x.corpus import files
+from dsi_t5x.corpus.columns import Layout
 from dsi_t5x.corpus.records import Row
 from dsi_t5x.errors import DsiError
 
@@ -21,9 +22,9 @@ def is_trec(opening: str) -> bool:
     return opening.startswith("<") and bool(_RECORD_TAG.search(opening))
 
 
-def read_trec(path: Path) -> Iterator[Row]:
+def read_trec(path: Path, layout: Layout) -> Iterator[Row]:
     start, tag, parts, size = "", "", [], 0
-    for place, line in files.read_lines(path):
+    for place, line in files.read_lines(path, layout):
         for i, piece in enumerate(_RECORD_TAG.split(line)):
             if i % 2 == 0 and start:
                 files.require_record_size(start, size := size + len(piece))
@@ -62,7 +63,7 @@ def _topic(opening_tag: str, body: str) -> dict[str, str]:
         if tag and text and not tag.startswith("/")
     }
     number = _NUMBER.search(opening_tag)
-    return {"num": number[1] if number else ""} | fields
+    return ({"num": number[1]} if number and "number" not in fields else {}) | fields
 
 
 def _tagged(body: str) -> Iterator[tuple[str, str]]:

@@ -21,6 +21,7 @@ from dsi_t5x.store.t5x_checkpoint import is_checkpoint
 
 class FastModel(ModelOnEncoder):
     features = ("is_document",)
+    unused_settings = ("codes", "sets", "pag", "ripor", "ranking")
     scales_updates = False  # What training adds to the warm start begins at zero.
 
     def require_suited(self, stored: StoredIndex) -> None:

@@ -1,5 +1,6 @@
 """The pag model: its passages, docids, search and growth."""
 
+import dataclasses
 import operator
 from collections.abc import Callable, Container, Sequence
 from typing import Self
@@ -26,12 +27,14 @@ from dsi_t5x.models.pag.table import Docids
 from dsi_t5x.models.pretrained import hub_model
 from dsi_t5x.models.ranking import level_losses
 from dsi_t5x.nn.batching import Features
+from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params
 from dsi_t5x.store.stored_index import StoredIndex
 
 
 class PagModel(ModelOnEncoder):
     features = ("is_document", "words", "negatives", "margins")
+    unused_settings = ("clustering", "fast")
     own_docids = "rq"
     beams_at_once = 4_096
 
@@ -108,6 +111,18 @@ class PagModel(ModelOnEncoder):
             row[: len(distinct)] = distinct
         return {"words": rows}
 
+    def with_room(self, trie: Trie) -> Trie:
+        """Each size is rounded up by a quarter at most."""
+
+        def length(size: int) -> int:
+            return size + -size % max(padded_rows(1), 1 << max(0, size.bit_length() - 3))
+
+        padded, size = trie.padded(length), self.settings.codes.size
+        return dataclasses.replace(padded, root_width=size, width=size, num_tokens=size + 2)
+
+    def known_words(self, trie: Trie) -> np.ndarray | None:
+        return np.asarray(trie.extras["words"]) if self.settings.sets.size else None
+
     def frozen(self) -> set[str]:
         """The rows are also the codebooks, by which added documents get their codes."""
         return {"centre", "code_rows", PASSAGE_ENCODER, *self.settings.pag.frozen}
@@ -146,7 +161,7 @@ class PagModel(ModelOnEncoder):
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
         """New passages are quantised like the old. Once the corpus has doubled, all start anew."""
         new, encoder = addition.new, passage_encoder(params)
-        old = Docids.of(addition.old_table).without({document.id for document in new.documents})
+        old = Docids.of(addition.old_table).without(addition.leaving)
         if refits := len(old.ids) + len(new.documents) >= 2 * old.fitted_on:
             console.note("The corpus has doubled, so every document is getting new docids.")
         corpus = addition.corpus if refits else new

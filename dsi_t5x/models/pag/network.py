@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     logits: Float[Array, "batch positions size"]
     word_factors: Float[Array, "batch words"]
     """What each word's share of the query is worth, at full strength."""
+    sentence_factor: Float[Array, ""]
     vector: Float[Array, "batch dim"]
     """The query's, whose product with a code's row is that code's logit."""
     states: Float[Array, "batch inputs state_dim"]
@@ -46,7 +47,7 @@ class PagNetwork(nn.Module):
         self.centre = vector("centre", dim, "embed")
         self.vector_out = Dense(dim, dim, ("embed", "mlp"))
         self.word_gates = vector("word_gates", GATES, "length", 1)
-        self.log_scales = vector("log_scales", 2, "stack")
+        self.log_scales = vector("log_scales", 3, "stack")
         if self.config.num_decoder_layers:
             self.decoder = PrefixDecoder(self.config, self.encoder.state_dim, dim)
 
@@ -62,9 +63,12 @@ class PagNetwork(nn.Module):
             states, embedding = (jnp.asarray(batch[n]) for n in ("encoder_states", "embedding"))
         else:
             states, embedding = self.encoder(jnp.asarray(batch["encoder_input_tokens"]))
-        query, set_scale = self.query_vector(embedding), jnp.exp(self.log_scales[1])
+        query = self.query_vector(embedding)
+        _, set_scale, sentence_scale = jnp.exp(self.log_scales)
         logits = jnp.einsum("bd,psd->bps", query, self.codebooks())
-        return Reading(logits, set_scale * self.word_gates[words % GATES], query, states)
+        return Reading(
+            logits, set_scale * self.word_gates[words % GATES], sentence_scale, query, states
+        )
 
     def query_vector(self, embedding: Float[ArrayLike, "batch dim"]) -> Float[Array, "batch dim"]:
         return jnp.exp(self.log_scales[0]) * self.vector_out(

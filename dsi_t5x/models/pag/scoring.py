@@ -57,7 +57,7 @@ def word_scores(trie: Trie, words: Words, reading: Reading, pag: Pag) -> Scores:
     return (
         sums[..., ANYWHERE]
         + pag.asked_weight * sums[..., ASKED]
-        + pag.sentence_weight * best_sentence
+        + pag.sentence_weight * reading.sentence_factor * best_sentence
     )
 
 
@@ -84,7 +84,8 @@ def code_scorer(trie: Trie, logits: Logits) -> Scorer:
 
 
 def pag_scorer(trie: Trie, logits: Logits, by_words: Scores, look_ahead: int) -> Scorer:
-    best, rows = jax.lax.top_k(by_words, min(look_ahead, by_words.shape[1]))
+    is_allowed = trie.is_leaf(trie.extras["paths"][:, -1])  # A filter closes the others' leaves.
+    best, rows = jax.lax.top_k(by_words * is_allowed, min(look_ahead, by_words.shape[1]))
     paths = jnp.pad(trie.extras["paths"][rows], ((0, 0), (0, 0), (1, 0)), constant_values=ROOT)
     leaders = _Leaders(jax.lax.stop_gradient(best), paths)
     by_codes = code_scorer(trie, logits).score_children

@@ -83,7 +83,7 @@ class Passages:
         rows, dim = books.reshape(-1, len(centre)), len(centre)
         # Some encoders crowd all texts into a narrow cone, and their cosines differ little.
         spread = max(_LEAST_SPREAD, 1 - float(centre @ centre))
-        scales = _TEMPERATURE / spread, _TEMPERATURE * settings.pag.set_weight
+        scales = _TEMPERATURE / spread, _TEMPERATURE * settings.pag.set_weight, 1
         params = {
             "encoder": encoder,
             "centre": centre,

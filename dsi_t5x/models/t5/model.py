@@ -23,6 +23,8 @@ from dsi_t5x.settings import Bindings, Settings
 
 
 class T5Model(Model):
+    unused_settings = ("codes", "sets", "pag", "ripor", "ranking")
+
     @classmethod
     def implied_settings(cls, settings: Settings) -> Bindings:
         name = hub_model(settings)

@@ -1,0 +1,151 @@
+"""The commands that search an index, or serve it."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import dsi_t5x
+from dsi_t5x import console
+from dsi_t5x.cli import options, printing
+from dsi_t5x.cli.hits import print_hits
+from dsi_t5x.errors import DsiError
+
+
+def search(
+    folder: options.IndexFolder,
+    query: Annotated[str | None, Argument(help="What to search for.")] = None,
+    queries: options.Queries = None,
+    column: options.Column = None,
+    format: options.Format = None,
+    encoding: options.Encoding = None,
+    run: options.RunFile = None,
+    k: Annotated[int, Option("-k", metavar="K", help="How many hits, from 1 to 1,000.")] = 10,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="Only documents with this field. May be repeated."),
+    ] = None,
+    under: Annotated[
+        list[str] | None, Option(metavar="FOLDER", help="Only files in here. May be repeated.")
+    ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Show each hit's path through the tree.")
+    ] = False,
+    document: Annotated[
+        str | None, Option(metavar="ID", help="Explain what became of this document too.")
+    ] = None,
+    as_json: options.Json = False,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Search for one query, or for a file of them."""
+    from dsi_t5x.search.filters import read_conditions
+
+    explains, reading = (
+        explain or document is not None,
+        options.reading("queries", column, format, encoding),
+    )
+    is_one = query is not None and not (queries or run or dry_run or any(reading.values()))
+    is_file = query is None and queries and (run or dry_run) and not (as_json or explains)
+    if not (is_one or is_file):
+        raise DsiError(
+            "give either one query, or both --queries and --run without --json or --explain"
+        )
+    if explains and (where or under):
+        raise DsiError("--explain follows a search with no filter; leave out --where and --under")
+    filters: dict[str, Any] = {
+        "where": read_conditions(where or ()),
+        "under": _folders(folder, under or []),
+    }
+    if queries:
+        _search_file(folder, queries, reading, None if dry_run else run, k, filters)
+    elif explains:
+        explanation = dsi_t5x.Index.load(folder).explain(str(query), k, document)
+        printing.show(explanation, printing.print_explanation, as_json)
+    else:
+        hits = dsi_t5x.Index.load(folder).search(str(query), k, **filters)
+        if not hits and (where or under):
+            console.note("No document passes the filter.")
+        if as_json:
+            print(json.dumps([dataclasses.asdict(hit) for hit in hits], indent=2))
+        else:
+            print_hits(hits)
+
+
+def _folders(index: Path, given: list[str]) -> list[str]:
+    """A folder may be given as ids spell it, or by its path from here."""
+    if not any(Path(name).is_dir() for name in given):
+        return given
+    from dsi_t5x.indexing.locating import text_root
+    from dsi_t5x.store.stored_index import StoredIndex
+
+    root, paths = text_root(StoredIndex.open(str(index))), [Path(name).resolve() for name in given]
+    return [
+        path.relative_to(root).as_posix()
+        if root and path.is_dir() and path.is_relative_to(root)
+        else name
+        for name, path in zip(given, paths, strict=True)
+    ]
+
+
+def _search_file(
+    folder: Path,
+    queries: Path,
+    reading: dict[str, Any],
+    run: Path | None,
+    k: int,
+    filters: dict[str, Any],
+) -> None:
+    from dsi_t5x.corpus.reading import Reading
+    from dsi_t5x.corpus.sources import read_queries
+    from dsi_t5x.corpus.writing import require_writable
+    from dsi_t5x.evaluation.trec import write_run
+
+    if run:
+        require_writable(run)
+    ids, texts = zip(*read_queries(queries, Reading.of("queries", **reading)), strict=True)
+    count = console.counted(len(ids), "query", "queries")
+    if not run:
+        print(f"Read {count}.")
+        return
+    opened = dsi_t5x.Index.load(folder)
+    found = opened.search_many(texts, k, **filters)
+    rankings = ([(hit.id, hit.score) for hit in hits] for hits in found)
+    write_run(dict(zip(ids, rankings, strict=True)), run, opened.info()["recipe"])
+    console.note(f"Wrote the hits of {count} to {run}.")
+
+
+def serve(
+    folder: options.IndexFolder,
+    port: Annotated[
+        int, Option(min=0, max=65_535, metavar="N", help="0 takes any free one.")
+    ] = 8000,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, Option(envvar="DSI_TOKEN", metavar="SECRET", help="What requests must carry.")
+    ] = None,
+) -> None:
+    """Serve search over HTTP, with a page to try it on."""
+    if token is not None and not token.strip():
+        raise DsiError("the token is empty; give a secret, or leave out --token")
+    with _extra("serve"):
+        from dsi_t5x.serving import web
+    web.serve(str(folder), host, port, token)
+
+
+def mcp(folder: options.IndexFolder) -> None:
+    """Offer search to assistants, by the Model Context Protocol on standard input and output."""
+    with _extra("mcp"):
+        from dsi_t5x.serving.assistant import create_server
+    create_server(str(folder)).run()
+
+
+@contextlib.contextmanager
+def _extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise DsiError(f"dsi {name} needs {error.name}; run: pip install '.[{name}]'") from error

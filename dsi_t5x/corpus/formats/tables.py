@@ -1,0 +1,226 @@
+"""Tables of text: which separator they have, and whether a header. docs/inputs.md has the rules."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dsi_t5x import console
+from dsi_t5x.corpus import files
+from dsi_t5x.corpus.columns import DOCUMENTS, NO_COLUMN, QUERIES, ROLES, Layout
+from dsi_t5x.corpus.formats.delimited import DIALECTS, ONE_COLUMN, Dialect, Line, rows, split
+from dsi_t5x.errors import DsiError
+
+SUFFIXES = (".csv", ".tsv")
+_TABS = Dialect("\t", quoted=None)
+_LINES = Dialect(ONE_COLUMN, quoted=False)
+_MARKS = tuple(DIALECTS[name] for name in ("semicolons", "csv", "bars"))
+_SPACES = DIALECTS["spaces"]
+_HEAD, _LONGEST_HEADER = 10, 100_000
+_LIKE_A_NAME = re.compile(r"\s*(?:[^\W\d]+[ -]?){0,3}+\s*")
+_NUMBERED = re.compile(r"\s*[^\W\d]*\d+[.:)]?\s")
+
+
+class _Shape(NamedTuple):
+    dialect: Dialect
+    names: Sequence[str]
+    header: int | None = None
+    """Which of the lines that are not empty it is."""
+
+
+def read_table(path: Path, layout: Layout) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row's place, and its cells by the names of their columns."""
+    filled = (line for line in files.read_lines(path, layout) if not _is_empty(line[1]))
+    if not (head := list(itertools.islice(filled, _HEAD))):
+        return
+    is_table = files.suffix(path) in SUFFIXES or layout.format in DIALECTS
+    is_table &= layout.format != "lines"
+    dialect, names, header = _with_header(head, layout, is_table) or _without_header(
+        head, layout, is_table
+    )
+    first = head[header or 0][0]
+    least = 1 + max(map(names.index, layout.choose(first, names).values()))
+    if header:
+        console.note(f"{first} is the header, and what is above it is passed over as a title.")
+    if twice := [name for name in names if name.strip() and names.count(name) > 1]:
+        console.note(f"{first}: of the columns named {twice[0]!r}, the last is read.")
+
+    lines = itertools.dropwhile(lambda line: line[0] != first, files.read_lines(path, layout))
+    remedy = f"give {layout.flag('format', 'tsv')} if cells are quoted, or else tabs for tsv"
+    for place, cells in rows(lines, dialect, remedy):
+        if header is not None and cells == names and (place == first or len(names) > 1):
+            if place != first:
+                console.note(f"{place} repeats the header, and is passed over.")
+        elif "".join(cells).strip():
+            if header is None and tuple(names) == ("id", "text") and dialect.separator in "\t ":
+                cells[1:] = [dialect.separator.join(cells[1:])] * (len(cells) > 1)
+            if len(cells) < least or "".join(cells[len(names) :]).strip():
+                raise DsiError(
+                    f"{place}: expected {len(names)} columns and found {len(cells)}; the columns "
+                    f"are {console.first_few(names)}, and a cell that holds "
+                    f"{dialect.separator!r} needs quotes"
+                )
+            yield place, dict(zip(names, cells, strict=False))
+
+
+def _with_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Shape | None:
+    """The header is the first line that names the needed roles. Only a title may be above it."""
+    if _is_numbered(layout) or layout.format == "lines":
+        return None
+    dialects = [DIALECTS[layout.format]] if layout.format else [_TABS, *_MARKS, _SPACES]
+    shapes = [
+        _Shape(dialect, cells, number)
+        for (number, (_, line)), dialect in itertools.product(enumerate(head), dialects)
+        if len(line) <= _LONGEST_HEADER
+        and _is_header(cells := split(line, dialect), dialect, layout, number, is_table)
+    ]
+    if not shapes:
+        return None
+    first, wide = shapes[0], [shape for shape in shapes if _filled(shape.names) > 1]
+    # A title may be a column's name too. Then it has empty cells or an empty row after it.
+    is_title = len(first.names) > 1 or _is_set_apart(head, first.header or 0)
+    dialect, names, header = (
+        wide[0] if wide and (is_title or wide[0].header == first.header) else first
+    )
+    if len(names) == 1:
+        padded = (s for s in shapes if s.header == header and len(s.names) > 1)
+        dialect, names, _ = next(padded, _Shape(Dialect(ONE_COLUMN), names))
+    is_weak = len(layout.roles_among(names)) == 1 and not layout.named
+    for number, (place, line) in enumerate(head[:header]):
+        if any(_is_set_apart(head, n) for n in range(number, header or 0)):
+            continue
+        if is_weak and any(_filled(split(line, d)) > 1 for d in (_TABS, *_MARKS)):
+            return None
+        if _filled(split(line, dialect)) >= max(2, min(_filled(names), len(layout.usual))):
+            raise DsiError(
+                f"{place}: this looks like a row, above a header at {head[header or 0][0]}; put an "
+                f"empty row under a title, or {_numbering(layout)}"
+            )
+    return _Shape(dialect, names, header)
+
+
+def _is_header(
+    names: Sequence[str], dialect: Dialect, layout: Layout, number: int, is_table: bool
+) -> bool:
+    if not (roles := layout.roles_among(names)).issuperset(layout.needed):
+        return False
+    if layout.named:
+        return True
+    if dialect == _SPACES and not layout.format:
+        return len(roles) >= max(2, len(names) - 1) and not (number and _is_prose(layout))
+    # A lone name may be a query of one word, or the text that follows an id.
+    is_text = len(names) == 2 and re.search(r"\d", names[0])
+    return len(roles) > 1 or (not is_text and (is_table or not number))
+
+
+def _without_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Shape:
+    dialect, place = _dialect(head, layout, is_table), head[0][0]
+    first, *others = (cells for _, cells in _first_rows(head, dialect))
+    if _is_numbered(layout):
+        return _Shape(dialect, [str(i) for i in range(1, len(first) + 1)])
+    if dialect == _SPACES and _is_prose(layout):
+        return _Shape(Dialect(" ", quoted=False), ("id", "text"))
+    while len(first) > 2 and not first[-1].strip() and not layout.headerless(first):
+        first.pop()
+    if len(first) == 2 and not first[1].strip() and not any(_filled(row) > 1 for row in others):
+        first = first[:1] if layout.headerless(first[:1]) else first
+    names = layout.headerless(first)
+    is_named = set(layout.named.values()) - {NO_COLUMN}
+    if is_named or (_is_prose(layout) and _may_be_header(first, others)):
+        try:
+            layout.choose(place, first)
+        except DsiError as error:
+            raise DsiError(f"{error}; or if that line is no header, {_numbering(layout)}") from None
+    is_wider = sum(_filled(row) > len(first) for row in others) > max(1, len(others) / 2)
+    if not names or is_wider:
+        usual = ", ".join(names.split()[0] for names in layout.usual.values())
+        raise DsiError(
+            f"{place}: found {console.counted(len(first), 'column')} and no header; add one, such "
+            f"as {usual}, or {_numbering(layout)}"
+        )
+    return _Shape(dialect, names)
+
+
+def _dialect(head: Sequence[Line], layout: Layout, is_table: bool) -> Dialect:
+    """Of a table with no header: tabs, or else the separator that comes first in its first line."""
+    if layout.format:
+        return DIALECTS.get(layout.format, _LINES)
+    (place, first), texts = head[0], [text for _, text in head]
+    is_tsv = files.suffix(Path(place.rpartition(":")[0])) == ".tsv"
+    if "\t" in first.strip("\n") or (is_tsv and layout.kind == QUERIES.kind):
+        return _TABS if "\t" in first else Dialect(ONE_COLUMN)
+    bare = re.sub(r'"[^"]*"', "", first)
+    marks = sorted((d for d in _MARKS if d.separator in bare), key=lambda d: bare.find(d.separator))
+    if not _is_prose(layout):
+        is_trec = all(re.fullmatch(r"\S+ +[\w.]+ +\S+ +-?\d+", text.strip()) for text in texts)
+        return marks[0] if marks and not is_trec else _SPACES
+    if marks and layout.kind != QUERIES.kind:
+        return marks[0]
+    for dialect in marks[:1]:  # Queries hold commas too, so each line must begin with an id.
+        after_id = rf'(?:"[^"]*"|[^\s{dialect.separator}]+)[{dialect.separator}](?! )'
+        after_number = rf"\S*\d\S*[{dialect.separator}]"
+        starts = [re.match(f"{after_id}|{after_number}", text) for text in texts]
+        if all(starts) or (is_table and starts[0]) or _is_numbered(layout):
+            return dialect
+        if is_table and all(len(cells) > 1 for _, cells in _first_rows(head, dialect)):
+            raise _maybe_ids(place, layout, next(n for n, d in DIALECTS.items() if d == dialect))
+    if any("\t" in text.strip() for text in texts):
+        raise _maybe_ids(place, layout, "tabs")
+    if len(texts) > 1 and all(map(_NUMBERED.match, texts)):
+        raise _maybe_ids(place, layout, "spaces")
+    return Dialect(ONE_COLUMN) if is_table else _LINES
+
+
+def _maybe_ids(place: str, layout: Layout, name: str) -> DsiError:
+    return DsiError(
+        f"{place}: the lines may begin with ids, or each be a whole text; give "
+        f"{layout.flag('format', name)} or {layout.flag('format', 'lines')}"
+    )
+
+
+def _first_rows(head: Sequence[Line], dialect: Dialect) -> list[tuple[str, list[str]]]:
+    """As many as are whole in `head`, or else its lines."""
+    found: list[tuple[str, list[str]]] = []
+    with contextlib.suppress(DsiError):
+        found.extend(rows(iter(head), dialect, ""))
+    return found or [(place, split(line, dialect)) for place, line in head[:1]]
+
+
+def _may_be_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
+    """A row of names, or of short cells whose id is unlike the others."""
+    if len(first) < 2 or re.search(r"\d", first[0]):
+        return False
+    is_odd = bool(others) and all(re.search(r"\d", row[0]) for row in others if row)
+    is_short = all(len(cell.split()) <= 4 for cell in first) and not first[-1].endswith(".")
+    return all(map(_LIKE_A_NAME.fullmatch, first)) or (is_odd and is_short)
+
+
+def _numbering(layout: Layout) -> str:
+    roles = [role for role in layout.usual if role in ROLES]
+    flags = " ".join(f"--column {role}={n}" for n, role in enumerate(roles[:2], start=1))
+    return f"number the columns, as in {flags}" if flags else "remove the other columns"
+
+
+def _is_prose(layout: Layout) -> bool:
+    return layout.kind in (DOCUMENTS.kind, QUERIES.kind)
+
+
+def _is_numbered(layout: Layout) -> bool:
+    names = set(layout.named.values()) - {NO_COLUMN}
+    return bool(names) and all(name.isdecimal() for name in names)
+
+
+def _is_set_apart(head: Sequence[Line], number: int) -> bool:
+    """Whether an empty row follows that line."""
+    numbers = [int(place.rpartition(":")[2]) for place, _ in head[number : number + 2]]
+    return numbers[-1] - numbers[0] > 1
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _is_empty(line: str) -> bool:
+    return not line.strip('\t;,| \n"')

@@ -1,0 +1,111 @@
+"""From the arguments of `Index.build` to a `Job`, with every input read and checked."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dsi_t5x import console, recipes
+from dsi_t5x.corpus.generated import read_generated_for
+from dsi_t5x.corpus.reader import PathLike, Source, is_path
+from dsi_t5x.corpus.reading import USUAL, Reading
+from dsi_t5x.corpus.sources import Corpus, read_corpus, read_text_files_alone
+from dsi_t5x.corpus.teacher import read_scores
+from dsi_t5x.indexing.docid_choice import DocidChoice
+from dsi_t5x.indexing.job import Job, digest, read_splits
+from dsi_t5x.indexing.locating import source_record
+from dsi_t5x.models.choice import complete, model_class
+from dsi_t5x.settings import SECTIONS
+from dsi_t5x.store import writer
+from dsi_t5x.store.manifest import Manifest
+from dsi_t5x.training.budget import TrainingLength
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Request:
+    source: Source
+    out: Path
+    queries: Source | None
+    qrels: Source | None
+    dev_qrels: Source | None
+    generated_queries: PathLike | None
+    teacher_scores: PathLike | None
+    reading: Reading
+    recipe: str | None
+    model: PathLike | None
+    docids: PathLike
+    embeddings: PathLike | np.ndarray | None
+    length: TrainingLength
+    seed: int
+    gin: Sequence[str]
+    prepare_only: bool
+    overwrite: bool
+
+    def job(self) -> Job:
+        existing, reading = writer.existing_index(self.out, self.overwrite), self.reading
+        corpus = self._corpus(None if self.overwrite else existing)
+        train, dev = read_splits(corpus, self.queries, self.qrels, self.dev_qrels, reading)
+        generated = None
+        if self.generated_queries is not None:
+            generated = read_generated_for(Path(self.generated_queries), corpus.places, reading)
+        choice = DocidChoice.read(corpus.places, self.docids, self.embeddings, self.seed)
+        recipe = self.recipe or recipes.choose(
+            self.model,
+            choice.kind,
+            self.gin,
+            existing=existing.recipe if existing else None,
+            needs_fast=self.prepare_only or self.embeddings is not None,
+        )
+        bindings = recipes.read(recipe, self.model, self.gin)
+        settings, usual = complete(bindings), recipes.read(recipe, self.model, ())
+        for name in model_class(settings).unused_settings:
+            if bindings[name] != usual[name]:
+                console.note(f"The recipe {recipe} has no use for {SECTIONS[name].__name__}.")
+        return Job(
+            corpus=corpus,
+            source=source_record(self.source, reading, self.out),
+            train=train,
+            dev=dev,
+            docids=choice,
+            recipe=recipe,
+            settings=settings,
+            seed=self.seed,
+            length=self.length,
+            generated=generated,
+            teacher_scores=read_scores(Path(self.teacher_scores), reading)
+            if self.teacher_scores
+            else {},
+        )
+
+    def _corpus(self, existing: Manifest | None) -> Corpus:
+        """Files that format version 1 passed over do not make its indexes stale."""
+        is_folder = is_path(self.source) and Path(self.source).is_dir()
+        if (
+            existing
+            and not existing.source
+            and existing.text_root
+            and is_folder
+            and self.reading == USUAL
+        ):
+            corpus = read_text_files_alone(str(self.source))
+            if digest(corpus.documents) == existing.inputs.get("documents"):
+                console.note("The index holds text files alone. To add other kinds, run dsi sync.")
+                return corpus
+        return read_corpus(self.source, self.reading)
+
+
+def read_only(
+    source: Source,
+    queries: Source | None,
+    qrels: Source | None,
+    dev_qrels: Source | None,
+    reading: Reading,
+) -> str:
+    """Reads what a build would, and says how much that is."""
+    corpus = read_corpus(source, reading)
+    train, dev = read_splits(corpus, queries, qrels, dev_qrels, reading)
+    return (
+        f"Read {console.counted(len(corpus.documents), 'document')}, {len(train.queries):,} "
+        f"queries to train on and {len(dev.queries):,} to watch. Nothing was written."
+    )

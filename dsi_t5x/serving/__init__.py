@@ -1,0 +1,1 @@
+"""Search for other programs: over HTTP, and over the Model Context Protocol."""

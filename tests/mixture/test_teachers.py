@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pytest
+
+from dsi_t5x import DsiError
+from dsi_t5x.corpus.teacher import read_scores
+from dsi_t5x.mixture import negatives
+from dsi_t5x.mixture.task_data import TaskData
+from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.nn.cross_encoder import CrossEncoder
+from dsi_t5x.search.retriever import Retriever
+from dsi_t5x.store.stored_index import StoredIndex
+from tests.conftest import TRAIN
+from tests.dummies import build_fast, build_pag
+from tools.score_negatives import app
+
+CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+SCORES = {"t1": {"volcano": 3.5, "comet": -1, "chess": 4}, "t2": {"desert": 1}}
+
+
+@pytest.fixture(scope="module")
+def start(shared_folder, beir):
+    return shared_folder("pag-start", lambda out: build_pag(beir, out, ["Pag.query_pull = 0"]))
+
+
+def test_the_cross_encoder_equals_that_of_sentence_transformers():
+    theirs = pytest.importorskip("sentence_transformers").CrossEncoder(CROSS_ENCODER)
+    pairs = [("what erupts lava", "A volcano does."), ("who won", "Caf\u00e9s open early. " * 200)]
+    ours = CrossEncoder.from_pretrained(CROSS_ENCODER).score(*zip(*pairs, strict=True))
+    np.testing.assert_allclose(ours, theirs.predict(pairs), atol=2e-3)
+
+
+def test_workers_share_the_mining_and_the_unquantised_teacher_uses_exact_vectors(
+    dsi, start, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(negatives, "_QUERIES_PER_SHARD", 1)
+    command = start, "--out", tmp_path, "--negatives", 3, "--workers", 2
+    assert dsi(*command, app=app)[0] == 0
+    with pytest.raises(DsiError, match="lacks shards of scores"):
+        read_scores(tmp_path)
+    assert dsi(*command, "--worker", 1, app=app)[0] == 0
+    assert "to do" not in dsi(*command, app=app)[2]
+    assert "choose a new folder" in dsi(*command, "--negatives", 4, app=app)[2]
+
+    scores, stored = read_scores(tmp_path)["t1"], StoredIndex.open(str(start))
+    text, model, params = TRAIN["t1"][0], TaskData.of(stored).model, stored.read_weights()
+    mined = Retriever(model.for_training(), params, stored.trie).search([text], 4)[0]
+    assert set(scores) == {stored.table.ids[hit.row] for hit in mined} | {"volcano"}
+    documents = {d.id: d.content for d in stored.files.read_documents(stored.table)}
+    others = [name for name in scores if name != "volcano"]  # They share no word with the query.
+    query, *vectors = model.embedder(params["encoder"]).embed([text, *map(documents.get, others)])
+    exact = (np.array(vectors) - params["centre"]) @ (query - params["centre"] / 2)
+    np.testing.assert_allclose(
+        [scores[n] for n in others], np.exp(params["log_scales"][0]) * exact, atol=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(SCORES),
+        "".join(f"{q} Q0 {d} 1 {s} x\n" for q in SCORES for d, s in SCORES[q].items()),
+        "qid;docid;score\nt1;volcano;3,5\nt1;comet;-1\nt1;chess;4\nt2;desert;1\n",
+    ],
+)
+def test_a_users_scores_in_any_form(tmp_path, content):
+    (tmp_path / "scores").write_text(content)
+    assert read_scores(tmp_path / "scores") == SCORES
+
+
+def test_the_mixture_carries_the_margins_and_the_loss_is_their_squared_error(beir, tmp_path):
+    (file := tmp_path / "scores.json").write_text(json.dumps(SCORES))
+    gin = ["Ranking.beam_weight = 0", "Ranking.prefix_weight = 0", "Ranking.teacher_weight = 1"]
+    build_pag(beir, tmp_path / "index", gin, teacher_scores=file, prepare_only=True)
+    stored = StoredIndex.open(str(tmp_path / "index"))
+    data, params, table = TaskData.of(stored), stored.read_weights(), stored.table
+    batch = next(batches(data, 8, seed=0))
+    assert {tuple(sorted(row)) for row in batch["margins"].tolist()} == {
+        (-500, 0, 0, 4_500),
+        (0,) * 4,
+    }
+
+    docids = table.tokens[[table.rows[name] for name in SCORES["t1"]]]
+    retriever = Retriever(data.model.for_training(), params, stored.trie)
+    right, *wrong = retriever.score([TRAIN["t1"][0]] * 3, docids)
+    expected = np.square(right - np.array(wrong) - [4.5, -0.5]).mean() / table.depth
+    assert data.model.loss(params, stored.trie, batch, None) == pytest.approx(expected, rel=1e-3)
+    with pytest.raises(DsiError, match="differs in: teacher scores"):
+        build_pag(beir, tmp_path / "index", gin, prepare_only=True)
+
+
+def test_scores_that_would_teach_nothing_are_refused(dsi, beir, tmp_path):
+    (file := tmp_path / "scores.json").write_text('{"t2": {"desert": 1}}')
+    with pytest.raises(DsiError, match="scores no training query's relevant document"):
+        build_pag(beir, tmp_path / "a", teacher_scores=file)
+    with pytest.raises(DsiError, match="fast learns from no teacher"):
+        build_fast(beir, tmp_path / "b", teacher_scores=file)
+    with pytest.raises(DsiError, match="gives no single score"):
+        CrossEncoder.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
