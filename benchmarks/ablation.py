@@ -1,5 +1,6 @@
 """What each part of a recipe adds on `dev`: python -m benchmarks.ablation CORPUS --out DIR"""
 
+import re
 import shutil
 from pathlib import Path
 from typing import Annotated
@@ -25,7 +26,13 @@ from dsi_t5x.training.budget import TrainingLength
 from dsi_t5x.training.fit import Fit
 
 _QUERIES = 2_000
-_ON_CODES = {"warm start": [], "trained, without the prefix loss": ["Pag.prefix_weight = 0"]}
+_TEACHER = "Ranking.teacher_weight = 0.05"
+_ON_CODES = {
+    "warm start": [],
+    "trained, without the prefix loss": ["Ranking.prefix_weight = 0"],
+    "trained, with a decoder": ["T5Config.num_decoder_layers = 1"],
+    "trained, with the teacher": [_TEACHER],
+}
 VARIANTS: dict[str, dict[str, list[str]]] = {
     "fast": {
         "warm start, without the token memory": ["Fast.memory_weight = 0"],
@@ -48,6 +55,7 @@ def answers(stored: StoredIndex, bindings: list[str], steps: int, asked: list[Qu
     settings = complete(recipes.read(stored.manifest.recipe, None, bindings))
     model = create_model(settings, stored.tokenizer)
     params = jax.device_put(model.weights_for_run(stored, stored.manifest.seed))
+    params |= model.random_params(stored.trie, stored.manifest.seed, without=tuple(params))
     if steps:
         # Or this variant would resume from the last one's weights.
         shutil.rmtree(stored.files.checkpoints, ignore_errors=True)
@@ -64,18 +72,26 @@ def ablation(
     out: Annotated[Path, Option(metavar="DIR", help="A folder for the warm start.")],
     recipe: Annotated[str, Option(metavar="NAME")] = "fast",
     steps: Annotated[int, Option(min=1, help="For each trained variant.")] = 300,
+    teacher_scores: options.TeacherScores = None,
+    only: Annotated[str, Option(metavar="PATTERN", help="Of the variants' names.")] = "",
     gin: options.Gin = None,
 ) -> None:
     """Compare each variant with the trained recipe. All share a warm start and docids."""
     if recipe not in VARIANTS:
         raise BadParameter(f"choose a recipe from {', '.join(VARIANTS)}")
-    common = ["Training.checkpoint_minutes = 1e9", *(gin or ())]
-    Index.build(corpus, out, recipe=recipe, gin=gin or (), prepare_only=True)
+    common = ["Training.checkpoint_minutes = 1e9", "Ranking.teacher_weight = 0", *(gin or ())]
+    Index.build(
+        corpus, out, recipe=recipe, gin=gin or (), teacher_scores=teacher_scores, prepare_only=True
+    )
     stored = StoredIndex.open(str(out))
     stored.require_split("dev")
     dev = stored.split("dev")
     asked = fixed_sample(dev.queries, _QUERIES)
-    variants: dict[str, list[str]] = {"trained": [], **VARIANTS[recipe]}
+    variants: dict[str, list[str]] = {
+        name: bindings
+        for name, bindings in {"trained": [], **VARIANTS[recipe]}.items()
+        if re.search(only, name) and (teacher_scores or _TEACHER not in bindings)
+    }
     runs = [
         (name, answers(stored, [*common, *bindings], steps * name.startswith("trained"), asked))
         for name, bindings in variants.items()

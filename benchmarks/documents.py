@@ -48,7 +48,7 @@ def adding(corpus: Corpus) -> None:
     random.Random(0).shuffle(documents)
     new, old = documents[: len(documents) // 5], documents[len(documents) // 5 :]
     with tempfile.TemporaryDirectory() as out:
-        index = Index.build(old, out)
+        index = Index.build(old, out, recipe="fast")
         report("old documents, before", index, questions, {d.id for d in old})
         began = time.monotonic()
         index.add(new)
@@ -86,7 +86,7 @@ def joined(corpus: Corpus) -> None:
         Document(t, "\n\n".join(p.text for p in parts), t) for t, parts in articles.items()
     ]
     with tempfile.TemporaryDirectory() as out:
-        index = Index.build(documents, out)
+        index = Index.build(documents, out, recipe="fast")
     for third, label in enumerate(("first", "middle", "last")):
         chosen = [(text, places[name][0]) for text, name in questions if places[name][1] == third]
         report(f"{label} third", index, chosen)

@@ -54,7 +54,7 @@ class Bench:
         return Index.build(self._corpus, out, recipe="paper", docids=docids, steps=1, gin=gin)
 
     def search(self) -> Ratios:
-        fast = Index.build(self._corpus, self._folder / "fast", steps=1)
+        fast = Index.build(self._corpus, self._folder / "fast", recipe="fast", steps=1)
         sides = {
             "paper": self._paper.search,
             "fast": fast.search,

@@ -169,7 +169,7 @@ class Pag:
     """How the pag network starts, looks ahead and is trained."""
 
     set_weight: Positive = 0.6
-    sentence_weight: NonNegative = 0.25
+    sentence_weight: NonNegative = 0.4
     asked_weight: NonNegative = 1.0
     query_pull: NonNegative = 0.3
     look_ahead: Size = 256

@@ -80,7 +80,7 @@ def test_a_wide_beam_gives_each_document_the_score_of_its_best_docid(stored):
     rarities *= np.isin(sets.words, words(text, "english"))
     shares = rarities / rarities.sum()
     sums = (shares + 5 * shares**2 / sets.counts.clip(1)) @ matrix(sets, len(table.ids))
-    by_words = sums[:, 0] + sums[:, 7] + 0.25 * sums[:, 1:7].max(axis=1)
+    by_words = sums[:, 0] + sums[:, 7] + 0.4 * sums[:, 1:7].max(axis=1)
     by_codes = vectors @ (query - params["centre"] / 2)
     scores = np.exp(params["log_scales"][:2]) @ np.stack([by_codes, by_words])
 

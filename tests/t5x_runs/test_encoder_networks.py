@@ -1,5 +1,8 @@
 """The networks that start from a retrieval encoder, under T5X."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 
@@ -11,7 +14,7 @@ from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.t5x_checkpoint import read_tensors
 from dsi_t5x.t5x_bridge.model_folder import logged_metrics
 from dsi_t5x.training.step import TrainStep
-from tests.dummies import resolve
+from tests.dummies import TOPICS, resolve
 from tools import cache_tasks, convert_checkpoint
 
 pytestmark = pytest.mark.t5x
@@ -21,7 +24,7 @@ pytestmark = pytest.mark.t5x
     ("recipe", "gin", "tables", "frozen"),
     [
         ("fast", ["Clustering.c=4"], ["node_rows", "node_memory"], "token_weights"),
-        ("pag", [], ["code_rows"], "centre"),
+        ("pag", ["T5Config.num_decoder_layers=1"], ["code_rows"], "centre"),
         ("ripor", [], ["word_rows", "memory_rows"], "centre"),
     ],
 )
@@ -34,9 +37,14 @@ def test_sharded_it_trains_and_evaluates_as_on_one_machine(
     data, model, generated = tmp_path / "data", tmp_path / "model", tmp_path / "generated.jsonl"
     generated.write_text('{"_id": "comet", "queries": ["what has a tail"]}')
     options = {"recipe": recipe, "model": "minilm", "gin": gin, "generated_queries": generated}
+    if recipe != "fast":
+        (scores := tmp_path / "scores.json").write_text('{"t1": {"volcano": 3, "comet": -1}}')
+        options["teacher_scores"] = scores
     Index.build(beir, data, prepare_only=True, **options)
     assert dsi(data, app=cache_tasks.app)[0] == 0
-    run = t5x(data, model, ["TRAIN_STEPS=1", "PERIOD=1", "USE_CACHED_TASKS=True"], recipe=recipe)
+    run = t5x(
+        data, model, ["TRAIN_STEPS=1", "PERIOD=1", "USE_CACHED_TASKS=True", *gin], recipe=recipe
+    )
     env = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
     process = run.start("train", "Pod.model_parallel_submesh=(1,2)", env=env)
 
@@ -55,7 +63,7 @@ def test_sharded_it_trains_and_evaluates_as_on_one_machine(
     assert tf.make_ndarray(event.tensor_proto) == pytest.approx(float(loss), rel=1e-3)
     updated = read_tensors(last := str(model / "checkpoint_1"))
     ours = state.params["vector_out"]["kernel"]
-    assert np.any(ours)
+    assert np.any(ours != params["vector_out"]["kernel"])
     np.testing.assert_allclose(updated["vector_out/kernel"], ours, atol=1e-5)
     np.testing.assert_array_equal(updated[frozen], params[frozen])
 
@@ -75,3 +83,21 @@ def test_a_folder_prepared_for_another_recipe_is_refused(prepared, recipe, messa
     stored = StoredIndex.open(str(prepared))
     with pytest.raises(DsiError, match=message):
         create_model(resolve(recipe, None, []), stored.tokenizer).require_suited(stored)
+
+
+def test_both_runners_drop_a_querys_own_document(t5x, dsi, beir, tmp_path):
+    source, data, model = (
+        shutil.copytree(beir, tmp_path / "beir"),
+        tmp_path / "data",
+        tmp_path / "model",
+    )
+    with (source / "queries.jsonl").open("a") as file:
+        print(json.dumps({"_id": "chess", "text": TOPICS["chess"]}), file=file)
+    index = Index.build(source, tmp_path / "index", recipe="pag", model="minilm")
+    second = index.search(TOPICS["chess"])[1].id
+    (source / "qrels/test.tsv").write_text(f"chess\t{second}\t1\n")
+    Index.build(source, data, recipe="pag", model="minilm", prepare_only=True)
+    assert dsi("to-t5x", data, "--out", model, app=convert_checkpoint.app)[0] == 0
+    t5x.finish(t5x(data, model, [], recipe="pag").start("eval"))
+    theirs = logged_metrics(str(model / "eval-test"), "queries")[0]
+    assert theirs["hits@1"] == index.evaluate(source)["hits@1"] == 1
