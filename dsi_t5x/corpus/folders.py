@@ -45,9 +45,8 @@ class LeftOut:
             if names:
                 kinds = collections.Counter(_kind(name) for name in names).most_common(8)
                 counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
-                console.note(
-                    f"Left out {len(names):,} {reason} ({counts}): {console.first_few(names)}"
-                )
+                count = console.counted(len(names), "file")
+                console.note(f"Left out {count} ({counts}) {reason}: {console.first_few(names)}")
 
 
 def list_folder(folder: Path, reading: Reading, left_out: LeftOut) -> Listing:
@@ -56,7 +55,7 @@ def list_folder(folder: Path, reading: Reading, left_out: LeftOut) -> Listing:
     is_ignored = _by_gitignore(folder)
     if beir := [name for name in _BEIR if (folder / name).exists() and is_wanted(name)]:
         others = (n for n in walk(folder, left_out) if not _PART_OF_BEIR.match(n))
-        reason = f"beside {beir[0]}, which --exclude {beir[0]} would read instead"
+        reason = f"beside {beir[0]}; to read them, give --exclude {beir[0]}"
         left_out.add(reason, *(n for n in others if not _ABOUT_THE_DATA.match(n)))
         return Listing(beir[:1], are_whole=False)
 
@@ -64,7 +63,7 @@ def list_folder(folder: Path, reading: Reading, left_out: LeftOut) -> Listing:
     left_out.add("by --include or --exclude", *(name for name in found if not is_wanted(name)))
     names = list(filter(is_wanted, found))
     if data := _data_files(folder, names, layout):
-        reason = "beside the data files, which --exclude would leave out instead"
+        reason = "beside the data files; to read them, --exclude those"
         left_out.add(reason, *sorted(set(names).difference(data)))
         return Listing(data, are_whole=False)
 

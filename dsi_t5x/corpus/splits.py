@@ -120,9 +120,9 @@ class Split:
         unjoined = min(len(unknown), len(texts) - joined)
         if unjoined > _MOST_UNJOINED * (unjoined + joined) and not reading.accept_mismatch:
             raise DsiError(
-                f"{name}: {len(unknown):,} judged queries have no text, and "
-                f"{len(texts) - joined:,} queries have no judgement, so the two files may number "
-                "them differently; check that, or give --accept-mismatch"
+                f"{name} and the queries may be numbered differently, since only {joined:,} of "
+                f"{joined + len(unknown):,} judged ids and of {len(texts):,} queries join; check "
+                "that, or give --accept-mismatch"
             )
         for mismatch in mismatches:
             console.note(f"{name}: {mismatch}")

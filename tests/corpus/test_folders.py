@@ -87,7 +87,7 @@ def test_a_file_that_cannot_be_read_is_named_and_stops_no_other(tmp_path, capsys
         "link.md",
     ):
         assert told in notes
-    for counted in ("(2 .png)", "(1 with no suffix): 'run'", "'.[documents]' (1 .docx)"):
+    for counted in ("(2 .png)", "as text: 'run'", "'.[documents]': 'e.docx'"):
         assert counted in notes
 
 

@@ -64,7 +64,10 @@ def numbered(*texts):
             "[WARN] low ink\n{name} is unset\n",
             numbered("[WARN] low ink", "{name} is unset"),
         ),
-        ("queries", "q.txt", '"exact phrase"\n', numbered('"exact phrase"')),
+        ("queries", "q.txt", '"Jaws" cast\n"Up\nfares\n', numbered('"Jaws" cast', '"Up', "fares")),
+        ("documents", "d.csv", "Stock, 2024\nid,text\n1,a\n", numbered("a")),
+        ("qrels", "j.csv", "1,a,\n", [("1", "a", 1)]),
+        ("queries", "q.tsv", "1;tides\n2;fares\n", numbered("tides", "fares")),
         ("queries", "q.txt", "1,tides\n2,fares\n", numbered("tides", "fares")),
         ("queries", "q.tsv", "1\ttides\n2\tferry\tfares\n", numbered("tides", "ferry\tfares")),
         (

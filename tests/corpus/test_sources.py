@@ -60,7 +60,10 @@ def test_a_folder_of_text_files(tmp_path, capsys):
         (tmp_path / name).write_bytes(b"first\r\nsecond\r\n")
     expected = [Document(name, "first\nsecond") for name in ("b.TXT", "sub/a note.md")]
     assert read_corpus(tmp_path).documents == expected
-    assert "1 of a kind that only --include reads (1 .png): 'photo.png'" in capsys.readouterr().err
+    assert (
+        "1 file (1 .png) of a kind that only --include reads: 'photo.png'"
+        in capsys.readouterr().err
+    )
 
 
 def test_a_folder_without_text_is_refused(tmp_path):

@@ -20,7 +20,7 @@ _MARKS = tuple(DIALECTS[name] for name in ("semicolons", "csv", "bars"))
 _SPACES = DIALECTS["spaces"]
 _HEAD, _LONGEST_HEADER = 10, 100_000
 _LIKE_A_NAME = re.compile(r"\s*(?:[^\W\d]+[ -]?){0,3}+\s*")
-_NUMBERED = re.compile(r"\s*[^\W\d]*\d+[.:)]?\s")
+_NUMBERED = re.compile(r"\s*[^\W\d]*\d+[.:)]? +\S")
 
 
 class _Shape(NamedTuple):
@@ -93,7 +93,10 @@ def _with_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Shape
             continue
         if is_weak and any(_filled(split(line, d)) > 1 for d in (_TABS, *_MARKS)):
             return None
-        if _filled(split(line, dialect)) >= max(2, min(_filled(names), len(layout.usual))):
+        is_prose = dialect.separator == "," and ", " in line and ", " not in head[header or 0][1]
+        if not is_prose and _filled(split(line, dialect)) >= max(
+            2, min(_filled(names), len(layout.usual))
+        ):
             raise DsiError(
                 f"{place}: this looks like a row, above a header at {head[header or 0][0]}; put an "
                 f"empty row under a title, or {_numbering(layout)}"
@@ -122,11 +125,14 @@ def _without_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Sh
         return _Shape(dialect, [str(i) for i in range(1, len(first) + 1)])
     if dialect == _SPACES and _is_prose(layout):
         return _Shape(Dialect(" ", quoted=False), ("id", "text"))
-    while len(first) > 2 and not first[-1].strip() and not layout.headerless(first):
-        first.pop()
-    if len(first) == 2 and not first[1].strip() and not any(_filled(row) > 1 for row in others):
-        first = first[:1] if layout.headerless(first[:1]) else first
-    names = layout.headerless(first)
+    width = max(i for row in (first, *others) for i, cell in enumerate(["x", *row]) if cell.strip())
+    names = layout.headerless(first[:width]) or layout.headerless(first)
+    is_like_ids = all(re.search(r"\d", row[0]) for row in others if row)
+    if layout.roles_among(first).issuperset(layout.needed) and len(first) > 1 and not is_like_ids:
+        raise DsiError(
+            f"{place}: this may be a header or a row; give --column {layout.needed[0]}=NAME, or "
+            f"{_numbering(layout)}"
+        )
     is_named = set(layout.named.values()) - {NO_COLUMN}
     if is_named or (_is_prose(layout) and _may_be_header(first, others)):
         try:
@@ -148,13 +154,14 @@ def _dialect(head: Sequence[Line], layout: Layout, is_table: bool) -> Dialect:
     if layout.format:
         return DIALECTS.get(layout.format, _LINES)
     (place, first), texts = head[0], [text for _, text in head]
-    is_tsv = files.suffix(Path(place.rpartition(":")[0])) == ".tsv"
-    if "\t" in first.strip("\n") or (is_tsv and layout.kind == QUERIES.kind):
-        return _TABS if "\t" in first else Dialect(ONE_COLUMN)
+    if "\t" in first:
+        return _TABS
     bare = re.sub(r'"[^"]*"', "", first)
     marks = sorted((d for d in _MARKS if d.separator in bare), key=lambda d: bare.find(d.separator))
     if not _is_prose(layout):
-        is_trec = all(re.fullmatch(r"\S+ +[\w.]+ +\S+ +-?\d+", text.strip()) for text in texts)
+        is_trec = all(
+            re.fullmatch(r"[^\s,;|]+ +[\w.]+ +\S+ +-?\d+", text.strip()) for text in texts
+        )
         return marks[0] if marks and not is_trec else _SPACES
     if marks and layout.kind != QUERIES.kind:
         return marks[0]
@@ -170,7 +177,7 @@ def _dialect(head: Sequence[Line], layout: Layout, is_table: bool) -> Dialect:
         raise _maybe_ids(place, layout, "tabs")
     if len(texts) > 1 and all(map(_NUMBERED.match, texts)):
         raise _maybe_ids(place, layout, "spaces")
-    return Dialect(ONE_COLUMN) if is_table else _LINES
+    return Dialect(ONE_COLUMN) if is_table else Dialect(ONE_COLUMN, quoted=None)
 
 
 def _maybe_ids(place: str, layout: Layout, name: str) -> DsiError:
@@ -199,8 +206,8 @@ def _may_be_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> boo
 
 def _numbering(layout: Layout) -> str:
     roles = [role for role in layout.usual if role in ROLES]
-    flags = " ".join(f"--column {role}={n}" for n, role in enumerate(roles[:2], start=1))
-    return f"number the columns, as in {flags}" if flags else "remove the other columns"
+    flags = " ".join(f"--column {role}=N" for role in roles[:2])
+    return f"number the columns with {flags}" if flags else "remove the other columns"
 
 
 def _is_prose(layout: Layout) -> bool:
