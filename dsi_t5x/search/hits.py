@@ -41,6 +41,9 @@ class _OnFirstUse:
         vars(hit)["passage"] = value
 
 
+_ON_FIRST_USE: Any = _OnFirstUse()
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Hit:
     """A document found. `score` is its `docid`'s log-probability, and without a T5 its logit."""
@@ -50,7 +53,7 @@ class Hit:
     score: float
     title: str
     text: str
-    passage: _OnFirstUse = _OnFirstUse()
+    passage: Passage | None = _ON_FIRST_USE
     fields: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """The other columns of the document's row."""
 

@@ -109,11 +109,12 @@ class Snapshot:
     def _hit(self, query: str, row: int, score: float) -> Hit:
         (document, docid), spans = self._documents[row], self._trie.extras.get("spans")
         span = None if spans is None else tuple(np.asarray(spans)[row].tolist())
+        passage: Any = functools.partial(passage_of, document, span, query, self._language)
         return Hit(
             **document._asdict(),
             docid=docid,
             score=score,
-            passage=functools.partial(passage_of, document, span, query, self._language),
+            passage=passage,
             fields=dict(details_of(document).fields),
         )
 

@@ -61,7 +61,9 @@ class Searcher:
                 continue
             while len(taken) < BATCH and not self._waiting.empty():
                 taken.append(self._waiting.get())
-            latest, snapshot, groups = self._look(), self.snapshot, collections.defaultdict(list)
+            # Opening a damaged index again and again is left to the other thread.
+            latest = self._latest if self._trouble else self._look()
+            snapshot, groups = self.snapshot, collections.defaultdict(list)
             for asked, future in taken:
                 if future.set_running_or_notify_cancel():
                     groups[asked.allowed, snapshot.retriever.beams(asked.k)].append((asked, future))
@@ -79,6 +81,7 @@ class Searcher:
                 except Exception as error:  # Whatever it is, the old index still answers.
                     self._report(error)
                 else:
+                    self._trouble = ""
                     gc.collect()  # The old weights are in a cycle, and Python collects seldom.
                     count = console.counted(latest.stored.manifest.documents, "document")
                     console.note(f"The index has changed, and now has {count}.")
