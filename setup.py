@@ -21,6 +21,7 @@ setup(
         "beautifulsoup4>=4.13",
         "bm25s>=0.3",
         "filelock>=3.12",
+        "flatbuffers",  # jax.export stores programs in it.
         "flax>=0.12.8,<0.13",
         "gin-config>=0.5",
         "huggingface-hub>=1.0",

@@ -1,5 +1,6 @@
 """The commands of `dsi`. Each reaches for the library only when it runs, to keep `--help` quick."""
 
+import gc
 import shlex
 import shutil
 import sys
@@ -34,7 +35,10 @@ app.command()(searching.mcp)
 def main() -> None:
     keep_compiled_programs()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    run(app)
+    try:
+        run(app)
+    finally:
+        gc.freeze()  # Or Python would collect all that was imported, on its way out.
 
 
 @app.command()

@@ -21,7 +21,8 @@ _OPENING = 4_096
 
 def suffix(path: Path) -> str:
     """The file's ending in lower case, under any `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    stem, dot, ending = path.name.lower().removesuffix(".gz").rpartition(".")
+    return dot + ending if stem and ending else ""
 
 
 def or_gzipped(path: Path) -> Path:

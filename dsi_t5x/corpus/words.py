@@ -1,6 +1,8 @@
 """Text as the words that people search for, each a positive 31-bit hash of its spelling."""
 
 import functools
+import itertools
+import operator
 import unicodedata
 import zlib
 from collections.abc import Iterator, Set
@@ -14,6 +16,7 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}_]--{_UNSPACED}]"
 _JOINER = r"(?:[-./:@+]|::)"
 _RUN = regex.compile(rf"{_UNSPACED}+|{_LETTER}+(?:{_JOINER}{_LETTER}+)*(?:\+\+|#)?", regex.V1)
+_MARKED = regex.compile(rf"(?={_UNSPACED})\X|{_RUN.pattern}", regex.V1)
 _PIECES = tuple(
     regex.compile(pattern, regex.V1)
     for pattern in (
@@ -81,26 +84,33 @@ _RUNS_KEPT = 1 << 18
 
 def words(text: str, language: str | None) -> list[int]:
     """The words of a text, with repeats. `language` names a Snowball stemmer."""
-    runs = _RUN.findall(unicodedata.normalize("NFKC", text))
-    return [word for run in runs for word in _hashes(run, language)]
+    return [word for chunk in text.split() for word in _hashes(chunk, language)]
 
 
 def matches(text: str, wanted: Set[int], language: str | None) -> Iterator[tuple[int, int]]:
     """The spans of characters at which `text` has one of the `wanted` words."""
-    for run in _RUN.finditer(text):
-        if not wanted.isdisjoint(_hashes(unicodedata.normalize("NFKC", run[0]), language)):
-            if not _IS_UNSPACED(run[0]):
+    start, chunks = 0, text.split()
+    are_unwanted = map(wanted.isdisjoint, map(_hashes, chunks, itertools.repeat(language)))
+    for chunk in itertools.compress(chunks, map(operator.not_, are_unwanted)):
+        start = text.index(chunk, start)
+        while not _stands_alone(text, start, start + len(chunk)):
+            start = text.index(chunk, start + 1)
+        if chunk.isascii() and chunk.isalnum():
+            yield start, (start := start + len(chunk))
+            continue
+        for run in _MARKED.finditer(text, start, start := start + len(chunk)):
+            if not wanted.isdisjoint(_hashes(run[0], language)):
                 yield run.span()
-                continue
-            for one in regex.finditer(r"\X", text, pos=run.start(), endpos=run.end()):
-                if not wanted.isdisjoint(words(one[0], language)):
-                    yield one.span()
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    return not (text[max(0, start - 1) : start] + text[end : end + 1]).strip()
 
 
 def telling_words(query: str, language: str | None) -> set[int]:
     """A query's words but for the commonest English ones, unless it has no others."""
-    own = set(words(query, language))
-    return own.difference(words(" ".join(STOP_WORDS), language)) or own
+    telling = " ".join(word for word in query.split() if word.lower() not in STOP_WORDS)
+    return set(words(telling, language) or words(query, language))
 
 
 def spellings(run: str, language: str | None) -> Iterator[str]:
@@ -133,5 +143,12 @@ def stemmer(language: str) -> Any:
 
 
 @functools.lru_cache(_RUNS_KEPT)
-def _hashes(run: str, language: str | None) -> tuple[int, ...]:
-    return tuple(zlib.crc32(word.encode()) >> 1 or 1 for word in spellings(run, language))
+def _hashes(chunk: str, language: str | None) -> tuple[int, ...]:
+    """Of what stands between two spaces."""
+    runs = _RUN.findall(unicodedata.normalize("NFKC", chunk))
+    return tuple(zlib.crc32(w.encode()) >> 1 or 1 for run in runs for w in _spelt(run, language))
+
+
+@functools.lru_cache(_RUNS_KEPT)
+def _spelt(run: str, language: str | None) -> tuple[str, ...]:
+    return tuple(spellings(run, language))

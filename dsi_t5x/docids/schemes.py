@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Float
 
 from dsi_t5x.corpus.records import Document
-from dsi_t5x.docids.clustering import Docid, balanced_docids, semantic_docids
 from dsi_t5x.settings import Clustering
+
+Docid = tuple[int, ...]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,8 @@ def semantic(inputs: SchemeInputs) -> list[Docid]:
     clustering = inputs.clustering
     if inputs.count <= clustering.c:
         return atomic(inputs)
+    from dsi_t5x.docids.clustering import balanced_docids, semantic_docids  # It is slow to import.
+
     cluster = balanced_docids if clustering.balanced else semantic_docids
     return cluster(inputs.embeddings(), clustering.k, clustering.c, inputs.seed)
 

@@ -41,7 +41,8 @@ def add(
     if not (added or replaced) and (generated or length.is_given):
         console.note("No document has changed, so nothing is trained and no query is added.")
     if not dry_run:
-        _change(old, known, given.documents, (), given.text_root, generated=generated).make(length)
+        record = locating.record_now(old)
+        Change(old, known, given.documents, (), given.text_root, record, generated).make(length)
     return Changes(added, replaced, unchanged)
 
 
@@ -63,7 +64,7 @@ def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
         )
     if len(gone := dict.fromkeys(n for own in found.values() for n in own)) == len(ids):
         raise DsiError(f"that would leave {old.location} empty; delete the folder instead")
-    _change(old, _documents(old), [], gone, root).make(_NO_TRAINING)
+    Change(old, _documents(old), [], gone, root, locating.record_now(old)).make(_NO_TRAINING)
     return list(gone)
 
 
@@ -126,21 +127,6 @@ def read_addition(
         # The index's first text files. Their folder's name sets them apart from the other ids.
         return read_corpus(source, reading, str(Path(str(corpus.text_root)).parent))
     return corpus
-
-
-def _change(
-    old: StoredIndex,
-    known: Mapping[str, Document],
-    documents: list[Document],
-    removed: Collection[str],
-    root: str | None,
-    generated: dict[str, list[str]] | None = None,
-) -> Change:
-    """The record of the source follows the index, if the two have moved."""
-    if record := old.manifest.source:
-        path = record.path and locating.recorded_source(old)
-        record = dataclasses.replace(record, path=path, index=str(Path(old.location).resolve()))
-    return Change(old, known, documents, removed, root, record, generated or {})
 
 
 def _documents(old: StoredIndex) -> dict[str, Document]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dsi_t5x.corpus.generated import GeneratedQueries
 from dsi_t5x.corpus.records import Document, details_of
 from dsi_t5x.indexing.inspection import inspect_texts
+from dsi_t5x.indexing.locating import record_now
 from dsi_t5x.indexing.revision import revising
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.models.corpus import Addition, TokenizedCorpus, known_pairs
@@ -79,7 +80,7 @@ class Change:
         pairs = [(details_of(d), details_of(self.known[name])) for name, d in same.items()]
         if self.old.manifest.source is None:
             return any(new.fields != old.fields for new, old in pairs)
-        return self.source != self.old.manifest.source or any(new != old for new, old in pairs)
+        return self.source != record_now(self.old) or any(new != old for new, old in pairs)
 
 
 def _best_rows(retriever: Retriever, new: TokenizedCorpus) -> list[int]:

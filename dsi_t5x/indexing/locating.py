@@ -1,5 +1,6 @@
 """Where an index's files are now, since the index, its source or both may have moved."""
 
+import dataclasses
 import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -51,6 +52,14 @@ def recorded_source(stored: StoredIndex) -> str:
     if root and record.path == stored.manifest.text_root:
         return root
     return str(next(filter(Path.exists, places_of(stored, record.path)), record.path))
+
+
+def record_now(stored: StoredIndex) -> SourceRecord | None:
+    """The record of the source, with its paths as they are after any move."""
+    if (record := stored.manifest.source) is None:
+        return None
+    path = record.path and recorded_source(stored)
+    return dataclasses.replace(record, path=path, index=str(Path(stored.location).resolve()))
 
 
 def _holding(folders: Iterable[Path], names: Collection[str]) -> str | None:

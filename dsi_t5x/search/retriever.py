@@ -18,6 +18,7 @@ from dsi_t5x.docids.trie import END, NONE, OWNERS, Trie
 from dsi_t5x.models.base import Batch, Model
 from dsi_t5x.nn.batching import Features, rows_of, run_batches
 from dsi_t5x.nn.params import Params
+from dsi_t5x.search import programs
 from dsi_t5x.settings import Decoding
 
 _SHORT_INPUTS = (16, 24, 36)
@@ -157,6 +158,11 @@ def beam_width(decoding: Decoding, trie: Trie, k: int) -> int:
 @functools.partial(jax.jit, static_argnums=(0, 4))
 def generate(model: Model, params: Params, trie: Trie, batch: Batch, num_beams: int) -> Decoded:
     """The docids that the model generates, with their documents and scores."""
+    decode = functools.partial(_decode, model, num_beams)
+    return Decoded(*programs.kept(decode, (params, trie, batch), model, num_beams))
+
+
+def _decode(model: Model, num_beams: int, params: Params, trie: Trie, batch: Batch) -> Decoded:
     scorer, count = model.scorer(params, trie, batch), len(batch["encoder_input_tokens"])
     beams = beam_search(scorer, batch=count, num_beams=num_beams)
     constrained = model.settings.decoding.constrained

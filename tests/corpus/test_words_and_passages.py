@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsi_t5x.corpus.passages import cut
-from dsi_t5x.corpus.words import words
+from dsi_t5x.corpus.words import matches, telling_words, words
 
 
 @pytest.mark.parametrize(
@@ -68,3 +68,10 @@ def test_passages_cover_the_text_and_fit_their_room(text, room):
     assert (spans[0][0], spans[-1][1]) == (0, len(text))
     assert all(a[1] == b[0] > a[0] for a, b in itertools.pairwise(spans))
     assert all(sum(start <= at < end for at in starts) <= room for start, end in spans)
+
+
+def test_the_places_of_a_querys_words():
+    text = "The scat of a cat (cats!), os.catFile and \u6771\u4eac\u90fd"
+    wanted = telling_words("the Cat of \u4eac", "english")
+    found = [(a, text[a:b]) for a, b in matches(text, wanted, "english")]
+    assert found == [(14, "cat"), (19, "cats"), (27, "os.catFile"), (43, "\u4eac")]

@@ -33,7 +33,7 @@ def test_measures_of_a_worked_example():
 def test_seen_and_unseen_apart_and_leaked_queries_counted(capsys):
     split = Split.read({"q1": "one", "q2": "Two  WORDS", "q3": "three"}, GRADES, set("abc"))
     training = Split.read({"q1": "other text", "t": "two words"}, [("q1", "b"), ("t", "b")], {"b"})
-    result = summary.summary(RUN, split, training, constrained=True)
+    result = summary.summary(RUN, split, training, {}, constrained=True)
     assert (result["seen"]["queries"], result["seen"]["hits@1"]) == (1, 0)
     assert (result["unseen"]["queries"], result["unseen"]["hits@1"]) == (2, 0.5)
     assert result["queries_trained_on"] == 2
@@ -43,7 +43,7 @@ def test_seen_and_unseen_apart_and_leaked_queries_counted(capsys):
 
 def test_an_invalid_docid_is_a_miss_at_its_rank():
     split = Split.read({"q": "one"}, [("q", "a")], {"a"})
-    result = summary.summary({"q": [(None, -1), ("a", -2)]}, split, Split(), constrained=False)
+    result = summary.summary({"q": [(None, -1), ("a", -2)]}, split, Split(), {}, constrained=False)
     assert (result["hits@1"], result["mrr@10"], result["invalid_docids"]) == (0, 0.5, 0.5)
 
 

@@ -190,7 +190,7 @@ def test_the_beam_grows_with_the_corpus_unless_it_is_set(count, width):
     settings = resolve("fast", None, [])
     trie = Trie.build(made_up_docids(count, settings.clustering))
     assert beam_width(settings.decoding, trie, k=10) == width
-    assert beam_width(settings.decoding, trie, k=200) == 256
+    assert beam_width(settings.decoding, trie, k=200) == min(256, len(trie.token))
     assert beam_width(Decoding(beam_size=12), trie, k=10) == 12
 
 

@@ -90,3 +90,21 @@ def test_programs_that_know_only_the_first_fields_still_work(trained):
     plain = Hit(id=name, docid=hit.docid, score=hit.score, title=title, text=text)
     assert (plain.passage, {plain}) == (None, {hit})
     assert json.loads(json.dumps(dataclasses.asdict(hit)))["passage"]["text"] == text
+
+
+def test_a_search_that_was_traced_before_is_read_from_disk(trained, tmp_path, monkeypatch):
+    def search():
+        generate.clear_cache()
+        return [(hit.id, round(hit.score, 3)) for hit in Index.load(trained).search("lava")]
+
+    expected = search()
+    monkeypatch.setenv("DSI_PROGRAMS_DIR", str(tmp_path))
+    assert search() == expected
+    [file] = tmp_path.iterdir()
+    file.write_bytes(b"damaged")
+    assert search() == expected
+    monkeypatch.setattr(
+        "dsi_t5x.search.retriever._decode", lambda *_: pytest.fail("It was traced.")
+    )
+    assert search() == expected
+    generate.clear_cache()

@@ -132,11 +132,11 @@ def test_another_docid_table_is_noticed(folder):
         Index.load(folder)
 
 
-def test_an_open_index_outlasts_a_change_by_another_writer(folder):
+def test_an_open_index_follows_a_change_by_another_writer(folder):
     reader = Index.load(folder)
     [before] = reader.search("comet", k=1)
     Index.load(folder).remove(before.id)
-    assert reader.search("comet", k=1) == [before]
+    assert before.id not in [hit.id for hit in reader.search("comet", k=12)]
     assert reader.info()["documents"] == 11
 
 
