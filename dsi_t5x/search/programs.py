@@ -37,7 +37,7 @@ def kept(
     with contextlib.suppress(Exception):  # A file that is missing or damaged is made again.
         return jax.export.deserialize(bytearray(path.read_bytes())).call(*leaves)
 
-    flat = jax.jit(lambda *own: tuple(function(*structure.unflatten(own))))
+    flat = jax.jit(lambda *own: tuple(function(*jax.tree.unflatten(structure, own))))
     exported = jax.export.export(flat)(*shapes)
     with contextlib.suppress(OSError, DsiError):
         remote.write_bytes(str(path), bytes(exported.serialize()))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ from dsi_t5x.store.stored_index import StoredIndex
 
 NO_FILTER = Filter()
 _FILTERS_KEPT = 8
+_STEMMED_AHEAD, _CHARACTERS_AHEAD = 10_000, 4_000
+"""Marking a passage is slow until the stems of most of its words have been cached."""
 
 
 def checked_queries(texts: Iterable[str], k: int) -> list[str]:
@@ -65,6 +68,8 @@ class Snapshot:
         self.retriever.warm_up(batch)
         self.search(["warm"], 1, Filter(under=("",)))
         len(self._words)
+        for _, document in itertools.islice(self._documents, _STEMMED_AHEAD):
+            words(document.text[:_CHARACTERS_AHEAD], self._language)
 
     def search(
         self, texts: Sequence[str], k: int, allowed: Filter = NO_FILTER, label: str | None = None
