@@ -1,8 +1,10 @@
 """One thread that answers waiting queries in batches, from an index that may change under it."""
 
 import collections
+import ctypes
 import dataclasses
 import gc
+import platform
 import queue
 import threading
 from collections.abc import Sequence
@@ -82,7 +84,7 @@ class Searcher:
                     self._report(error)
                 else:
                     self._trouble = ""
-                    gc.collect()  # The old weights are in a cycle, and Python collects seldom.
+                    _release_memory()
                     count = console.counted(latest.stored.manifest.documents, "document")
                     console.note(f"The index has changed, and now has {count}.")
 
@@ -130,6 +132,13 @@ def _still_holds(snapshot: Snapshot, hit: Hit) -> bool:
         hit.title,
         hit.fields,
     )
+
+
+def _release_memory() -> None:
+    """The `dsi` command has Python collect seldom, and glibc keep the old weights' pages."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _warmed(snapshot: Snapshot) -> Snapshot:
