@@ -126,8 +126,9 @@ def serve(location: str, host: str, port: int, token: str | None) -> None:
         console.note("Compiling.")
         with contextlib.closing(Searcher(location)) as searcher:
             app = create_app(searcher, token, is_loopback(address))
+            config = uvicorn.Config(app, log_level="warning", http="h11", ws="none", backlog=1_024)
+            config.load()
             listener.listen(1_024)
             console.note(f"Ready at http://{f'[{address}]' if ':' in address else address}:{port}")
-            config = uvicorn.Config(app, log_level="warning", http="h11", ws="none", backlog=1_024)
             with contextlib.suppress(KeyboardInterrupt):
                 uvicorn.Server(config).run([listener])
