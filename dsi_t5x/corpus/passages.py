@@ -20,6 +20,12 @@ _BREAKS = tuple(
 )
 
 
+def section_start(text: str, start: int, reach: int) -> int:
+    """Where the last heading at or before `start` begins, or `start` if none is within `reach`."""
+    found = _BREAKS[0].finditer(text, max(0, start - reach), start + reach)
+    return max((match.end() for match in found if match.end() <= start), default=start)
+
+
 def sentences(text: str) -> list[str]:
     """Without their closing marks."""
     return [s for s in re.split(f"{_SENTENCE_END}|{_PARAGRAPH_END}", text) if s.strip()]

@@ -12,6 +12,8 @@ from dsi_t5x.corpus.records import Document, SourceFile, details_of
 from dsi_t5x.corpus.words import matches, telling_words, words
 
 _SHOWN_WORDS = 180
+_REACH = 1_000
+"""A passage is shown from its heading, if that is within this many characters before it."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -74,7 +76,8 @@ def passage_of(
     wanted, file = telling_words(query, language), details_of(document).file
     start, end = span or _best_span(document.text, wanted, language)
     whole = document.text[start:end]
-    text, start = whole.strip(), start + len(whole) - len(whole.lstrip())
+    start = passages.section_start(document.text, start + len(whole) - len(whole.lstrip()), _REACH)
+    text = document.text[start:end].rstrip()
     unit, skipped, _ = file or SourceFile("line")
     number = 1 + skipped + document.text.count("\f" if unit == "page" else "\n", 0, start)
     return Passage(

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsi_t5x.corpus.passages import cut
+from dsi_t5x.corpus.passages import cut, section_start
 from dsi_t5x.corpus.words import matches, telling_words, words
 
 
@@ -75,3 +75,10 @@ def test_the_places_of_a_querys_words():
     wanted = telling_words("the Cat of \u4eac", "english")
     found = [(a, text[a:b]) for a, b in matches(text, wanted, "english")]
     assert found == [(14, "cat"), (19, "cats"), (27, "os.catFile"), (43, "\u4eac")]
+
+
+def test_a_section_begins_at_the_last_heading_that_is_near():
+    text = "Intro.\n# One\nFirst.\n# Two\nSecond."
+    starts = [section_start(text, text.index(word), 9) for word in ("First", "# Two", "cond")]
+    assert starts == [text.index("# One"), text.index("# Two"), text.index("# Two")]
+    assert section_start(text, text.index("cond"), 5) == text.index("cond")
