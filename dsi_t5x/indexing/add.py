@@ -41,7 +41,7 @@ def add(
     if not (added or replaced) and (generated or length.is_given):
         console.note("No document has changed, so nothing is trained and no query is added.")
     if not dry_run:
-        record = locating.record_now(old)
+        record = locating.record_now(old, given.text_root)
         Change(old, known, given.documents, (), given.text_root, record, generated).make(length)
     return Changes(added, replaced, unchanged)
 
@@ -64,7 +64,7 @@ def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
         )
     if len(gone := dict.fromkeys(n for own in found.values() for n in own)) == len(ids):
         raise DsiError(f"that would leave {old.location} empty; delete the folder instead")
-    Change(old, _documents(old), [], gone, root, locating.record_now(old)).make(_NO_TRAINING)
+    Change(old, _documents(old), [], gone, root, locating.record_now(old, root)).make(_NO_TRAINING)
     return list(gone)
 
 

@@ -80,7 +80,9 @@ class Change:
         pairs = [(details_of(d), details_of(self.known[name])) for name, d in same.items()]
         if self.old.manifest.source is None:
             return any(new.fields != old.fields for new, old in pairs)
-        return self.source != record_now(self.old) or any(new != old for new, old in pairs)
+        return self.source != record_now(self.old, self.text_root) or any(
+            new != old for new, old in pairs
+        )
 
 
 def _best_rows(retriever: Retriever, new: TokenizedCorpus) -> list[int]:

@@ -18,12 +18,12 @@ def source_record(source: Source, reading: Reading, index: Path) -> SourceRecord
     path = None
     if is_path(source):
         path = os.fspath(source) if libraries.is_named(source) else str(Path(source).resolve())
-    return SourceRecord(path=path, index=str(index.resolve()), reading=reading)
+    return SourceRecord(path=path, index=str(index.resolve()) if path else None, reading=reading)
 
 
 def places_of(stored: StoredIndex, recorded: str) -> list[Path]:
     """Where a recorded path may be: as far from the index as it was then, or just where it was."""
-    if (record := stored.manifest.source) is None:
+    if (record := stored.manifest.source) is None or record.index is None:
         return [Path(recorded)]
     beside = Path(stored.location).resolve() / os.path.relpath(recorded, record.index)
     return list(dict.fromkeys([Path(os.path.normpath(beside)), Path(recorded)]))
@@ -54,12 +54,13 @@ def recorded_source(stored: StoredIndex) -> str:
     return str(next(filter(Path.exists, places_of(stored, record.path)), record.path))
 
 
-def record_now(stored: StoredIndex) -> SourceRecord | None:
-    """The record of the source, with its paths as they are after any move."""
+def record_now(stored: StoredIndex, root: str | None) -> SourceRecord | None:
+    """The record of the source, with its paths as they are after any move. `root` is its text root."""
     if (record := stored.manifest.source) is None:
         return None
     path = record.path and recorded_source(stored)
-    return dataclasses.replace(record, path=path, index=str(Path(stored.location).resolve()))
+    index = str(Path(stored.location).resolve()) if path or root else None
+    return dataclasses.replace(record, path=path, index=index)
 
 
 def _holding(folders: Iterable[Path], names: Collection[str]) -> str | None:

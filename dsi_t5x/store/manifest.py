@@ -48,8 +48,8 @@ class SourceRecord:
 
     path: str | None
     """Absolute, or a data set's name. Documents that were in memory have none."""
-    index: str
-    """Where the index itself was then. If it has moved since, the source may have moved with it."""
+    index: str | None
+    """Where the index was then, if it has files. When it moves, they may move with it."""
     reading: Reading = USUAL
 
 
