@@ -55,7 +55,7 @@ def recorded_source(stored: StoredIndex) -> str:
 
 
 def record_now(stored: StoredIndex, root: str | None) -> SourceRecord | None:
-    """The record of the source, with its paths as they are after any move. `root` is its text root."""
+    """The record of the source, with its paths as they are now. `root` is the text root."""
     if (record := stored.manifest.source) is None:
         return None
     path = record.path and recorded_source(stored)
