@@ -11,7 +11,7 @@ from typer import Argument, BadParameter, Option
 from benchmarks.rivals import searched
 from dsi_t5x import Index, recipes
 from dsi_t5x.cli import options
-from dsi_t5x.cli.printing import print_comparison
+from dsi_t5x.cli.comparisons import print_comparison
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.corpus.records import Query
 from dsi_t5x.evaluation.comparison import compare

@@ -1,6 +1,5 @@
 """A `pag` index beside its parts and its rivals: python -m benchmarks.rivals INDEX CORPUS"""
 
-import collections
 import dataclasses
 import statistics
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.corpus.records import Query
 from dsi_t5x.corpus.splits import read_dataset
-from dsi_t5x.evaluation.baselines import bm25
+from dsi_t5x.evaluation.baselines import FUSED_DEPTH, bm25, fused
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.models.corpus import TokenizedCorpus
@@ -23,21 +22,7 @@ from dsi_t5x.models.pag.model import PagModel
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.stored_index import StoredIndex
 
-_FUSED_DEPTH = 100
-
 app = new_app()
-
-
-def fused(*runs: TrecRun) -> TrecRun:
-    """The sum of the runs' scores, each first scaled to lie between 0 and 1 for each query."""
-    sums: dict[str, dict[str, float]] = collections.defaultdict(dict)
-    for one in runs:
-        for query, hits in one.items():
-            for name, score in hits:
-                best, worst = hits[0][1], hits[-1][1]
-                scaled = (score - worst) / (best - worst) if best > worst else 1
-                sums[query][name] = sums[query].get(name, 0) + scaled
-    return {query: sorted(own.items(), key=lambda hit: -hit[1]) for query, own in sums.items()}
 
 
 def searched(stored: StoredIndex, retriever: Retriever, queries: Sequence[Query]) -> TrecRun:
@@ -59,7 +44,7 @@ def _by_encoder(
         @ model.embedder(encoder).embed_tokens(corpus.tokens, whole=True).T
     )
     ids, scores = list(table.rows), np.maximum.reduceat(cosines, list(table.rows.values()), axis=1)
-    return [[(ids[i], float(row[i])) for i in np.argsort(-row)[:_FUSED_DEPTH]] for row in scores]
+    return [[(ids[i], float(row[i])) for i in np.argsort(-row)[:FUSED_DEPTH]] for row in scores]
 
 
 @app.command()
@@ -81,7 +66,7 @@ def rivals(
         "pag": searched(stored, beam, judged.queries),
         "every docid": searched(stored, every, judged.queries),
         "codes alone": searched(stored, dataclasses.replace(every, params=no_sets), judged.queries),
-        "BM25": bm25(stored.files.read_documents(table), judged.queries, _FUSED_DEPTH),
+        "BM25": bm25(stored.files.read_documents(table), judged.queries, FUSED_DEPTH),
         "encoder": dict(zip(ids, _by_encoder(stored, model, texts), strict=True)),
     }
     for name, found in (runs | {"fused": fused(runs["BM25"], runs["encoder"])}).items():

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from dsi_t5x import console
+from dsi_t5x import console, own_code
 from dsi_t5x.corpus.columns import Columns
 from dsi_t5x.corpus.fields import to_id
 from dsi_t5x.corpus.reader import PathLike, Source, is_path
@@ -19,7 +19,6 @@ from dsi_t5x.corpus.reading import Globs, PerKind, Reading, strings
 from dsi_t5x.corpus.records import Changes, Document, SyncChanges
 from dsi_t5x.corpus.writing import replacing, require_writable
 from dsi_t5x.errors import DsiError
-from dsi_t5x.evaluation.trec import write_run
 from dsi_t5x.search.current import Current
 from dsi_t5x.search.filters import Filter, Where
 from dsi_t5x.search.hits import Hit
@@ -35,6 +34,8 @@ _PATHS = (
     "folder",
     "dataset",
     "run",
+    "runs",
+    "per_query",
     "model",
     "docids",
     "generated_queries",
@@ -69,13 +70,20 @@ class Index:
     """
 
     @_public
-    def __init__(self, folder: PathLike) -> None:
+    def __init__(self, folder: PathLike, *, code: PathLike | Iterable[PathLike] = ()) -> None:
+        for file in code if isinstance(code, Iterable) and not is_path(code) else [code]:
+            if not is_path(file):
+                raise DsiError(f"code is {code!r:.40}; give a path or a list of paths")
+            own_code.load(file)
         self._current = Current(os.fspath(folder))
 
     @classmethod
-    def load(cls, folder: PathLike) -> Self:
-        """Opens an index folder. This needs no network."""
-        return cls(folder)
+    def load(cls, folder: PathLike, *, code: PathLike | Iterable[PathLike] = ()) -> Self:
+        """Opens an index folder. This needs no network.
+
+        `code` names the Python files of a model or a loss of your own, and runs them.
+        """
+        return cls(folder, code=code)
 
     @classmethod
     @_public
@@ -127,7 +135,7 @@ class Index:
           recipe: The method: `pag`, `ripor`, `fast`, `paper` or `qg`. See docs/indexing.md.
           model: A model on the Hugging Face hub or in a folder, or a name from `gin/models`. For
             `paper` and `qg` it is a T5, and otherwise a retrieval encoder.
-          docids: `semantic`, `naive`, `atomic`, or the path of a docid table.
+          docids: A scheme from docs/docids.md, the path of a docid table, or `FILE.py:FUNCTION`.
           embeddings: Vectors to cluster, one row a document, as an array or a `.npy` file.
           minutes: How long the whole call may take.
           steps: How many steps to train for, in place of `minutes`.
@@ -172,15 +180,22 @@ class Index:
         return self._current.read(lambda snapshot: snapshot.stored.manifest.documents)
 
     def search(
-        self, text: str, k: int = 10, *, where: Where | None = None, under: Globs | None = None
+        self,
+        text: str,
+        k: int = 10,
+        *,
+        where: Where | None = None,
+        under: Globs | None = None,
+        beam: int | None = None,
     ) -> list[Hit]:
         """The best `k` documents for a query, best first. `k` may be from 1 to 1,000.
 
         Args:
           where: The value that a field must have, or a list of values, such as `{"team": "ops"}`.
           under: The folder that ids must begin with, or a list of folders.
+          beam: The beam's width, from `k` to 1,000, in place of the index's own.
         """
-        return self.search_many([text], k, where=where, under=under)[0]
+        return self.search_many([text], k, where=where, under=under, beam=beam)[0]
 
     def search_many(
         self,
@@ -189,6 +204,7 @@ class Index:
         *,
         where: Where | None = None,
         under: Globs | None = None,
+        beam: int | None = None,
     ) -> list[list[Hit]]:
         """One list of hits for each text. This is faster than searching for each in turn."""
         if isinstance(texts, str) or not isinstance(texts, Iterable):
@@ -196,7 +212,8 @@ class Index:
         queries, allowed = checked_queries(texts, k), Filter.of(where, under)
 
         def search(snapshot: Snapshot) -> list[list[Hit]]:
-            found = snapshot.search(queries, int(k), allowed, "Searching" if queries[1:] else None)
+            label = "Searching" if queries[1:] else None
+            found = snapshot.search(queries, int(k), allowed, label, beam)
             doubts = collections.defaultdict(list)
             for query, hits in zip(queries, found, strict=True):
                 doubts[snapshot.doubt(query, hits)].append(console.snippet(query, 40))
@@ -210,14 +227,77 @@ class Index:
         """Compiles now all that `search` can need, so that no `k`, query or filter waits later."""
         self._current.read(Snapshot.warm_up)
 
-    def explain(self, text: str, k: int = 10, document: str | None = None) -> dict[str, Any]:
+    def score(self, query: str, ids: Iterable[str]) -> list[float]:
+        """What a search scores each of these documents, even one that its beam would lose."""
+        [text] = checked_queries([query], 1)
+        if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+            raise DsiError(f"ids is {ids!r:.40}; give a list of ids")
+        names = [to_id("ids", name) for name in ids]
+        return self._current.read(lambda snapshot: snapshot.score(text, names))
+
+    def embed(self, texts: Iterable[str], *, as_queries: bool = False) -> np.ndarray:
+        """A unit vector for each text, from the index's encoder, read as a document or a query."""
+        if isinstance(texts, str) or not isinstance(texts, Iterable):
+            raise DsiError("embed takes a list of texts")
+        given = strings("texts", list(texts))
+        return self._current.read(lambda snapshot: snapshot.embed(given, as_queries))
+
+    def explain(
+        self, text: str, k: int = 10, document: str | None = None, *, beam: int | None = None
+    ) -> dict[str, Any]:
         """The path of each hit through the tree, and of `document`, whether it is a hit or not.
 
         `docs/evaluation.md` describes the result.
         """
         [query] = checked_queries([text], k)
         name = None if document is None else to_id("document", document)
-        return self._current.read(lambda snapshot: snapshot.explain(query, int(k), name))
+        return self._current.read(lambda snapshot: snapshot.explain(query, int(k), name, beam))
+
+    @_public
+    def train(
+        self,
+        *,
+        out: PathLike | None = None,
+        queries: Source | None = None,
+        qrels: Source | None = None,
+        dev_qrels: Source | None = None,
+        generated_queries: PathLike | None = None,
+        teacher_scores: PathLike | None = None,
+        columns: Columns | None = None,
+        format: PerKind = None,
+        encoding: PerKind = None,
+        min_grade: int = 1,
+        accept_mismatch: bool = False,
+        minutes: float | None = None,
+        steps: int | None = None,
+        seed: int | None = None,
+        gin: str | Sequence[str] = (),
+        overwrite: bool = False,
+    ) -> Self:
+        """Trains on from the index's weights, and returns it, or else the new index in `out`.
+
+        The arguments are those of `build`. Judgements to train on and generated queries join the
+        index's own. `dev_qrels`, `teacher_scores` and `gin` take the place of what it has.
+        """
+        length = TrainingLength(steps, minutes)
+        from dsi_t5x.indexing.further import Further
+
+        further = Further(
+            out=out,
+            queries=queries,
+            qrels=qrels,
+            dev_qrels=dev_qrels,
+            generated_queries=generated_queries,
+            teacher_scores=teacher_scores,
+            reading=Reading.of(
+                "queries", columns, format, encoding, (), (), min_grade, accept_mismatch
+            ),
+            seed=seed,
+            gin=strings("gin", gin),
+            overwrite=overwrite,
+        )
+        self._change(lambda old: further.train(old, length))
+        return self if out is None else self.load(out)
 
     @_public
     def add(
@@ -236,7 +316,7 @@ class Index:
     ) -> Changes:
         """Adds documents to the index and its folder. One whose id is in use replaces the old one.
 
-        A `paper` or `qg` index always trains, and the others only if given `minutes` or `steps`.
+        A T5 trains on whatever is new. Any index trains if it is given `minutes` or `steps`.
         """
         length = TrainingLength(steps, minutes)
         from dsi_t5x.indexing.add import add
@@ -300,7 +380,11 @@ class Index:
         min_grade: int = 1,
         accept_mismatch: bool = False,
         baselines: bool = False,
+        measures: str | Sequence[str] = (),
+        beam: int | None = None,
         run: PathLike | None = None,
+        runs: PathLike | None = None,
+        per_query: PathLike | None = None,
     ) -> dict[str, Any]:
         """Scores the index on judged queries. `docs/evaluation.md` describes the result.
 
@@ -314,24 +398,27 @@ class Index:
           encoding: Likewise, if it is not UTF-8.
           min_grade: The lowest grade that counts as relevant. nDCG still counts every grade.
           accept_mismatch: Go on though many queries and judgements fail to join.
-          baselines: Also score BM25 and a dual encoder, on the same documents and queries.
+          baselines: Also score BM25, a dual encoder and the two fused, on the same queries.
+          measures: Names from ir_measures, such as `"nDCG@100"`, in place of the usual ones.
+          beam: The beam's width, in place of the index's own.
           run: A file to write the rankings to, as a TREC run.
+          runs: A folder for the runs of the index and of the baselines, which are then scored too.
+          per_query: A CSV file to write each system's scores on each query to.
         """
-        from dsi_t5x.evaluation.answers import Answers, EvaluationSet
-        from dsi_t5x.evaluation.summary import as_run
+        from dsi_t5x.evaluation.answers import Answers, EvaluationSet, Outputs
+        from dsi_t5x.evaluation.measures import named
 
-        if run is not None:
-            require_writable(Path(run))
+        chosen, outputs = named(strings("measures", measures)), Outputs(run, runs, per_query)
+        outputs.require_writable()
         reading = Reading.of(
             "queries", columns, format, encoding, (), (), min_grade, accept_mismatch
         )
         judged = self._current.read(EvaluationSet(dataset, split, queries, qrels, reading).read)
 
         def score(snapshot: Snapshot) -> dict[str, Any]:
-            answers = Answers.run(snapshot, judged)
-            if run is not None:
-                write_run(as_run(answers.rankings), Path(run), snapshot.stored.manifest.recipe)
-            return answers.scores(baselines)
+            answers = Answers.run(snapshot, judged, baselines or runs is not None, chosen, beam)
+            outputs.write(answers)
+            return answers.scores()
 
         return self._current.read(score)
 
@@ -362,7 +449,7 @@ class Index:
         judged = self._current.read(EvaluationSet(dataset, split, queries, qrels, reading).read)
         name = Path(self._current.location).resolve().name
         subject = "those given" if dataset is None else Path(dataset).resolve().name
-        html = self._current.read(lambda s: page(Answers.run(s, judged), name, subject, baselines))
+        html = self._current.read(lambda s: page(Answers.run(s, judged, baselines), name, subject))
         with replacing(Path(out)) as file:
             file.write(html)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import gin
 
-from dsi_t5x import console
+from dsi_t5x import console, own_code
 from dsi_t5x.corpus.reader import PathLike
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import SECTIONS, Bindings, Pod, Run, Section, Settings, checked
@@ -50,6 +50,8 @@ def choose(
         console.note(f"With {cause} and no --recipe, the recipe is {recipe}.")
         return recipe
     own = read(None, None, bindings)
+    if own_code.is_reference(own["architecture"].get("name")):
+        return PAPER
     if own["fast"] or ((needs_fast or own["clustering"] or own["network"]) and not existing):
         return FAST
     return existing if existing in names("recipes") else DEFAULT

@@ -4,7 +4,14 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+)
 
 from dsi_t5x import limits
 from dsi_t5x.errors import DsiError
@@ -20,7 +27,10 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Architecture:
-    """Which model to use. With no `name`, it is `fast` if `Fast.enabled`, and otherwise `t5`."""
+    """Which model to use. With no `name`, it is `fast` if `Fast.enabled`, and otherwise `t5`.
+
+    A model of your own is named `FILE.py:CLASS`.
+    """
 
     name: str | None = None
 
@@ -178,11 +188,26 @@ class Pag:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Ranking:
-    """The weights of the losses that rank: among the beam, by a teacher, and on each prefix."""
+    """The weights of the losses that rank: among the beam, by a teacher, and on each prefix.
+
+    A T5 adds them all to its cross-entropy, times `t5_weight`.
+    """
 
     beam_weight: NonNegative = 1.0
     teacher_weight: NonNegative = 0.05
     prefix_weight: NonNegative = 1.0
+    t5_weight: NonNegative = 0.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Loss:
+    """A loss of your own, `FILE.py:FUNCTION`, in place of the model's, and a dict of arguments."""
+
+    function: Annotated[str, Field(pattern=r"^.+\.py:\w+$")] | None = None
+    arguments: Annotated[
+        tuple[tuple[str, bool | int | float | str | None], ...],
+        BeforeValidator(lambda given: sorted(given.items()) if isinstance(given, dict) else given),
+    ] = ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -249,6 +274,7 @@ class Settings:
     pag: Pag = Pag()
     ripor: Ripor = Ripor()
     ranking: Ranking = Ranking()
+    loss: Loss = Loss()
     generation: Generation = Generation()
     training: Training = Training()
     decoding: Decoding = Decoding()

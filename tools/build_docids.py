@@ -43,21 +43,21 @@ def build_docids(
     from dsi_t5x.docids.table_file import write_docid_table
     from dsi_t5x.indexing.docid_choice import DocidChoice
     from dsi_t5x.nn.embedder import Vectors, embed_with
-    from dsi_t5x.settings import Clustering
+    from dsi_t5x.settings import Settings
     from dsi_t5x.store import remote
     from dsi_t5x.store.embeddings import EmbeddingShards
 
     if out.exists() and not overwrite:
         raise DsiError(f"{out} exists; choose another name, or replace it with --overwrite")
     with recipes.configured(recipes.PAPER, None, gin or ()):
-        clustering = recipes.bound(Clustering)
+        settings = Settings.of(recipes.bound_values())
     places, documents = stream_corpus(
         source, Reading.of("documents", **options.reading("documents", column, format, encoding))
     )
     choice = DocidChoice.read(places, docids, embeddings, seed)
     out.parent.mkdir(parents=True, exist_ok=True)
 
-    encoder, folder = clustering.encoder, work_dir or f"{out}.embeddings"
+    encoder, folder = settings.clustering.encoder, work_dir or f"{out}.embeddings"
     shards = EmbeddingShards(folder, encoder, functools.partial(embed_with, encoder))
 
     def embed() -> Vectors:
@@ -69,7 +69,7 @@ def build_docids(
                 remote.remove(texts)
         return shards.embed((document.content for document in documents()), len(places))
 
-    table = choice.table(clustering, documents, embed)
+    table = choice.table(settings, documents, embed)
     write_docid_table(table, out)
     console.note(f"Wrote {console.counted(len(table.ids), 'docid')} to {out}.")
 

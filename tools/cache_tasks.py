@@ -21,6 +21,7 @@ def cache_tasks(
     ] = None,
     pipeline_option: options.PipelineOptions = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished cache.")] = False,
+    code: options.Code = None,
 ) -> None:
     """Write the one cache that serves every indexing method, representation and rate."""
     beam_jobs.require_beam()

@@ -19,6 +19,7 @@ def to_t5x(
     model: options.Model = None,
     gin: options.Gin = None,
     seed: options.Seed = 0,
+    code: options.Code = None,
 ) -> None:
     """Write an index's weights, or for a prepared folder a pretrained model's with docid rows."""
     from dsi_t5x import recipes
@@ -43,6 +44,7 @@ def to_index(
     data_dir: Annotated[str, Option(metavar="DIR", help="The folder that it was trained on.")],
     out: Annotated[str, Option(metavar="DIR", help="The index folder to write.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the index in DIR.")] = False,
+    code: options.Code = None,
 ) -> None:
     """Make an index folder that dsi search opens."""
     from dsi_t5x.store.stored_index import StoredIndex

@@ -17,13 +17,14 @@ def score_negatives(
     out: Annotated[str, Option(metavar="DIR", help="The folder for the shards.")],
     teacher: Annotated[
         str,
-        Option(metavar="NAME", help="unquantised, or a cross-encoder on the hub or in a folder."),
+        Option(metavar="NAME", help="unquantised, a cross-encoder, or another index's folder."),
     ] = "unquantised",
     negatives: Annotated[int, Option(min=1, max=500, metavar="N", help="For each query.")] = 8,
     workers: options.Workers = 1,
     worker: options.Worker = 0,
+    code: options.Code = None,
 ) -> None:
-    """Write scores for dsi index --teacher-scores. The same command resumes."""
+    """Write scores for --teacher-scores. The same command resumes."""
     from dsi_t5x.mixture.negatives import score_negatives
     from dsi_t5x.store.stored_index import StoredIndex
 

@@ -1,13 +1,14 @@
-"""The paper's experiments: python -m tools.sweep commands|table BENCHMARK --root DIR"""
+"""The paper's experiments: python -m tools.sweep commands|run|table BENCHMARK --root DIR"""
 
 import dataclasses
 import enum
 import itertools
+import json
 import re
 import shlex
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated
 
 from typer import Argument, Option
@@ -18,6 +19,7 @@ from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
 from dsi_t5x.t5x_bridge import model_folder
+from tools import local_runs
 from tools.experiments import KINDS, Variant, experiments, paper_figures
 from tools.t5x_job import T5xJob
 
@@ -26,6 +28,7 @@ app = new_app()
 
 class Output(enum.StrEnum):
     COMMANDS = "commands"
+    RUN = "run"
     TABLE = "table"
 
 
@@ -36,6 +39,10 @@ class Sweep:
     variants: Mapping[str, Sequence[Variant]]
     seeds: Sequence[int]
 
+    @property
+    def distinct(self) -> list[Variant]:
+        return list(dict.fromkeys(itertools.chain(*self.variants.values())))
+
     def data_dir(self, variant: Variant) -> str:
         return remote.join(self.root, self.benchmark, "data", variant.docids)
 
@@ -44,13 +51,18 @@ class Sweep:
 
     def scores(self, variant: Variant, seed: int) -> dict[str, float] | None:
         """The test scores that were logged last, if the run has been evaluated."""
+        if remote.exists(own := remote.join(self.model_dir(variant, seed), local_runs.SCORES)):
+            return json.loads(remote.read_text(own))
         folder = model_folder.evaluation_dir(self.model_dir(variant, seed), "test")
         return next(reversed(model_folder.logged_metrics(folder, "queries").values()), None)
 
 
 @app.command()
 def sweep(
-    output: Annotated[Output, Argument(help="The runs left to do, or the scores of those done.")],
+    output: Annotated[
+        Output,
+        Argument(help="Print the T5X runs that are left, do them here, or print the scores."),
+    ],
     benchmark: Annotated[str, Argument(help="A benchmark's name, or any name with --source.")],
     root: Annotated[str, Option(metavar="DIR", help="Holds the data folders and the runs.")],
     tfds_dir: Annotated[str | None, Option(metavar="DIR", help="TFDS's data folder.")] = None,
@@ -61,7 +73,12 @@ def sweep(
             help="docids, methods, representations, ratios, sizes or zero-shot. By default all."
         ),
     ] = None,
-    model: options.ModelFile = "base",
+    model: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A file in gin/models. By default base, or small for run."),
+    ] = None,
+    minutes: options.Minutes = None,
+    steps: options.Steps = None,
     docid_table: Annotated[
         list[str] | None, Option(metavar="FILE", help="A table of your own. May be repeated.")
     ] = None,
@@ -71,16 +88,35 @@ def sweep(
     zone: Annotated[str | None, Option(help="The zone of those slices.")] = None,
     accept_counts: options.AcceptCounts = False,
 ) -> None:
-    """Print the commands of the runs that are not finished, or gather those that are."""
+    """Print the commands of the runs that are not finished, do them, or gather those that are."""
+    is_local = output is Output.RUN
+    if (minutes or steps) and not is_local:
+        raise DsiError("--minutes and --steps are for run; for T5X, give --gin TRAIN_STEPS=N")
     tables = {PurePath(path).stem: path for path in docid_table or ()}
     if len({*tables, *KINDS}) < len(docid_table or ()) + len(KINDS):
         raise DsiError(f"docid tables need file names that differ, from {', '.join(KINDS)} too")
-    known = experiments(model, list(tables))
+    known = experiments(model or ("small" if is_local else "base"), list(tables))
     if unknown := set(experiment or ()) - set(known):
         raise DsiError(f"there is no experiment {unknown.pop()!r}; choose from {', '.join(known)}")
     plan = Sweep(benchmark, root, {name: known[name] for name in experiment or known}, range(seeds))
 
-    if output is Output.TABLE:
+    if is_local:
+        if source is None or tfds_dir or tpu or zone or remote.is_remote(root):
+            raise DsiError("run takes --source and a local --root, and no --tfds-dir or --tpu")
+        if not experiment:  # Its larger models need a pod.
+            plan = dataclasses.replace(plan, variants={n: known[n] for n in known if n != "sizes"})
+        for variant, seed in itertools.product(plan.distinct, plan.seeds):
+            local_runs.train_and_score(
+                source,
+                Path(plan.model_dir(variant, seed)),
+                model=variant.model,
+                docids=tables.get(variant.docids, variant.docids),
+                gin=(*(gin or ()), *variant.bindings),
+                seed=seed,
+                minutes=minutes,
+                steps=steps,
+            )
+    if output is not Output.COMMANDS:
         printing.print_table(list(_rows(plan)), "<<>>>>>>")
         return
     if (tfds_dir is None) == (source is None) or (tpu is None) != (zone is None):
@@ -100,8 +136,7 @@ def _commands(
     tpu: str | None,
     zone: str | None,
 ) -> Iterator[list[str]]:
-    variants = dict.fromkeys(itertools.chain(*plan.variants.values()))
-    for variant in {variant.docids: variant for variant in variants}.values():
+    for variant in {variant.docids: variant for variant in plan.distinct}.values():
         data_dir, docids = plan.data_dir(variant), tables.get(variant.docids, variant.docids)
         if not remote.exists(remote.join(data_dir, "manifest.json")):
             yield _tool(
@@ -109,7 +144,7 @@ def _commands(
             )
         yield _tool("cache_tasks", data_dir)
 
-    for variant, seed in itertools.product(variants, plan.seeds):
+    for variant, seed in itertools.product(plan.distinct, plan.seeds):
         if plan.scores(variant, seed):
             continue
         job = T5xJob(

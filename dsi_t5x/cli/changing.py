@@ -9,15 +9,17 @@ import dsi_t5x
 from dsi_t5x import console
 from dsi_t5x.cli import options, printing
 
+Qrels = Annotated[Path | None, Option(metavar="FILE", help="Judgements to train on.")]
+DevQrels = Annotated[Path | None, Option(metavar="FILE", help="Judgements to watch progress with.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the index that is in --out.")]
+
 
 def index(
     source: options.Source,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to keep the index in.")],
     queries: options.Queries = None,
-    qrels: Annotated[Path | None, Option(metavar="FILE", help="Judgements to train on.")] = None,
-    dev_qrels: Annotated[
-        Path | None, Option(metavar="FILE", help="Judgements to watch progress with.")
-    ] = None,
+    qrels: Qrels = None,
+    dev_qrels: DevQrels = None,
     generated_queries: options.GeneratedQueries = None,
     teacher_scores: options.TeacherScores = None,
     column: options.Column = None,
@@ -36,7 +38,7 @@ def index(
     seed: options.Seed = 0,
     gin: options.Gin = None,
     prepare_only: Annotated[bool, Option("--prepare-only", help="Stop before training.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the index in DIR.")] = False,
+    overwrite: Overwrite = False,
     dry_run: options.DryRun = False,
 ) -> None:
     """Build an index of a corpus."""
@@ -74,6 +76,47 @@ def index(
     )
 
 
+def train(
+    folder: options.IndexFolder,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a new index, and leave this one as it is.")
+    ] = None,
+    queries: options.Queries = None,
+    qrels: Qrels = None,
+    dev_qrels: DevQrels = None,
+    generated_queries: options.GeneratedQueries = None,
+    teacher_scores: options.TeacherScores = None,
+    column: options.Column = None,
+    format: options.Format = None,
+    encoding: options.Encoding = None,
+    min_grade: options.MinGrade = 1,
+    accept_mismatch: options.AcceptMismatch = False,
+    minutes: options.Minutes = None,
+    steps: options.Steps = None,
+    seed: Annotated[int | None, Option(metavar="N", help="By default, the index's.")] = None,
+    gin: options.Gin = None,
+    overwrite: Overwrite = False,
+    code: options.Code = None,
+) -> None:
+    """Train on from an index's weights, with new queries, a teacher or other settings."""
+    dsi_t5x.Index.load(folder).train(
+        out=out,
+        queries=queries,
+        qrels=qrels,
+        dev_qrels=dev_qrels,
+        generated_queries=generated_queries,
+        teacher_scores=teacher_scores,
+        min_grade=min_grade,
+        accept_mismatch=accept_mismatch,
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        gin=gin or (),
+        overwrite=overwrite,
+        **options.reading("queries", column, format, encoding),
+    )
+
+
 def add(
     folder: options.IndexFolder,
     source: options.Source,
@@ -86,6 +129,7 @@ def add(
     minutes: options.Minutes = None,
     steps: options.Steps = None,
     dry_run: options.DryRun = False,
+    code: options.Code = None,
 ) -> None:
     """Add documents. One whose id is in use replaces the old one."""
     changes = dsi_t5x.Index.load(folder).add(
@@ -115,6 +159,7 @@ def sync(
     force: Annotated[
         bool, Option("--force", help="Go on though no indexed document would stay.")
     ] = False,
+    code: options.Code = None,
 ) -> None:
     """Add, replace and remove documents until the index matches its source."""
     changes = dsi_t5x.Index.load(folder).sync(
@@ -135,6 +180,7 @@ def remove(
     ids: Annotated[
         list[str], Argument(metavar="ID...", help="Ids, or the paths of files or folders.")
     ],
+    code: options.Code = None,
 ) -> None:
     """Remove documents, at once."""
     print(f"Removed {console.counted(len(dsi_t5x.Index.load(folder).remove(ids)), 'document')}.")

@@ -22,6 +22,7 @@ app = new_app(
 
 app.command()(changing.index)
 app.command()(searching.search)
+app.command()(changing.train)
 app.command()(changing.add)
 app.command()(changing.sync)
 app.command()(changing.remove)
@@ -42,7 +43,9 @@ def main() -> None:
 
 
 @app.command()
-def info(folder: options.IndexFolder, as_json: options.Json = False) -> None:
+def info(
+    folder: options.IndexFolder, as_json: options.Json = False, code: options.Code = None
+) -> None:
     """Say what an index holds and how it was made."""
     printing.show(dsi_t5x.Index.load(folder).info(), printing.print_info, as_json)
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from dsi_t5x import own_code
 from dsi_t5x.errors import DsiError
 
 Source = Annotated[
@@ -12,7 +13,11 @@ Source = Annotated[
 ]
 IndexFolder = Annotated[Path, Argument(metavar="DIR", help="An index folder.")]
 Docids = Annotated[
-    str, Option(metavar="KIND|FILE", help="semantic, naive, atomic, or your own docid table.")
+    str,
+    Option(
+        metavar="KIND|FILE",
+        help="semantic, naive, atomic, rq, pq, keywords, titles, a table, or FILE.py:FUNCTION.",
+    ),
 ]
 Embeddings = Annotated[
     str | None,
@@ -34,6 +39,17 @@ Qrels = Annotated[Path | None, Option(metavar="FILE", help="Judgements to score 
 Column = Annotated[
     list[str] | None,
     Option(metavar="ROLE=NAME", help="Which column is which, such as text=body. May be repeated."),
+]
+Beam = Annotated[
+    int | None, Option(metavar="N", help="The beam's width, in place of the index's own.")
+]
+Code = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FILE",
+        help="A Python file that the index needs. It will be run. May be repeated.",
+        callback=lambda files: [own_code.load(file) for file in files or ()],
+    ),
 ]
 RunFile = Annotated[Path | None, Option(metavar="OUT", help="Write the rankings as a TREC run.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -6,8 +6,6 @@ from typing import Any
 
 from dsi_t5x import console
 
-_SIGNIFICANT = 0.05
-
 Result = Mapping[str, Any]
 
 
@@ -47,30 +45,6 @@ def print_explanation(result: Result) -> None:
         print(console.printable(f"{named['id']!r} (docid {named['docid']}) {fate}."))
 
 
-def print_comparison(result: Result) -> None:
-    from dsi_t5x.evaluation.measures import LABELS
-
-    def span(ends: Sequence[float], sign: str = "") -> str:
-        return " to ".join(f"{100 * end:{sign}.1f}" for end in ends)
-
-    interval = f"{result['confidence']:.0%} interval"
-    rows = [("", "Run", "Score", interval, "Difference", interval, "p", "")]
-    for measure, label in LABELS.items():
-        for number, run in enumerate(result["runs"]):
-            own, test = run[measure], ("", "", "", "")
-            if number:
-                p, gap = own["p"], f"{100 * own['difference']:+.1f}"
-                chance = "<0.001" if p < 0.001 else f"{p:.3f}"
-                test = gap, span(own["difference_interval"], "+"), chance, "*" * (p < _SIGNIFICANT)
-            score = f"{100 * own['mean']:.1f}", span(own["interval"])
-            rows.append(("" if number else label, run["run"], *score, *test))
-    print_table(rows, "<<>>>>><")
-    print(
-        f"{console.counted(result['queries'], 'query', 'queries')}. Differences are from the first "
-        f"run, and * marks p below {_SIGNIFICANT}."
-    )
-
-
 def print_changes(changes: Mapping[str, Sequence[str]], dry_run: bool) -> None:
     verbs = {
         "added": ("Added", "Would add"),
@@ -91,17 +65,18 @@ def print_changes(changes: Mapping[str, Sequence[str]], dry_run: bool) -> None:
 
 def print_scores(result: Mapping[str, Any]) -> None:
     """Scores in percent. Seen and unseen get rows of their own when there are both."""
-    from dsi_t5x.evaluation.measures import LABELS, by_system
+    from dsi_t5x.evaluation.measures import by_system, labels_in
 
-    rows: list[tuple[str, ...]] = [("", "Queries", *LABELS.values())]
+    labels = labels_in(result)
+    rows: list[tuple[str, ...]] = [("", "Queries", *labels.values())]
     for name, scores in by_system(result).items():
         parts = {name: scores}
         if scores["seen"]["queries"] and scores["unseen"]["queries"]:
             parts |= {"  seen": scores["seen"], "  unseen": scores["unseen"]}
         for label, part in parts.items():
-            values = (f"{100 * part[measure]:.1f}" for measure in LABELS)
+            values = (f"{100 * part[measure]:.1f}" for measure in labels)
             rows.append((label, f"{part['queries']:,}", *values))
-    print_table(rows, "<>>>>>>")
+    print_table(rows, "<>" + ">" * len(labels))
     if not result["seen"]["queries"]:
         print("All are unseen: none asks for a document that had a training query.")
     elif not result["unseen"]["queries"]:
@@ -111,6 +86,8 @@ def print_scores(result: Mapping[str, Any]) -> None:
 
 
 def print_info(facts: Mapping[str, Any]) -> None:
+    from dsi_t5x.docids.levels import HEADINGS, Level
+
     rows = [
         ("Recipe", facts["recipe"]),
         ("Model", facts["settings"]["pretrained"]["weights"] or "random weights"),
@@ -134,12 +111,14 @@ def print_info(facts: Mapping[str, Any]) -> None:
         if training["failure"]:
             rows.append(("Stopped early", training["failure"]))
         if training["kept_warm_start"]:
-            rows.append(("Weights", "the warm start's, which scored better than the trained ones"))
+            rows.append(("Weights", "those from before the last training, which did harm"))
         if training["indexing_accuracy"] is not None:
             rows.append(("Indexing accuracy", f"{training['indexing_accuracy']:.1%}"))
     else:
         rows.append(("Trained", "no, only prepared"))
     print_table(rows, "<<")
+    print()
+    print_table([HEADINGS, *(Level(**level).cells() for level in facts["levels"])], ">" * 7)
 
 
 def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:

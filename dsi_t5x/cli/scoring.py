@@ -8,6 +8,15 @@ from typer import Argument, Option
 import dsi_t5x
 from dsi_t5x import console
 from dsi_t5x.cli import options, printing
+from dsi_t5x.cli.comparisons import Style, print_comparison
+from dsi_t5x.errors import DsiError
+
+_BASELINES = "Also score BM25, a dual encoder and the two fused."
+
+Measures = Annotated[
+    list[str] | None,
+    Option(metavar="NAMES", help="ir_measures' names, such as 'nDCG@100 AP'. May be repeated."),
+]
 
 
 def evaluate(
@@ -21,10 +30,17 @@ def evaluate(
     encoding: options.Encoding = None,
     min_grade: options.MinGrade = 1,
     accept_mismatch: options.AcceptMismatch = False,
-    baselines: Annotated[
-        bool, Option("--baselines", help="Also score BM25 and a dual encoder.")
-    ] = False,
+    baselines: Annotated[bool, Option("--baselines", help=_BASELINES)] = False,
+    measures: Measures = None,
+    beam: options.Beam = None,
     run: options.RunFile = None,
+    runs: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Write the index's run and the baselines' here.")
+    ] = None,
+    per_query: Annotated[
+        Path | None, Option(metavar="FILE", help="Write each query's scores as CSV.")
+    ] = None,
+    code: options.Code = None,
     as_json: options.Json = False,
     dry_run: options.DryRun = False,
 ) -> None:
@@ -52,7 +68,11 @@ def evaluate(
         accept_mismatch=accept_mismatch,
         **options.reading("queries", column, format, encoding),
         baselines=baselines,
+        measures=measures or (),
+        beam=beam,
         run=run,
+        runs=runs,
+        per_query=per_query,
     )
     printing.show(result, printing.print_scores, as_json)
 
@@ -69,7 +89,8 @@ def report(
     encoding: options.Encoding = None,
     min_grade: options.MinGrade = 1,
     accept_mismatch: options.AcceptMismatch = False,
-    baselines: Annotated[bool, Option(help="Also score BM25 and a dual encoder.")] = True,
+    baselines: Annotated[bool, Option(help=_BASELINES)] = True,
+    code: options.Code = None,
 ) -> None:
     """Write a page on how an index trained, how it scores, and where it misses."""
     dsi_t5x.Index.load(folder).report(
@@ -96,17 +117,26 @@ def compare(
     format: options.Format = None,
     encoding: options.Encoding = None,
     min_grade: options.MinGrade = 1,
+    measures: Measures = None,
+    group_seeds: Annotated[
+        bool,
+        Option("--group-seeds", help="Join runs whose paths differ only in seed-N."),
+    ] = False,
+    table: Annotated[Style, Option(help="How to print it.")] = Style.TEXT,
     as_json: options.Json = False,
 ) -> None:
     """Set runs side by side, with confidence intervals and a paired test."""
+    if as_json and table is not Style.TEXT:
+        raise DsiError("both --json and --table are given; choose one")
     from dsi_t5x.corpus.reading import Reading
     from dsi_t5x.corpus.splits import read_grades
     from dsi_t5x.evaluation import comparison
+    from dsi_t5x.evaluation.measures import named
     from dsi_t5x.evaluation.trec import read_run
 
     given = options.reading("qrels", column, format, encoding)
     judged = read_grades(dataset, split, Reading.of("qrels", **given, min_grade=min_grade))
-    named = [(str(path), read_run(path)) for path in runs]
-    result = comparison.compare(named, judged.grades, judged.lesser)
+    chosen, read = named(measures or ()), [(str(path), read_run(path)) for path in runs]
+    result = comparison.compare(read, judged.grades, judged.lesser, chosen, group_seeds)
     result["queries_left_out"] = len(judged.unanswered)
-    printing.show(result, printing.print_comparison, as_json)
+    printing.show(result, lambda own: print_comparison(own, table), as_json)

@@ -25,6 +25,7 @@ def search(
     encoding: options.Encoding = None,
     run: options.RunFile = None,
     k: Annotated[int, Option("-k", metavar="K", help="How many hits, from 1 to 1,000.")] = 10,
+    beam: options.Beam = None,
     where: Annotated[
         list[str] | None,
         Option(metavar="COLUMN=VALUE", help="Only documents with this field. May be repeated."),
@@ -40,6 +41,7 @@ def search(
     ] = None,
     as_json: options.Json = False,
     dry_run: options.DryRun = False,
+    code: options.Code = None,
 ) -> None:
     """Search for one query, or for a file of them."""
     from dsi_t5x.search.filters import read_conditions
@@ -48,22 +50,25 @@ def search(
         explain or document is not None,
         options.reading("queries", column, format, encoding),
     )
-    is_one = query is not None and not (queries or run or dry_run or any(reading.values()))
+    is_one = query is not None and not (queries or run or dry_run)
     is_file = query is None and queries and (run or dry_run) and not (as_json or explains)
     if not (is_one or is_file):
         raise DsiError(
             "give either one query, or both --queries and --run without --json or --explain"
         )
+    if is_one and any(reading.values()):
+        console.note("--column, --format and --encoding are for a file of queries, and do nothing.")
     if explains and (where or under):
         raise DsiError("--explain follows a search with no filter; leave out --where and --under")
     filters: dict[str, Any] = {
         "where": read_conditions(where or ()),
         "under": _folders(folder, under or []),
+        "beam": beam,
     }
     if queries:
         _search_file(folder, queries, reading, None if dry_run else run, k, filters)
     elif explains:
-        explanation = dsi_t5x.Index.load(folder).explain(str(query), k, document)
+        explanation = dsi_t5x.Index.load(folder).explain(str(query), k, document, beam=beam)
         printing.show(explanation, printing.print_explanation, as_json)
     else:
         hits = dsi_t5x.Index.load(folder).search(str(query), k, **filters)
@@ -127,6 +132,7 @@ def serve(
     token: Annotated[
         str | None, Option(envvar="DSI_TOKEN", metavar="SECRET", help="What requests must carry.")
     ] = None,
+    code: options.Code = None,
 ) -> None:
     """Serve search over HTTP, with a page to try it on."""
     if token is not None and not token.strip():
@@ -136,7 +142,7 @@ def serve(
     web.serve(str(folder), host, port, token)
 
 
-def mcp(folder: options.IndexFolder) -> None:
+def mcp(folder: options.IndexFolder, code: options.Code = None) -> None:
     """Offer search to assistants, by the Model Context Protocol on standard input and output."""
     with _extra("mcp"):
         from dsi_t5x.serving.assistant import create_server

@@ -58,7 +58,7 @@ class Split:
     unanswered: list[str] = dataclasses.field(default_factory=list)
     """The judged queries that are left out because no document is relevant to them."""
     lesser: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)
-    """Grades above zero that are too low to be relevant. Only nDCG counts them."""
+    """Grades from zero up that are too low to be relevant."""
     own_documents: frozenset[str] = frozenset()
     """The queries that are themselves documents of the corpus, and must not find themselves."""
 
@@ -76,7 +76,7 @@ class Split:
         grades: dict[str, dict[str, int]] = {}
         lesser: dict[str, dict[str, int]] = {}
         for query_id, document_id, grade in judgements:
-            if grade > 0 and query_id in texts:
+            if grade >= 0 and query_id in texts:
                 own = grades if grade >= min_grade else lesser
                 own.setdefault(query_id, {})[document_id] = grade
         return cls(

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -83,9 +83,10 @@ def read_scores(path: Path, reading: Reading = USUAL) -> TeacherScores:
 
 
 def require_usable(
-    scores: TeacherScores, queries: list[TrainingQuery], ids: Container[str]
+    scores: TeacherScores, train: Split, generated: GeneratedQueries, ids: Collection[str]
 ) -> None:
     """Says how many of the training queries the teacher has a margin for."""
+    queries = [*real_queries(train, ids), *made_queries(generated, ids)]
     taught = sum(any(margins(scores, q, right, ids) for right in q.relevant) for q in queries)
     if not taught:
         raise DsiError(

@@ -5,12 +5,26 @@ import csv
 import itertools
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
 from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.errors import DsiError
+
+_FORMULA = re.compile(r"^(?='*[-+=@])")
+_KEPT_AS_TEXT = re.compile(r"^'(?='*[-+=@])")
+
+
+def as_text(cell: str) -> str:
+    """A cell that a spreadsheet would run is written after an apostrophe."""
+    return _FORMULA.sub("'", cell)
+
+
+def as_written(cell: str) -> str:
+    """Undoes `as_text`."""
+    return _KEPT_AS_TEXT.sub("", cell) if cell.startswith("'") else cell
 
 
 def write_records(path: Path, records: Iterable[Document | Query | Judgement]) -> None:
@@ -25,10 +39,10 @@ def write_judgements(path: Path, judgements: Iterable[Judgement]) -> None:
     write_table(path, itertools.chain([("query-id", "corpus-id", "score")], rows))
 
 
-def write_table(path: Path, rows: Iterable[Iterable[str]]) -> None:
-    """Writes rows, the header among them, with tabs between the cells."""
+def write_table(path: Path, rows: Iterable[Iterable[object]], delimiter: str = "\t") -> None:
+    """Writes rows, the header among them."""
     with replacing(path) as file:
-        csv.writer(file, delimiter="\t", lineterminator="\n").writerows(rows)
+        csv.writer(file, delimiter=delimiter, lineterminator="\n").writerows(rows)
 
 
 def require_writable(path: Path) -> None:

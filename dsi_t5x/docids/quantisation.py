@@ -1,5 +1,6 @@
-"""Residual quantisation: a vector as a sum of rows, one from each position's codebook."""
+"""Quantisation: a vector as a sum of rows, one from each position's codebook."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -39,6 +40,15 @@ def fit_codebooks(vectors: Vectors, codes: Codes, seed: int) -> Codebooks:
         rotation = np.pad(rotation, ((0, width * codes.grid_positions - dim), (0, 0)))
         books += list(grid @ rotation.reshape(codes.grid_positions, width, dim))
     return np.array(books, np.float32)
+
+
+def product_codebooks(vectors: Vectors, codes: Codes, seed: int) -> Codebooks:
+    """Each position's rows are zero outside its own dimensions, so `quantise` serves them too."""
+    one, dim = dataclasses.replace(codes, fitted_positions=1, grid_positions=0), vectors.shape[1]
+    books = np.zeros((min(codes.fitted_positions, dim), codes.size, dim), np.float32)
+    for book, own in zip(books, np.array_split(np.arange(dim), len(books)), strict=True):
+        book[:, own] = fit_codebooks(vectors[:, own], one, seed)[0]
+    return books
 
 
 def quantise(vectors: Vectors, books: Codebooks) -> Int[np.ndarray, "vectors positions"]:

@@ -1,15 +1,31 @@
 """The docid schemes, by name. Each gives distinct docids, none of them a prefix of another."""
 
+import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from dsi_t5x.corpus.records import Document
-from dsi_t5x.settings import Clustering
+from dsi_t5x.docids.quantisation import Codebooks, fit_codebooks, product_codebooks, quantise
+from dsi_t5x.settings import Clustering, Codes
 
 Docid = tuple[int, ...]
+Docids = Sequence[Sequence[object]]
+
+_KEYWORDS, _TITLE_WORDS = 3, 12
+_WORD = r"[^\W_]{2,30}"
+
+
+class Coded(NamedTuple):
+    """Docids with a codebook. A T5's row for each of its tokens starts from that vector."""
+
+    docids: Docids
+    codebook: Mapping[str, Float[np.ndarray, " dim"]]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -20,7 +36,16 @@ class SchemeInputs:
     documents: Callable[[], Iterable[Document]]
     embeddings: Callable[[], Float[np.ndarray, "documents dim"]]
     clustering: Clustering
+    codes: Codes
     seed: int
+
+
+def told_apart(docids: Iterable[Sequence[object]]) -> list[tuple[str, ...]]:
+    """Ends each docid that is empty, or equals or begins another, with `#0`, `#1` and so on."""
+    spelt = [tuple(map(str, docid)) for docid in docids]
+    prefixes = collections.Counter(d[:n] for d in spelt for n in range(len(d) + 1))
+    numbers: dict[tuple[str, ...], itertools.count[int]] = collections.defaultdict(itertools.count)
+    return [d if d and prefixes[d] == 1 else (*d, f"#{next(numbers[d])}") for d in spelt]
 
 
 def atomic(inputs: SchemeInputs) -> list[Docid]:
@@ -46,8 +71,50 @@ def semantic(inputs: SchemeInputs) -> list[Docid]:
     return cluster(inputs.embeddings(), clustering.k, clustering.c, inputs.seed)
 
 
-SCHEMES: dict[str, Callable[[SchemeInputs], Sequence[Sequence[object]]]] = {
-    "semantic": semantic,
-    "naive": naive,
-    "atomic": atomic,
+def rq(inputs: SchemeInputs) -> Coded:
+    """Residual quantisation: each position encodes what the earlier ones left of the embedding."""
+    return _quantised(inputs, fit_codebooks)
+
+
+def pq(inputs: SchemeInputs) -> Coded:
+    """Product quantisation: each position encodes its own share of the embedding's dimensions."""
+    return _quantised(inputs, product_codebooks)
+
+
+def _quantised(inputs: SchemeInputs, fit: Callable[[np.ndarray, Codes, int], Codebooks]) -> Coded:
+    """Code 17 of the first position is the token `1:17`."""
+    vectors = (embeddings := inputs.embeddings()) - embeddings.mean(axis=0)
+    books = fit(vectors, dataclasses.replace(inputs.codes, grid_positions=0), inputs.seed)
+    token = lambda position, code: f"{position + 1}:{code}"
+    docids = (map(token, itertools.count(), codes) for codes in quantise(vectors, books).tolist())
+    codebook = {token(*place): books[place] for place in np.ndindex(books.shape[:2])}
+    return Coded(told_apart(map(tuple, docids)), codebook)
+
+
+def keywords(inputs: SchemeInputs) -> Docids:
+    """The words of highest TF-IDF, the most telling first."""
+    return told_apart(_keywords(inputs))
+
+
+def titles(inputs: SchemeInputs) -> Docids:
+    """The words of the title. A document that has none gets its keywords."""
+    own = [re.findall(r"\w+", document.title)[:_TITLE_WORDS] for document in inputs.documents()]
+    others = own if all(own) else _keywords(inputs)
+    return told_apart(title or words for title, words in zip(own, others, strict=True))
+
+
+def _keywords(inputs: SchemeInputs) -> list[list[str]]:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    vectorizer = TfidfVectorizer(stop_words="english", token_pattern=_WORD, sublinear_tf=True)
+    # The last text keeps the vocabulary from being empty.
+    texts = itertools.chain((document.content for document in inputs.documents()), ["word"])
+    weights, words = vectorizer.fit_transform(texts)[:-1], vectorizer.get_feature_names_out()
+    best = (row.indices[np.lexsort((row.indices, -row.data))[:_KEYWORDS]] for row in weights)
+    return [words[columns].tolist() for columns in best]
+
+
+SCHEMES: dict[str, Callable[[SchemeInputs], Docids | Coded]] = {
+    scheme.__name__: scheme for scheme in (semantic, naive, atomic, rq, pq, keywords, titles)
 }
+QUANTISERS = ("rq", "pq")

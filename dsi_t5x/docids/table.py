@@ -5,11 +5,11 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from dsi_t5x.docids.trie import END, OWNERS, Trie, node_paths
 from dsi_t5x.errors import DsiError
@@ -36,6 +36,8 @@ class DocidTable:
     vocabulary: Sequence[str]
     extras: Extras = dataclasses.field(default_factory=dict)
     """Those parts of the docids that the trie does not branch on, as their model lays them out."""
+    codebook: Float[np.ndarray, "_tokens dim"] | None = None
+    """The scheme's vector for each of the first tokens, if it gave any, or else zeros."""
 
     @classmethod
     def from_docids(cls, ids: Sequence[str], docids: Iterable[Sequence[object]]) -> Self:
@@ -133,22 +135,27 @@ class DocidTable:
         return {self.docid(row): self.ids[row] for row in self.live}
 
 
-def checked_table(docids: Mapping[str, tuple[str, ...]], places: Mapping[str, str]) -> DocidTable:
-    """Refuses docids that search could not tell apart. `places` are for the messages, by id."""
-    for name, docid in docids.items():
+class Entry(NamedTuple):
+    id: str
+    docid: tuple[str, ...]
+    place: str
+    """For messages."""
+
+
+def checked_table(entries: Sequence[Entry]) -> DocidTable:
+    """Refuses docids that search could not tell apart."""
+    for _, docid, place in entries:
         if not 0 < len(docid) <= _LONGEST:
-            raise DsiError(
-                f"{places[name]}: the docid has {len(docid)} tokens; give 1 to {_LONGEST}"
-            )
+            raise DsiError(f"{place}: the docid has {len(docid)} tokens; give 1 to {_LONGEST}")
         if tuple(" ".join(docid).split()) != docid:
-            raise DsiError(f"{places[name]}: a token is empty or holds white space in {docid}")
+            raise DsiError(f"{place}: a token is empty or holds white space in {docid}")
     # In sorted order, whatever a docid is a prefix of comes right after it.
-    for first, second in itertools.pairwise(sorted(docids, key=docids.__getitem__)):
-        short, long = docids[first], docids[second]
+    for first, second in itertools.pairwise(sorted(entries, key=lambda entry: entry.docid)):
+        short, long = first.docid, second.docid
         if short == long[: len(short)]:
             relation = "repeats" if short == long else "begins with"
             raise DsiError(
-                f"{places[second]}: the docid {' '.join(long)!r} {relation} the docid "
-                f"{' '.join(short)!r} at {places[first]}; add a token that tells them apart"
+                f"{second.place}: the docid {' '.join(long)!r} {relation} the docid "
+                f"{' '.join(short)!r} at {first.place}; add a token that tells them apart"
             )
-    return DocidTable.from_docids(list(docids), docids.values())
+    return DocidTable.from_docids([e.id for e in entries], (e.docid for e in entries))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -10,8 +11,12 @@ from dsi_t5x.corpus.reader import PathLike, Source
 from dsi_t5x.corpus.reading import USUAL, Reading
 from dsi_t5x.corpus.records import Document
 from dsi_t5x.corpus.splits import Split, read_dataset
+from dsi_t5x.corpus.writing import as_text, require_writable, write_table
 from dsi_t5x.docids.trie import NONE
 from dsi_t5x.evaluation import summary
+from dsi_t5x.evaluation.baselines import baseline_runs
+from dsi_t5x.evaluation.measures import MEASURES, Measures, by_query
+from dsi_t5x.evaluation.trec import TrecRun, write_run
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.search.snapshot import Snapshot
 from dsi_t5x.store.manifest import MANIFEST, is_manifest
@@ -45,35 +50,98 @@ class Answers:
     retriever: Retriever
     judged: Split
     rankings: summary.Rankings
+    measures: Measures
+    with_baselines: bool
 
     @classmethod
-    def run(cls, snapshot: Snapshot, judged: Split) -> Self:
-        stored, retriever = snapshot.stored, snapshot.retriever
-        found = retriever.search(
-            [query.text for query in judged.queries], summary.depth(judged), "Searching"
-        )
+    def run(
+        cls,
+        snapshot: Snapshot,
+        judged: Split,
+        baselines: bool,
+        measures: Measures = MEASURES,
+        beam: int | None = None,
+    ) -> Self:
+        stored, depth = snapshot.stored, summary.depth(judged, measures)
+        retriever, depth = snapshot.searching(depth, beam)
+        found = retriever.search([query.text for query in judged.queries], depth, "Searching")
         ids = stored.table.ids
         rankings = {
             query.id: [(None if row == NONE else ids[row], score) for row, score in hits]
             for query, hits in zip(judged.queries, found, strict=True)
         }
-        return cls(stored, retriever, judged, summary.scored(rankings, judged))
+        scored = summary.scored(rankings, judged, measures)
+        return cls(stored, retriever, judged, scored, measures, baselines)
 
     @functools.cached_property
     def documents(self) -> list[Document]:
         return self.stored.files.read_documents(self.stored.table)
 
-    def scores(self, baselines: bool) -> dict[str, Any]:
+    @functools.cached_property
+    def training(self) -> Split:
+        return self.stored.trained_on(self.stored.manifest.settings.tasks)
+
+    @functools.cached_property
+    def baselines(self) -> dict[str, TrecRun]:
+        if not self.with_baselines:
+            return {}
+        judged, measures = self.judged, self.measures
+        runs = baseline_runs(self.documents, judged.queries, summary.depth(judged, measures))
+        return {name: summary.scored(run, judged, measures) for name, run in runs.items()}
+
+    @property
+    def runs(self) -> dict[str, TrecRun]:
+        return {"dsi": summary.as_run(self.rankings), **self.baselines}
+
+    def scores(self) -> dict[str, Any]:
         """What `dsi eval --json` prints."""
         manifest = self.stored.manifest
-        training = self.stored.trained_on(manifest.settings.tasks)
         result = {"recipe": manifest.recipe} | summary.summary(
             self.rankings,
             self.judged,
-            training,
+            self.training,
             self.stored.generated_for(manifest.settings.tasks),
             constrained=manifest.settings.decoding.constrained,
+            measures=self.measures,
         )
-        if baselines:
-            result["baselines"] = summary.baselines(self.documents, self.judged, training)
+        if self.baselines:
+            result["baselines"] = {
+                name: summary.seen_and_unseen(run, self.judged, self.training, self.measures)
+                for name, run in self.baselines.items()
+            }
         return result
+
+    def by_query(self) -> Iterator[Sequence[object]]:
+        """A header, and then a row for each system and query."""
+        judged, seen = self.judged, summary.seen_queries(self.judged, self.training)
+        yield "system", "query_id", "query", "seen", *self.measures
+        for system, run in self.runs.items():
+            columns = by_query(run, judged.grades, judged.lesser, self.measures).values()
+            for (name, text), *values in zip(judged.queries, *columns, strict=True):
+                yield system, as_text(name), as_text(text), int(name in seen), *values
+
+
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+    """The files that an evaluation writes. They are checked before it starts."""
+
+    run: PathLike | None
+    runs: PathLike | None
+    per_query: PathLike | None
+
+    def require_writable(self) -> None:
+        if self.runs is not None:
+            Path(self.runs).mkdir(parents=True, exist_ok=True)
+        for path in (self.run, self.runs and Path(self.runs, "dsi.run"), self.per_query):
+            if path is not None:
+                require_writable(Path(path))
+
+    def write(self, answers: Answers) -> None:
+        recipe = answers.stored.manifest.recipe
+        if self.run is not None:
+            write_run(answers.runs["dsi"], Path(self.run), recipe)
+        if self.runs is not None:
+            for name, run in answers.runs.items():
+                write_run(run, Path(self.runs, f"{name}.run"), recipe if name == "dsi" else name)
+        if self.per_query is not None:
+            write_table(Path(self.per_query), answers.by_query(), ",")

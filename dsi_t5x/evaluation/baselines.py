@@ -1,5 +1,6 @@
-"""BM25 and a dual encoder, both untrained, to set a DSI's scores beside."""
+"""BM25, a dual encoder and the two fused, all untrained, to set a DSI's scores beside."""
 
+import collections
 import logging
 from collections.abc import Iterable, Sequence
 
@@ -13,8 +14,18 @@ from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.nn.embedder import Embedder
 
 DUAL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+FUSED_DEPTH = 100
+"""How many of each run's hits are fused, at least."""
 
 logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
+
+
+def baseline_runs(
+    documents: Sequence[Document], queries: Sequence[Query], k: int
+) -> dict[str, TrecRun]:
+    """Each has `k` hits a query or more."""
+    runs = {f.__name__: f(documents, queries, max(k, FUSED_DEPTH)) for f in (bm25, dual_encoder)}
+    return runs | {"fused": fused(*runs.values())}
 
 
 def bm25(documents: Sequence[Document], queries: Sequence[Query], k: int) -> TrecRun:
@@ -43,6 +54,18 @@ def dual_encoder(documents: Sequence[Document], queries: Sequence[Query], k: int
     vectors = embedder.embed([document.content for document in documents])
     scores = (vectors @ query for query in embedder.embed([query.text for query in queries]))
     return _best(documents, queries, scores, k)
+
+
+def fused(*runs: TrecRun) -> TrecRun:
+    """The sum of the runs' scores, each first scaled to lie between 0 and 1 for each query."""
+    sums: dict[str, dict[str, float]] = collections.defaultdict(dict)
+    for one in runs:
+        for query, hits in one.items():
+            for name, score in hits:
+                best, worst = hits[0][1], hits[-1][1]
+                scaled = (score - worst) / (best - worst) if best > worst else 1
+                sums[query][name] = sums[query].get(name, 0) + scaled
+    return {query: sorted(own.items(), key=lambda hit: -hit[1]) for query, own in sums.items()}
 
 
 def _best(

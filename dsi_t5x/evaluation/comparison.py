@@ -1,7 +1,8 @@
 """Runs side by side: confidence intervals, and a paired test of each against the first."""
 
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -10,44 +11,80 @@ from scipy import stats
 from dsi_t5x import console
 from dsi_t5x.corpus.splits import under_judged_ids
 from dsi_t5x.errors import DsiError
-from dsi_t5x.evaluation.measures import MEASURES, Grades, by_query
+from dsi_t5x.evaluation.measures import MEASURES, Grades, Measures, by_query
 from dsi_t5x.evaluation.trec import TrecRun
 
 CONFIDENCE = 0.95
+_SEED = re.compile(r"(seed[-_=]?)\d+", re.IGNORECASE)
 
 Values = Float[np.ndarray, " queries"]
+BySeed = Float[np.ndarray, "seeds queries"]
+
+
+class _Scored(NamedTuple):
+    name: str
+    missing: int
+    values: dict[str, list[float]]
 
 
 def compare(
-    runs: Sequence[tuple[str, TrecRun]], grades: Grades, lesser: Grades | None = None
+    runs: Sequence[tuple[str, TrecRun]],
+    grades: Grades,
+    lesser: Grades | None = None,
+    measures: Measures = MEASURES,
+    group_seeds: bool = False,
 ) -> dict[str, Any]:
     """What `dsi compare --json` prints, which docs/evaluation.md describes."""
-    runs = [(name, under_judged_ids(run, grades)) for name, run in runs]
-    results: list[dict[str, Any]] = []
-    for name, run in runs:
-        missing = [query_id for query_id in grades if query_id not in run]
-        if len(missing) == len(grades):
-            raise DsiError(f"{name} answers none of the judged queries; check the split")
-        if missing:
-            count = console.counted(len(missing), "judged query", "judged queries")
-            console.note(f"{name} lacks {count}, which score zero: {console.first_few(missing)}")
-        results.append({"run": name, "missing_queries": len(missing)})
-
-    scored = [by_query(run, grades, lesser) for _, run in runs]
-    for measure in MEASURES:
-        is_binary = measure.startswith("hits")
-        first, *others = columns = [np.array(values[measure]) for values in scored]
-        for result, values in zip(results, columns, strict=True):
-            interval = _wilson(values) if is_binary else _t_interval(values, least=0)
-            result[measure] = {"mean": float(values.mean()), "interval": interval}
-        tests = [(_mcnemar if is_binary else _t_test)(values - first) for values in others]
-        for result, values, p in zip(results[1:], others, _holm(tests), strict=True):
-            result[measure] |= {
-                "difference": float((values - first).mean()),
-                "difference_interval": _t_interval(values - first, least=-1),
-                "p": p,
-            }
+    systems: dict[object, list[_Scored]] = {}
+    for number, (name, run) in enumerate(runs):
+        run, group = under_judged_ids(run, grades), _SEED.sub(r"\1*", name) if group_seeds else name
+        scored = _Scored(
+            group, _missing(name, run, grades), by_query(run, grades, lesser, measures)
+        )
+        systems.setdefault(group if group_seeds else number, []).append(scored)
+    results: list[dict[str, Any]] = [
+        {"run": own[0].name, "missing_queries": max(one.missing for one in own)}
+        | ({"seeds": len(own)} if group_seeds else {})
+        for own in systems.values()
+    ]
+    for name, measure in measures.items():
+        by_seed = [np.array([one.values[name] for one in own]) for own in systems.values()]
+        for result, own in zip(results, _compared(by_seed, measure.NAME == "Success"), strict=True):
+            result[name] = own
     return {"queries": len(grades), "confidence": CONFIDENCE, "runs": results}
+
+
+def _missing(name: str, run: TrecRun, grades: Grades) -> int:
+    missing = [query_id for query_id in grades if query_id not in run]
+    if len(missing) == len(grades):
+        raise DsiError(f"{name} answers none of the judged queries; check the split")
+    if missing:
+        count = console.counted(len(missing), "judged query", "judged queries")
+        console.note(f"{name} lacks {count}, which score zero: {console.first_few(missing)}")
+    return len(missing)
+
+
+def _compared(systems: Sequence[BySeed], is_hit: bool) -> list[dict[str, Any]]:
+    """A query's value is its mean over a system's seeds, and so may not be 0 or 1 for Hits."""
+    first, *others = columns = [by_seed.mean(axis=0) for by_seed in systems]
+    are_binary = [is_hit and len(by_seed) == 1 for by_seed in systems]
+    results: list[dict[str, Any]] = []
+    for by_seed, values, is_binary in zip(systems, columns, are_binary, strict=True):
+        interval = _wilson(values) if is_binary else _t_interval(values, least=0)
+        results.append({"mean": float(values.mean()), "interval": interval})
+        if len(by_seed) > 1:
+            results[-1]["seed_deviation"] = float(by_seed.mean(axis=1).std(ddof=1))
+    tests = [
+        (_mcnemar if are_binary[0] and is_binary else _t_test)(values - first)
+        for values, is_binary in zip(others, are_binary[1:], strict=True)
+    ]
+    for result, values, p in zip(results[1:], others, _holm(tests), strict=True):
+        result |= {
+            "difference": float((values - first).mean()),
+            "difference_interval": _t_interval(values - first, least=-1),
+            "p": p,
+        }
+    return results
 
 
 def _wilson(hits: Values) -> list[float]:

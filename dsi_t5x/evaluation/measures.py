@@ -1,60 +1,108 @@
 """A run's scores, through ir_measures."""
 
+import re
 import statistics
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import ir_measures
 
+from dsi_t5x import limits
+from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.trec import TrecRun
 
+Measures = Mapping[str, Any]
+"""ir_measures' measures, under the names that results give them."""
+Grades = Mapping[str, Mapping[str, int]]
+Scores = dict[str, float | None]
+
 DEPTH = 10
-MEASURES = {
+MEASURES: Measures = {
     "hits@1": ir_measures.Success @ 1,
     "hits@10": ir_measures.Success @ DEPTH,
     "mrr@10": ir_measures.RR @ DEPTH,
     "ndcg@10": ir_measures.nDCG @ DEPTH,
     "recall@10": ir_measures.R @ DEPTH,
 }
-LABELS = dict(zip(MEASURES, ("Hits@1", "Hits@10", "MRR@10", "nDCG@10", "Recall@10"), strict=True))
-_BASELINES = {"bm25": "BM25", "dual_encoder": "Dual encoder"}
-
-Grades = Mapping[str, Mapping[str, int]]
-Scores = dict[str, float | None]
+_LABELS = dict(zip(MEASURES, ("Hits@1", "Hits@10", "MRR@10", "nDCG@10", "Recall@10"), strict=True))
+_BASELINES = {"bm25": "BM25", "dual_encoder": "Dual encoder", "fused": "The two fused"}
+_NAME = re.compile(r"(?:\([^)]*\)|[^\s,])+")
 
 
-def score(run: TrecRun, grades: Grades, lesser: Grades | None = None) -> Scores:
+def label(name: str) -> str:
+    return _LABELS.get(name, name)
+
+
+def named(lists: Iterable[str]) -> Measures:
+    """The measures in texts such as "nDCG@100 AP(rel=2)". With none, the usual ones."""
+    return {name: _parsed(name) for text in lists for name in _NAME.findall(text)} or MEASURES
+
+
+def depth_of(measures: Measures) -> int:
+    """How many hits they read. A measure with no cutoff reads as many as a search can give."""
+    return max(measure.params.get("cutoff", limits.K) for measure in measures.values())
+
+
+def _parsed(name: str) -> Any:
+    try:
+        measure = ir_measures.parse_measure(re.sub("(?i)^hits@", "Success@", name))
+        if measure.params.get("cutoff", 1) < 1 or measure.NAME.startswith("Num"):
+            raise ValueError("it is no share of a ranking")
+        list(ir_measures.iter_calc([measure], {"1": {"1": 1}}, {"1": {"1": 1.0}}))
+    except Exception as error:  # Each of its providers raises kinds of its own.
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise DsiError(
+            f"the measure {name!r} cannot be computed ({cause}); give one of ir_measures' names, "
+            "such as nDCG@100, R@1000, RR@10 or AP"
+        ) from error
+    return measure
+
+
+def score(
+    run: TrecRun, grades: Grades, lesser: Grades | None = None, measures: Measures = MEASURES
+) -> Scores:
     """The number of judged queries, and each measure's mean over them, or None if there are none.
 
     A query for which the run has nothing scores zero.
     """
     if not grades:
-        return {"queries": 0} | dict.fromkeys(MEASURES)
-    means = {
-        name: statistics.fmean(values) for name, values in by_query(run, grades, lesser).items()
-    }
-    return {"queries": len(grades), **means}
+        return {"queries": 0} | dict.fromkeys(measures)
+    values = by_query(run, grades, lesser, measures)
+    return {"queries": len(grades), **{name: statistics.fmean(v) for name, v in values.items()}}
 
 
-def by_query(run: TrecRun, grades: Grades, lesser: Grades | None = None) -> dict[str, list[float]]:
-    """Each measure's value for each query of `grades`, in order. nDCG counts `lesser` ones too."""
+def by_query(
+    run: TrecRun, grades: Grades, lesser: Grades | None = None, measures: Measures = MEASURES
+) -> dict[str, list[float]]:
+    """Each measure's value for each query of `grades`, in order.
+
+    The `lesser` grades are not relevant, unless a measure is graded or has a `rel` of its own.
+    """
     # Ranks stand in for scores, so that ties keep the order in which they were returned.
     ranks = {
-        query_id: {name: -float(rank) for rank, (name, _) in enumerate(run.get(query_id, ()))}
+        query_id: {name: -float(rank) for rank, (name, _) in enumerate(run[query_id])}
         for query_id in grades
+        if run.get(query_id)
     }
-    values = {
-        (metric.measure, metric.query_id): metric.value
-        for metric in ir_measures.iter_calc(MEASURES.values(), grades, ranks)
-    }
-    if lesser:
-        every = {name: {**lesser.get(name, {}), **own} for name, own in grades.items()}
-        graded = ir_measures.iter_calc([MEASURES["ndcg@10"]], every, ranks)
-        values |= {(metric.measure, metric.query_id): metric.value for metric in graded}
-    return {name: [values.get((m, q), 0.0) for q in grades] for name, m in MEASURES.items()}
+
+    def values(measure: Any) -> list[float]:
+        counts = "rel" in measure.params or "rel" not in measure.SUPPORTED_PARAMS
+        qrels = {
+            query_id: {n: g * counts for n, g in (lesser or {}).get(query_id, {}).items()} | {**own}
+            for query_id, own in grades.items()
+        }
+        found = {m.query_id: m.value for m in ir_measures.iter_calc([measure], qrels, ranks)}
+        return [found.get(query_id, 0.0) for query_id in grades]
+
+    return {name: values(measure) for name, measure in measures.items()}
 
 
 def by_system(result: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     """The index's scores in an evaluation, then any baselines', under the names that users see."""
     baselines = {_BASELINES[name]: scores for name, scores in result.get("baselines", {}).items()}
     return {f"DSI ({result['recipe']})": result, **baselines}
+
+
+def labels_in(result: Mapping[str, Any]) -> dict[str, str]:
+    """The measures of an evaluation, with the names that users see."""
+    return {name: label(name) for name in result["seen"] if name != "queries"}

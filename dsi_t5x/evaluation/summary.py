@@ -1,15 +1,14 @@
 """What `dsi eval` reports: scores with seen and unseen apart, and what could mislead."""
 
 import statistics
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from dsi_t5x import console
 from dsi_t5x.corpus.generated import GeneratedQueries
-from dsi_t5x.corpus.records import Document, Query
+from dsi_t5x.corpus.records import Query
 from dsi_t5x.corpus.splits import Split, plain
-from dsi_t5x.evaluation.baselines import bm25, dual_encoder
-from dsi_t5x.evaluation.measures import DEPTH, score
+from dsi_t5x.evaluation.measures import MEASURES, Measures, depth_of, score
 from dsi_t5x.evaluation.trec import TrecRun
 
 Ranked = TypeVar("Ranked", bound=tuple[str | None, float])
@@ -27,15 +26,18 @@ def as_run(rankings: Rankings) -> TrecRun:
     }
 
 
-def depth(split: Split) -> int:
+def depth(split: Split, measures: Measures = MEASURES) -> int:
     """How many hits to search for, so that enough are left for `scored`."""
-    return DEPTH + bool(split.own_documents)
+    return depth_of(measures) + bool(split.own_documents)
 
 
-def scored(rankings: Mapping[str, Sequence[Ranked]], split: Split) -> dict[str, list[Ranked]]:
-    """The hits that count: the first ten that are not the query's own document."""
+def scored(
+    rankings: Mapping[str, Sequence[Ranked]], split: Split, measures: Measures = MEASURES
+) -> dict[str, list[Ranked]]:
+    """The hits that count: as many as the measures read, without the query's own document."""
+    count = depth_of(measures)
     return {
-        name: [h for h in hits if h[0] != name or name not in split.own_documents][:DEPTH]
+        name: [h for h in hits if h[0] != name or name not in split.own_documents][:count]
         for name, hits in rankings.items()
     }
 
@@ -47,9 +49,10 @@ def summary(
     generated: GeneratedQueries,
     *,
     constrained: bool,
+    measures: Measures = MEASURES,
 ) -> dict[str, Any]:
     """The DSI's scores, and the counts of what does not belong in the split."""
-    result = _seen_and_unseen(as_run(rankings), split, training.relevant_documents) | {
+    result = seen_and_unseen(as_run(rankings), split, training, measures) | {
         "judgements_of_unknown_documents": len(split.unknown_documents),
         "judgements_of_unknown_queries": len(split.unknown_queries),
         "queries_trained_on": len(trained_on(split.queries, training.queries, generated)),
@@ -65,21 +68,23 @@ def summary(
     return result
 
 
-def baselines(documents: Sequence[Document], split: Split, training: Split) -> dict[str, Any]:
-    """Each baseline's scores."""
-    seen = training.relevant_documents
-    runs = {f.__name__: f(documents, split.queries, depth(split)) for f in (bm25, dual_encoder)}
-    return {name: _seen_and_unseen(scored(run, split), split, seen) for name, run in runs.items()}
-
-
-def _seen_and_unseen(run: TrecRun, split: Split, seen: Container[str]) -> dict[str, Any]:
-    """Scores overall, then apart. A query is seen if one of its relevant documents is `seen`."""
+def seen_and_unseen(
+    run: TrecRun, split: Split, training: Split, measures: Measures = MEASURES
+) -> dict[str, Any]:
+    """Scores overall, then apart."""
+    seen = seen_queries(split, training)
     parts: dict[str, dict[str, dict[str, int]]] = {"seen": {}, "unseen": {}}
     for query_id, grades in split.grades.items():
-        parts["seen" if any(name in seen for name in grades) else "unseen"][query_id] = grades
-    return score(run, split.grades, split.lesser) | {
-        name: score(run, part, split.lesser) for name, part in parts.items()
+        parts["seen" if query_id in seen else "unseen"][query_id] = grades
+    return score(run, split.grades, split.lesser, measures) | {
+        name: score(run, part, split.lesser, measures) for name, part in parts.items()
     }
+
+
+def seen_queries(split: Split, training: Split) -> set[str]:
+    """Those with a relevant document that had a training query."""
+    documents = training.relevant_documents
+    return {name for name, grades in split.grades.items() if not documents.isdisjoint(grades)}
 
 
 def trained_on(

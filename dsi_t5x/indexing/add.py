@@ -38,11 +38,10 @@ def add(
     added, replaced, _, unchanged = _compared(known, given)
     if given.text_root and is_path(source):
         _note_gone(known, Path(given.text_root))
-    if not (added or replaced) and (generated or length.is_given):
-        console.note("No document has changed, so nothing is trained and no query is added.")
     if not dry_run:
         record = locating.record_now(old, given.text_root)
-        Change(old, known, given.documents, (), given.text_root, record, generated).make(length)
+        change = Change(old, known, given.documents, (), given.text_root, record, generated)
+        dataclasses.replace(change, trains=length.is_given).make(length)
     return Changes(added, replaced, unchanged)
 
 

@@ -15,6 +15,7 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.summary import trained_on
 from dsi_t5x.indexing.inspection import inspect_texts
 from dsi_t5x.indexing.job import Job
+from dsi_t5x.indexing.lessons import require_teachable
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.models.corpus import Beginning, TokenizedCorpus, known_pairs
@@ -33,8 +34,8 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
     model.require_fit()
     if model.own_docids and job.docids.identity != "semantic":
         raise DsiError(f"{job.recipe} makes its own docids; leave out --docids and --embeddings")
-    if job.teacher_scores and "margins" not in model.features:
-        raise DsiError(f"{job.recipe} learns from no teacher; use --recipe pag or ripor")
+    if job.teacher_scores:
+        require_teachable(model)
     # Test judgements are for `t5x.eval`, so they are read only into a folder prepared for T5X.
     test = job.read_test() if prepare_only or (existing and "test" in existing.splits) else Split()
     digests = job.digests(test) | {"tokenizer": model.tokenizer.digest}
@@ -46,15 +47,13 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
     console.note(job.describe(model.own_docids))
     corpus = TokenizedCorpus.of(job.corpus.documents, model.tokenizer)
     inspect_texts(corpus, job.train.queries, model)
-    corpus = model.passages(corpus)
+    corpus = corpus.repeated_for(job.docids.given) if job.docids.given else model.passages(corpus)
 
     with writer.new_build(out, digests) as folder:
         generated = _generated_queries(job, folder)
         trained_on(job.dev.queries, job.train.queries, generated)
         if job.teacher_scores:
-            ids = job.corpus.places
-            asked = *teacher.real_queries(job.train, ids), *teacher.made_queries(generated, ids)
-            teacher.require_usable(job.teacher_scores, list(asked), ids)
+            teacher.require_usable(job.teacher_scores, job.train, generated, job.corpus.places)
         table, weights = model.begin(_beginning(job, model, corpus, generated, folder))
         # A folder that is only prepared needs no weights, except for a warm start.
         params = jax.device_put(weights()) if model.warm_starts or not prepare_only else None
@@ -87,7 +86,8 @@ def build(job: Job, out: Path, *, prepare_only: bool, overwrite: bool) -> None:
 
 
 def _trains(job: Job, model: Model, manifest: Manifest) -> bool:
-    if job.length.is_given or job.teacher_scores or not model.warm_starts:
+    is_asked = job.length.is_given or job.teacher_scores or job.settings.loss.function
+    if is_asked or not model.warm_starts:
         return True
     return usual_steps(job.settings, manifest.sizes, job.settings.training.batch_size or 1) > 0
 
@@ -115,7 +115,7 @@ def _beginning(
         pairs=known_pairs(job.train, generated, job.corpus.places, job.settings.tasks),
         pretrained=pretrained,
         embed=embed,
-        chosen_table=lambda: job.docids.table(job.settings.clustering, documents, embed),
+        chosen_table=lambda: job.docids.table(job.settings, documents, embed),
         seed=job.seed,
     )
 

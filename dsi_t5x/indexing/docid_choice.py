@@ -10,15 +10,22 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
+from dsi_t5x import own_code
 from dsi_t5x.corpus.reader import PathLike, is_path
 from dsi_t5x.corpus.records import Document
-from dsi_t5x.docids.schemes import SCHEMES, SchemeInputs
-from dsi_t5x.docids.table import DocidTable, checked_table
+from dsi_t5x.docids.schemes import QUANTISERS, SCHEMES, Coded, SchemeInputs
+from dsi_t5x.docids.table import DocidTable, Entry, checked_table
 from dsi_t5x.docids.table_file import read_docid_table
 from dsi_t5x.errors import DsiError
-from dsi_t5x.settings import Clustering
+from dsi_t5x.settings import Settings
 
 _MAX_SEED = 2**31 - 1
+
+
+def checked_seed(seed: int) -> int:
+    if not isinstance(seed, int) or not 0 <= seed <= _MAX_SEED:
+        raise DsiError(f"the seed is {seed!r}; give a whole number from 0 to {_MAX_SEED:,}")
+    return seed
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,31 +47,35 @@ class DocidChoice:
         embeddings: PathLike | np.ndarray | None,
         seed: int,
     ) -> Self:
-        if not isinstance(seed, int) or not 0 <= seed <= _MAX_SEED:
-            raise DsiError(f"the seed is {seed!r}; give a whole number from 0 to {_MAX_SEED:,}")
+        checked_seed(seed)
+        if own_code.is_reference(docids):
+            docids = own_code.adopt(str(docids))
         if embeddings is not None:
-            if docids != "semantic":
-                raise DsiError("embeddings serve semantic docids alone; leave out one or the other")
-            return cls(places, "semantic", seed, embeddings=_read_embeddings(embeddings, places))
-        if docids in SCHEMES:
+            if docids not in ("semantic", *QUANTISERS) and not own_code.is_reference(docids):
+                raise DsiError(f"{docids} docids take no embeddings; leave out one or the other")
+            return cls(places, str(docids), seed, embeddings=_read_embeddings(embeddings, places))
+        if docids in SCHEMES or own_code.is_reference(docids):
             return cls(places, str(docids), seed)
         if not Path(docids).exists():
             raise DsiError(
                 f"{docids} is neither a kind of docid nor a file; "
-                f"choose from {', '.join(SCHEMES)}, or give a table"
+                f"choose from {', '.join(SCHEMES)}, or give a table or FILE.py:FUNCTION"
             )
         return cls(places, "table", seed, given=read_docid_table(Path(docids), places))
 
     @property
     def identity(self) -> str:
         """What, beyond the corpus, the settings and the seed, decides the table."""
-        if self.embeddings is not None:
-            return hashlib.sha256(self.embeddings.data).hexdigest()
-        return self.given.fingerprint if self.given else self.kind
+        if self.given:
+            return self.given.fingerprint
+        scheme = self.kind if self.kind in SCHEMES else self.kind + own_code.version(self.kind)
+        if self.embeddings is None:
+            return scheme
+        return scheme.removeprefix("semantic") + hashlib.sha256(self.embeddings.data).hexdigest()
 
     def table(
         self,
-        clustering: Clustering,
+        settings: Settings,
         documents: Callable[[], Iterable[Document]],
         embed: Callable[[], Float[np.ndarray, "documents dim"]],
     ) -> DocidTable:
@@ -75,15 +86,24 @@ class DocidChoice:
             count=len(self.places),
             documents=documents,
             embeddings=lambda: embed() if self.embeddings is None else self.embeddings,
-            clustering=clustering,
+            clustering=settings.clustering,
+            codes=settings.codes,
             seed=self.seed,
         )
-        docids = [tuple(map(sys.intern, map(str, docid))) for docid in SCHEMES[self.kind](inputs)]
+        made = (SCHEMES.get(self.kind) or own_code.find(self.kind))(inputs)
+        given, codebook = made if isinstance(made, Coded) else (made, {})
+        docids = [tuple(map(sys.intern, map(str, docid))) for docid in given]
         if len(docids) != inputs.count:
             raise DsiError(
                 f"{self.kind} gave {len(docids):,} docids for {inputs.count:,} documents"
             )
-        return checked_table(dict(zip(self.places, docids, strict=True)), self.places)
+        table = checked_table(list(map(Entry, self.places, docids, self.places.values())))
+        if not codebook:
+            return table
+        by_token = {str(token): vector for token, vector in codebook.items()}
+        none = np.zeros_like(next(iter(by_token.values())))
+        vectors = np.array([by_token.get(token, none) for token in table.vocabulary], np.float32)
+        return dataclasses.replace(table, codebook=vectors)
 
 
 def _read_embeddings(

@@ -16,9 +16,10 @@ from dsi_t5x.corpus.splits import Split
 from dsi_t5x.corpus.teacher import TeacherScores
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing.docid_choice import DocidChoice
+from dsi_t5x.models.choice import code_versions
 from dsi_t5x.nn import hub
 from dsi_t5x.settings import Settings
-from dsi_t5x.store.manifest import TEACHER, Manifest, SourceRecord
+from dsi_t5x.store.manifest import FURTHER, TEACHER, Manifest, SourceRecord
 from dsi_t5x.training.budget import TrainingLength
 
 _EVALUATION = "evaluation queries"
@@ -83,6 +84,7 @@ class Job:
             _LENGTH: [self.length.steps, self.length.minutes and float(self.length.minutes)],
         }
         parts |= {TEACHER: self.teacher_scores} if self.teacher_scores else {}
+        parts |= {"your code": own} if (own := code_versions(self.settings)) else {}
         digests = {name: digest(part) for name, part in parts.items()}
         return document_digests(self.corpus.documents) | digests
 
@@ -98,7 +100,9 @@ class Job:
         is_alike = (old.recipe, old.settings) == (self.recipe, self.settings)
         if is_alike and old.inputs.get("settings") != FROM_T5X:
             ignored.add("settings")
-        names = [name for name in dict.fromkeys([*digests, TEACHER]) if name not in ignored]
+        names = [
+            name for name in dict.fromkeys([*digests, TEACHER, FURTHER]) if name not in ignored
+        ]
         if changed := [name for name in names if old.inputs.get(name) != digests.get(name)]:
             raise DsiError(
                 f"{out} already holds an index, which differs in: {', '.join(changed)}; "

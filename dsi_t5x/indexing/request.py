@@ -12,8 +12,10 @@ from dsi_t5x.corpus.reader import PathLike, Source, is_path
 from dsi_t5x.corpus.reading import USUAL, Reading
 from dsi_t5x.corpus.sources import Corpus, read_corpus, read_text_files_alone
 from dsi_t5x.corpus.teacher import read_scores
+from dsi_t5x.docids.schemes import QUANTISERS
 from dsi_t5x.indexing.docid_choice import DocidChoice
 from dsi_t5x.indexing.job import Job, digest, read_splits
+from dsi_t5x.indexing.lessons import with_teacher
 from dsi_t5x.indexing.locating import source_record
 from dsi_t5x.models.choice import complete, model_class
 from dsi_t5x.settings import SECTIONS
@@ -58,9 +60,10 @@ class Request:
             needs_fast=self.prepare_only or self.embeddings is not None,
         )
         bindings = recipes.read(recipe, self.model, self.gin)
-        settings, usual = complete(bindings), recipes.read(recipe, self.model, ())
+        settings = complete(with_teacher(bindings) if self.teacher_scores else bindings)
+        usual, used = recipes.read(recipe, self.model, ()), ("codes",) * (choice.kind in QUANTISERS)
         for name in model_class(settings).unused_settings:
-            if bindings[name] != usual[name]:
+            if name not in used and bindings[name] != usual[name]:
                 console.note(f"The recipe {recipe} has no use for {SECTIONS[name].__name__}.")
         return Job(
             corpus=corpus,

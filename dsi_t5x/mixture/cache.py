@@ -6,7 +6,7 @@ import seqio
 
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
-from dsi_t5x.store.manifest import TEACHER, Manifest
+from dsi_t5x.store.manifest import FURTHER, TEACHER, Manifest
 
 NAME = "dsi"
 """The mixture whose tasks are cached. Benchmarks' tasks read this same cache."""
@@ -24,7 +24,7 @@ def record_files(cache_dir: str, kind: str) -> list[str]:
 
 def stamp(manifest: Manifest) -> str:
     """What the caching job writes in each task's COMPLETED file: the digests of its data."""
-    names = "documents", "training queries", "generated queries", "tokenizer", TEACHER
+    names = "documents", "training queries", "generated queries", "tokenizer", TEACHER, FURTHER
     digests = {name: manifest.inputs[name] for name in names if name in manifest.inputs}
     return json.dumps(digests | {"docids": manifest.docid_fingerprint})
 

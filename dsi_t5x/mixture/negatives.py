@@ -2,9 +2,11 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
+from dsi_t5x import console
 from dsi_t5x.corpus import teacher
 from dsi_t5x.corpus.teacher import TeacherScores, TrainingQuery
 from dsi_t5x.errors import DsiError
@@ -15,6 +17,7 @@ from dsi_t5x.nn import hub
 from dsi_t5x.nn.cross_encoder import CrossEncoder
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.build_folder import WEIGHTS
+from dsi_t5x.store.manifest import MANIFEST, is_manifest
 from dsi_t5x.store.stored_index import StoredIndex
 
 UNQUANTISED = "unquantised"
@@ -37,8 +40,7 @@ def score_negatives(
         raise DsiError(
             f"{stored.location} has no training queries; index with --qrels or --generated-queries"
         )
-    if WEIGHTS not in stored.manifest.files:
-        raise DsiError(f"{stored.location} has no weights to search with; train it first")
+    _require_weights(stored)
     record = {"teacher": teacher_name, "version": hub.version(teacher_name), "negatives": count}
     record |= {"inputs": stored.manifest.inputs, "weights": stored.manifest.files[WEIGHTS].crc32}
 
@@ -57,11 +59,22 @@ def score_negatives(
     ).fill(queries, _QUERIES_PER_SHARD, f"Scoring negatives with {teacher_name}", load)
 
 
+def _require_weights(stored: StoredIndex) -> None:
+    if WEIGHTS not in stored.manifest.files:
+        raise DsiError(f"{stored.location} has no weights to search with; train it first")
+
+
+def _retriever(stored: StoredIndex) -> Retriever:
+    _require_weights(stored)
+    model = create_model(stored.manifest.settings, stored.tokenizer).for_training()
+    return Retriever(model, stored.read_weights(), stored.trie).constrained()
+
+
 class _Miner:
     def __init__(self, stored: StoredIndex) -> None:
         self._table = stored.table
-        self._model = create_model(stored.manifest.settings, stored.tokenizer).for_training()
-        self._retriever = Retriever(self._model, stored.read_weights(), stored.trie).constrained()
+        self._retriever = _retriever(stored)
+        self._model = self._retriever.model
         documents = stored.files.read_documents(stored.table)
         self._corpus = TokenizedCorpus.stored(documents, stored.table, stored.tokenizer)
         self._rows = np.array(self._corpus.rows_in(stored.table))
@@ -82,7 +95,18 @@ class _Miner:
         return scores
 
     def by(self, model: str) -> Teacher:
-        score, passages = CrossEncoder.from_pretrained(model).score, self._corpus.documents
+        passages = self._corpus.documents
+        if is_manifest(Path(model, MANIFEST)):
+            other = StoredIndex.open(model)
+            if missing := [name for name in self._table.rows if name not in other.table.rows]:
+                raise DsiError(
+                    f"the teacher {model} lacks {console.first_few(missing)}; index the same corpus"
+                )
+            by_id = functools.partial(_retriever(other).score_documents, other.table)
+            return lambda texts, places: np.array(
+                by_id([(text, passages[p].id) for text, p in zip(texts, places, strict=True)])
+            )
+        score = CrossEncoder.from_pretrained(model).score
         return lambda texts, places: score(texts, [passages[place].content for place in places])
 
     def unquantised(self, texts: Sequence[str], places: Sequence[int]) -> np.ndarray:

@@ -3,22 +3,25 @@
 import abc
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
+from dsi_t5x import own_code
 from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.trie import Trie
+from dsi_t5x.docids.trie import END, Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.corpus import Addition, Beginning, Embeddings, Pairs, TokenizedCorpus
 from dsi_t5x.models.pretrained import hub_model
 from dsi_t5x.nn.batching import Features
-from dsi_t5x.nn.embedder import embed_with
+from dsi_t5x.nn.embedder import Embedder, embed_with
 from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params, Tensors, matching
 from dsi_t5x.nn.tokenizer import Tokenizer
@@ -47,8 +50,6 @@ class Model(abc.ABC):
     settings: Settings
     tokenizer: Tokenizer
 
-    features: ClassVar[tuple[str, ...]] = ()
-    """What it reads of the mixture beside the inputs and targets, such as `is_document`."""
     warm_starts: ClassVar[bool] = False
     """Whether its first weights retrieve already. Training is then undone if it does harm."""
     scales_updates: ClassVar[bool] = True
@@ -59,6 +60,11 @@ class Model(abc.ABC):
     """The sections of `Settings` that it ignores."""
     beams_at_once: ClassVar[int] = 320
     """The beams of all the queries in a batch, at which a CPU searches fastest."""
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What it reads of the mixture beside the inputs and targets, such as `is_document`."""
+        return ()
 
     def changed(self, section: str, **values: object) -> Self:
         return dataclasses.replace(self, settings=self.settings.changed(section, **values))
@@ -71,7 +77,18 @@ class Model(abc.ABC):
         return {}
 
     def require_fit(self) -> None:
-        """Refuses a tokenizer that the network cannot read."""
+        """Refuses a tokenizer that the network cannot read, and a loss that it cannot call."""
+        if reference := self.settings.loss.function:
+            try:
+                signature = inspect.signature(own_code.find(reference))
+                signature.bind(*range(5), **dict(self.settings.loss.arguments))
+            except TypeError as error:
+                raise DsiError(
+                    f"{reference} must take model, params, trie, batch, key and Loss.arguments "
+                    f"({error})"
+                ) from error
+        elif self.settings.loss.arguments:
+            raise DsiError("Loss.arguments are for a loss of your own; bind Loss.function too")
         if self.tokenizer.size > (size := self.settings.network.vocab_size):
             raise DsiError(
                 f"the tokenizer has {self.tokenizer.size:,} tokens and the network {size:,}; "
@@ -105,7 +122,19 @@ class Model(abc.ABC):
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
-        """What training minimises. `key` is for dropout."""
+        """The model's own loss. `key` is for dropout."""
+
+    def objective(
+        self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
+    ) -> Float[Array, ""]:
+        """What training minimises: the user's loss if there is one, and otherwise `loss`."""
+        if not (own := self.settings.loss).function:
+            return self.loss(params, trie, batch, key)
+        return own_code.find(own.function)(self, params, trie, batch, key, **dict(own.arguments))
+
+    def docids(self, batch: Batch) -> Int[Array, "batch targets"]:
+        """Each example's docid, as the trie's tokens."""
+        return jnp.maximum(batch["decoder_target_tokens"] - self.settings.network.vocab_size, END)
 
     def query_features(self, texts: Sequence[str]) -> Features:
         """What it reads of queries beside their tokens, such as `words`."""
@@ -128,7 +157,9 @@ class Model(abc.ABC):
         embed: Callable[[], Embeddings],
     ) -> Float[np.ndarray, " texts"]:
         """How much more each text would score its row by the row's embedding than by its docid."""
-        return np.zeros(len(texts))
+        raise DsiError(
+            "this index quantises nothing; as --teacher, give a cross-encoder or another index"
+        )
 
     def with_room(self, trie: Trie) -> Trie:
         """The trie in shapes that a few more documents seldom change, since each is compiled."""
@@ -208,6 +239,10 @@ class Model(abc.ABC):
         shards = EmbeddingShards(folder, encoder, functools.partial(embed_with, encoder))
         return shards.embed((d.content for d in corpus.documents), len(corpus.documents))
 
+    def embedder_of(self, params: Params, for_queries: bool) -> Embedder:
+        """The index's own encoder, as it reads a document or a query."""
+        raise DsiError("this model has no encoder to embed with")
+
     def embed_passages(self, params: Params, corpus: TokenizedCorpus) -> Embeddings:
         """By the index's own weights."""
         raise DsiError("this recipe has no retrieval encoder; use pag, ripor or fast")
@@ -234,8 +269,11 @@ class Model(abc.ABC):
     # Growth.
 
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
-        """Docids for the new documents, and weights that have room for them."""
-        return addition.table_beside(addition.search()), params
+        """Docids for the new documents, and weights that have room for them, in random rows."""
+        table = addition.table_beside(addition.search())
+        fresh = self.random_params(table.trie, addition.seed)
+        placed = lambda new, old: jax.lax.dynamic_update_slice(new, old, [0] * new.ndim)
+        return table, jax.tree.map(placed, fresh, params)
 
     def unlearn(
         self, params: Params, table: DocidTable, gone: TokenizedCorpus, pairs: Pairs

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
@@ -61,7 +62,7 @@ class TokenizedCorpus:
     def stored(cls, documents: Sequence[Document], table: DocidTable, tokenizer: Tokenizer) -> Self:
         """The documents, cut as they were for their docids."""
         if (spans := table.extras.get("spans")) is None:
-            return cls.of(documents, tokenizer)
+            return cls.of(documents, tokenizer).repeated_for(table)
         own = ((d, spans[table.rows_of(d.id)].tolist()) for d in documents)
         return cls._join(p for d, spans in own for p in _parts(d, spans, tokenizer))
 
@@ -78,6 +79,14 @@ class TokenizedCorpus:
 
         return self._join(p for i in range(len(self.documents)) for p in parts(self._passage(i)))
 
+    def repeated_for(self, table: DocidTable) -> Self:
+        """With each whole document once for each of its docids."""
+        wholes = map(self._passage, range(len(self.documents)))
+        counted = ((whole, len(table.rows_of(whole.document.id))) for whole in wholes)
+        return self._join(
+            whole._replace(number=n) for whole, count in counted for n in range(count)
+        )
+
     def take(self, places: Iterable[int]) -> Self:
         return self._join(map(self._passage, places))
 
@@ -85,13 +94,18 @@ class TokenizedCorpus:
         return [table.rows[d.id] + n for d, n in zip(self.documents, self.numbers, strict=True)]
 
     def places(self, pairs: Pairs, tokenizer: Tokenizer) -> list[int]:
-        """For each query, that passage of its document which has the most of its tokens."""
+        """For each query, that passage of its document which has the most of its tokens.
+
+        A passage that has several docids shares its queries among them.
+        """
         own, found = collections.defaultdict(list), []
         for place, document in enumerate(self.documents):
             own[document.id].append(place)
-        for ids, (_, name) in zip(tokenizer.encode(t for t, _ in pairs), pairs, strict=True):
+        for ids, (text, name) in zip(tokenizer.encode(t for t, _ in pairs), pairs, strict=True):
             shared = [len(set(ids).intersection(self.tokens[p].tolist())) for p in own[name]]
-            found.append(own[name][np.argmax(shared)])
+            start = self.starts[own[name][np.argmax(shared)]]
+            same = [place for place in own[name] if self.starts[place] == start]
+            found.append(same[zlib.crc32(text.encode()) % len(same)])
         return found
 
     def _passage(self, place: int) -> _Passage:

@@ -3,13 +3,12 @@
 import dataclasses
 from collections.abc import Callable
 
-import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from dsi_t5x import console
 from dsi_t5x.decoding.beam_search import path_log_probs
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.trie import END, Trie
+from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Batch, Model
 from dsi_t5x.models.corpus import Embeddings, TokenizedCorpus
@@ -66,9 +65,8 @@ class ModelOnEncoder(Model):
 
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
         """At each level, the softmax spans all that a beam would weigh there."""
-        docids = jnp.maximum(batch["decoder_target_tokens"] - self.settings.network.vocab_size, END)
-        scorer = self.scorer(params, trie, batch)
-        return path_log_probs(scorer, trie.walk(docids), num_beams=TRAINING_BEAMS).sum(axis=-1)
+        scorer, paths = self.scorer(params, trie, batch), trie.walk(self.docids(batch))
+        return path_log_probs(scorer, paths, num_beams=TRAINING_BEAMS).sum(axis=-1)
 
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
@@ -98,6 +96,10 @@ class ModelOnEncoder(Model):
         embed = self.embedder(self.encoder_params(pretrained())).embed_tokens
         shards = EmbeddingShards(folder, str(self.settings.pretrained.weights), embed, whole=True)
         return shards.embed((ids.tolist() for ids in corpus.tokens), len(corpus.tokens))
+
+    def embedder_of(self, params: Params, for_queries: bool) -> Embedder:
+        own = params["encoder"] if for_queries else passage_encoder(params)
+        return self.embedder(own, for_queries)
 
     def embed_passages(self, params: Params, corpus: TokenizedCorpus) -> Embeddings:
         with console.progress_bar("Embedding", len(corpus.tokens)) as bar:

@@ -54,7 +54,7 @@ class Embedder:
             for start in range(0, max(1, len(ids)) if whole else 1, size):
                 rows.append(row)
                 inputs.append(np.array([*prompt, *ids[start : start + size], self.tokenizer.end]))
-        vectors = np.zeros((rows[-1] + 1, self.encoder.pooled_dim), np.float32)
+        vectors = np.zeros((len(set(rows)), self.encoder.pooled_dim), np.float32)
         pool = lambda tokens: encode(self.encoder, self.params, tokens)[1]
         for positions, pooled in run_batches(pool, inputs, None, _lengths(inputs, limit)):
             for i, vector in zip(positions, pooled, strict=False):

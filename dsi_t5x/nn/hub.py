@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,6 @@ import safetensors.numpy
 
 from dsi_t5x.errors import DsiError
 
-_SAVE_AGAIN = "save the model and its tokenizer to a folder with Transformers' save_pretrained"
-
 
 def is_hub_name(model: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model)) and not Path(model).exists()
@@ -24,7 +23,7 @@ def model_file(model: str, name: str) -> Path:
     """The path of one of a model's files, downloaded if need be."""
     path = _find(model, name)
     if path is None:
-        raise DsiError(f"model {model!r} has no {name}; {_SAVE_AGAIN}")
+        raise _lacking(model, name)
     return path
 
 
@@ -66,7 +65,7 @@ def read_weights(model: str, file: str = "model.safetensors") -> dict[str, np.nd
     elif index := _find(model, f"{file}.index.json"):
         paths = [model_file(model, name) for name in set(_read_json(index)["weight_map"].values())]
     else:
-        raise DsiError(f"model {model!r} has no {file}; {_SAVE_AGAIN}")
+        raise _lacking(model, file)
     weights: dict[str, np.ndarray] = {}
     for path in paths:
         try:
@@ -74,6 +73,16 @@ def read_weights(model: str, file: str = "model.safetensors") -> dict[str, np.nd
         except safetensors.SafetensorError as error:
             raise DsiError(f"{path} is damaged ({error}); download or save it again") from error
     return {name: tensor.astype(np.float32, copy=False) for name, tensor in weights.items()}
+
+
+def _lacking(model: str, name: str) -> DsiError:
+    remedy = "check that it is a whole model, as Transformers' save_pretrained writes it"
+    if name.endswith(("model.safetensors", "tokenizer.json")):
+        remedy = (
+            "if it has pytorch_model.bin or spiece.model instead, use the folder that this writes: "
+            f"python -m tools.convert_model {shlex.quote(model)} --out converted"
+        )
+    return DsiError(f"model {model!r} has no {name}; {remedy}")
 
 
 def _read_json(path: Path) -> dict[str, Any]:

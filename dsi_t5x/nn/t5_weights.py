@@ -38,13 +38,14 @@ _KERNELS = {"query": "q", "key": "k", "value": "v", "out": "o"} | {
 
 def pretrained_sizes(model: str) -> dict[str, Any]:
     """The `T5Config` fields that a pretrained model's `config.json` states."""
-    config = hub.read_config(model, "t5")
+    config = hub.read_config(model, "t5", "mt5")
     feed_forward = config.get("feed_forward_proj", "relu")
     if feed_forward not in _ACTIVATIONS:
         raise DsiError(f"model {model!r} uses {feed_forward!r}; choose a T5 1.0 or 1.1 model")
     sizes = {ours: config[theirs] for ours, theirs in _SIZES.items() if config.get(theirs)}
     # Transformers 5 saves every T5 as tied, and records T5 1.1 by its unscaled outputs instead.
     tied = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
+    tied = tied and config["model_type"] == "t5"  # No mT5 is tied, whatever it says.
     return {
         "num_decoder_layers": config.get("num_layers"),
         "mlp_activations": _ACTIVATIONS[feed_forward],

@@ -14,8 +14,10 @@ from jaxtyping import Array, Float, Int
 
 from dsi_t5x import console, limits
 from dsi_t5x.decoding.beam_search import beam_search, hold_paths
+from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END, NONE, OWNERS, Trie
 from dsi_t5x.models.base import Batch, Model
+from dsi_t5x.models.corpus import Pairs
 from dsi_t5x.nn.batching import Features, rows_of, run_batches
 from dsi_t5x.nn.params import Params
 from dsi_t5x.search import programs
@@ -24,6 +26,8 @@ from dsi_t5x.settings import Decoding
 _SHORT_INPUTS = (16, 24, 36)
 _MORE_ON_ACCELERATORS = 8
 _WIDENING = 4
+_HELD = 16
+"""The docids that are scored in one pass over a query."""
 _BEAM_STEP, _NODES_OF_ONE_STEP, _WIDEST_BEAM = 16, 10_000, 64
 """Memory sets the widest: under T5X, each beam of a whole batch holds its children's rows."""
 
@@ -124,16 +128,28 @@ class Retriever:
 
     def score(self, texts: Sequence[str], docids: Int[np.ndarray, "texts depth"]) -> list[float]:
         """What a search would score each text's docid, whether or not its beam would keep it."""
-        inputs, scores = self.encode_queries(texts), np.zeros(len(texts))
-        features = {**self.model.query_features(texts), "docids": docids}
+        runs = (list(own) for _, own in itertools.groupby(range(len(texts)), texts.__getitem__))
+        groups = [own[i : i + _HELD] for own in runs for i in range(0, len(own), _HELD)]
+        places = np.array([np.resize(own, _HELD) for own in groups], int).reshape(-1, _HELD)
+        asked, model = [texts[own[0]] for own in groups], self.constrained().model
+        inputs, scores = self.encode_queries(asked), np.zeros(len(texts))
+        features = {**model.query_features(asked), "places": places}
 
         def program(tokens: Int[np.ndarray, "batch inputs"], **others: np.ndarray) -> Array:
+            held = docids[others.pop("places")]
             batch = self.precompute({"encoder_input_tokens": tokens, **others})
-            return _score(self.model, self.params, self.trie, batch)
+            return _score(model, self.params, self.trie, batch, held)
 
         for positions, own in run_batches(program, inputs, 16, self.lengths(inputs), features):
-            scores[positions] = own[: len(positions)]
+            scores[places[positions]] = own[: len(positions)]
         return scores.tolist()
+
+    def score_documents(self, table: DocidTable, pairs: Pairs) -> list[float]:
+        """For each query and document, the best score of that document's docids."""
+        rows = [table.rows_of(name) for _, name in pairs]
+        texts = [text for (text, _), own in zip(pairs, rows, strict=True) for _ in own]
+        scores = iter(self.score(texts, table.tokens[list(itertools.chain(*rows))]))
+        return [max(itertools.islice(scores, len(own))) for own in rows]
 
     def lengths(self, inputs: Sequence[Sequence[int]]) -> tuple[int, ...]:
         """What to pad to. The last is the most that a query can hold, which keeps shapes few."""
@@ -170,14 +186,17 @@ def _decode(model: Model, num_beams: int, params: Params, trie: Trie, batch: Bat
     rows = trie.documents(beams.nodes) if constrained else trie.find(tokens)
     decoded = Decoded(rows, beams.scores, tokens)
     if OWNERS in trie.extras:
-        return jax.vmap(_each_document_once)(decoded, trie.extras[OWNERS][rows])
+        owners = jnp.where(rows == NONE, -1 - jnp.arange(num_beams), trie.extras[OWNERS][rows])
+        return jax.vmap(_each_document_once)(decoded, owners)
     return decoded
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _score(model: Model, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
-    paths = trie.walk(jnp.asarray(batch["docids"]))[:, None]
-    return hold_paths(model.scorer(params, trie, batch), paths, num_beams=1).scores[:, 0, -1]
+def _score(
+    model: Model, params: Params, trie: Trie, batch: Batch, docids: Int[Array, "batch held depth"]
+) -> Float[Array, "batch held"]:
+    scorer = model.scorer(params, trie, batch)
+    return hold_paths(scorer, trie.walk(docids), num_beams=_HELD).scores[..., -1]
 
 
 def _each_document_once(decoded: Decoded, owners: Int[Array, " beams"]) -> Decoded:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from dsi_t5x import limits
+from dsi_t5x import console, limits
 from dsi_t5x.corpus.fields import to_query
 from dsi_t5x.corpus.records import Document, details_of
 from dsi_t5x.corpus.words import matches, words
 from dsi_t5x.docids.trie import NONE, OWNERS, Trie
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.choice import model_class
 from dsi_t5x.nn.matmul import transpose_kernels
 from dsi_t5x.search import paths
 from dsi_t5x.search.filters import Catalogue, Filter
@@ -28,9 +28,14 @@ _STEMMED_AHEAD, _CHARACTERS_AHEAD = 10_000, 4_000
 """Marking a passage is slow until the stems of most of its words have been cached."""
 
 
+def checked_count(name: str, n: int) -> int:
+    if isinstance(n, bool) or not isinstance(n, int | np.integer) or not 1 <= n <= limits.K:
+        raise DsiError(f"{name} is {n!r}; give a whole number from 1 to {limits.K:,}")
+    return int(n)
+
+
 def checked_queries(texts: Iterable[str], k: int) -> list[str]:
-    if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= limits.K:
-        raise DsiError(f"k is {k!r}; give a whole number from 1 to {limits.K:,}")
+    checked_count("k", k)
     return [to_query(f"query {i}", i, text).text for i, text in enumerate(texts, start=1)]
 
 
@@ -38,6 +43,7 @@ class Snapshot:
     """Maps the documents and the weights into memory, and reads the weights at the first search."""
 
     def __init__(self, stored: StoredIndex) -> None:
+        self._model_class = model_class(stored.manifest.settings)
         self.stored, self._trie, self._tokenizer = stored, stored.trie, stored.tokenizer
         self._documents = stored.files.map_documents()
         self._language = stored.manifest.settings.sets.language
@@ -52,7 +58,7 @@ class Snapshot:
                 "run dsi index without --prepare-only"
             )
         settings = self.stored.manifest.settings
-        model = create_model(settings, self._tokenizer)
+        model = self._model_class(settings, self._tokenizer)
         params = transpose_kernels(self._read_weights(), settings.network.dtype)
         return Retriever(model, params, model.with_room(self._trie))
 
@@ -71,16 +77,31 @@ class Snapshot:
         for _, document in itertools.islice(self._documents, _STEMMED_AHEAD):
             words(document.text[:_CHARACTERS_AHEAD], self._language)
 
+    def searching(self, k: int, beam: int | None) -> tuple[Retriever, int]:
+        """The retriever with that beam, and how many of `k` hits it can find."""
+        retriever = self.retriever
+        if retriever.model.settings.decoding.constrained:
+            k = min(k, self.stored.manifest.documents)
+        if beam is None:
+            return retriever, k
+        if (beam := checked_count("beam", beam)) < k:
+            raise DsiError(f"a beam of {beam} cannot hold {k:,} hits; widen it, or ask for fewer")
+        model = retriever.model.changed("decoding", beam_size=beam)
+        return dataclasses.replace(retriever, model=model), k
+
     def search(
-        self, texts: Sequence[str], k: int, allowed: Filter = NO_FILTER, label: str | None = None
+        self,
+        texts: Sequence[str],
+        k: int,
+        allowed: Filter = NO_FILTER,
+        label: str | None = None,
+        beam: int | None = None,
     ) -> list[list[Hit]]:
         """A filter closes branches of the trie, so the beam holds allowed documents alone."""
-        retriever, count = self.retriever, self.stored.manifest.documents
+        retriever, k = self.searching(k, beam)
         if any(allowed):
             trie, count = self._restrict(allowed)
-            retriever = dataclasses.replace(retriever.constrained(), trie=trie)
-        if retriever.model.settings.decoding.constrained:
-            k = min(k, count)
+            retriever, k = dataclasses.replace(retriever.constrained(), trie=trie), min(k, count)
         rankings = retriever.search(texts, k, label) if k else [[] for _ in texts]
         return [
             [self._hit(text, *found) for found in ranking if found.row != NONE]
@@ -101,15 +122,27 @@ class Snapshot:
             return "no word of the query is in the corpus, so the hits may be unrelated"
         return None
 
-    def explain(self, text: str, k: int, document: str | None) -> dict[str, Any]:
-        table, retriever = self.stored.table, self.retriever.constrained()
-        if document is not None and document not in table.rows:
-            raise DsiError(f"{self.stored.location} has no document {document!r}; check the id")
+    def score(self, text: str, ids: Sequence[str]) -> list[float]:
+        self._require(ids)
+        return self.retriever.score_documents(self.stored.table, [(text, name) for name in ids])
+
+    def embed(self, texts: Sequence[str], as_queries: bool) -> np.ndarray:
+        return self.retriever.model.embedder_of(self.retriever.params, as_queries).embed(texts)
+
+    def explain(self, text: str, k: int, document: str | None, beam: int | None) -> dict[str, Any]:
+        table, retriever = self.stored.table, self.searching(k, beam)[0].constrained()
+        self._require([] if document is None else [document])
         rows = [hit.row for hit in retriever.search([text], k)[0]]
         watched = rows if document is None else [*rows, *table.rows_of(document)]
         (found,) = paths.follow(retriever, table, [text], np.array([watched]), k)
         named = max(found[len(rows) :], key=paths.progress, default=None)
         return {"beam": retriever.beams(k), "hits": found[: len(rows)], "document": named}
+
+    def _require(self, ids: Sequence[str]) -> None:
+        if unknown := [name for name in ids if name not in self.stored.table.rows]:
+            raise DsiError(
+                f"{self.stored.location} has no document {console.first_few(unknown)}; check the id"
+            )
 
     def _hit(self, query: str, row: int, score: float) -> Hit:
         (document, docid), spans = self._documents[row], self._trie.extras.get("spans")

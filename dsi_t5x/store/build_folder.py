@@ -31,6 +31,7 @@ from dsi_t5x.store.documents import MappedDocuments, read_documents, write_docum
 _DOCUMENTS = "corpus.jsonl"
 _OFFSETS = "corpus-offsets.npy"
 _TRIE = "trie.safetensors"
+_CODEBOOK = "codebook.npy"
 _EXTRA = "extras/"
 _SAMPLE = "sample.jsonl"
 _TOKENIZER = "tokenizer.json"
@@ -100,6 +101,8 @@ class BuildFolder:
         write_records(self.path / _SAMPLE, fixed_sample(documents))
         write_docid_table(table, self.docids)
         self.write_trie(table.trie, table.fingerprint)
+        if table.codebook is not None:
+            np.save(self.path / _CODEBOOK, table.codebook)
 
     def map_documents(self) -> MappedDocuments:
         return MappedDocuments(self.path / _DOCUMENTS, self.path / _OFFSETS)
@@ -122,8 +125,9 @@ class BuildFolder:
         write_records(queries, split.queries)
         grades = split.grades.items()
         write_records(qrels, (Judgement(q, *pair) for q, row in grades for pair in row.items()))
-        if own := sorted(split.own_documents):
-            (self.path / f"{name}-{_OWN_DOCUMENTS}").write_text(json.dumps(own), encoding="utf-8")
+        path = self.path / f"{name}-{_OWN_DOCUMENTS}"
+        if (own := sorted(split.own_documents)) or path.exists():
+            path.write_text(json.dumps(own), encoding="utf-8")
 
     def split_files(self, name: str) -> tuple[Path, Path]:
         """A split's queries and judgements."""
@@ -156,7 +160,10 @@ class BuildFolder:
 
     def read_docids(self, fingerprint: str, trie: Trie) -> DocidTable:
         extras = {name: np.asarray(a) for name, a in trie.extras.items() if name != OWNERS}
-        table = dataclasses.replace(read_stored_table(self.docids), extras=extras)
+        codebook = np.load(path) if (path := self.path / _CODEBOOK).exists() else None
+        table = dataclasses.replace(
+            read_stored_table(self.docids), extras=extras, codebook=codebook
+        )
         if table.fingerprint != fingerprint:
             raise DsiError(
                 f"{self.docids} is not the table that this index was made with; "

@@ -17,6 +17,8 @@ MANIFEST = "manifest.json"
 BUILD_PATTERN = r"^build-[0-9]+$"
 TEACHER = "teacher scores"
 """Among the inputs, if there are any."""
+FURTHER = "further training"
+"""Among the inputs, once `dsi train` has gone on from the build."""
 _FORMAT = "dsi-t5x"
 VERSION = 2
 _READABLE = (1, 2)

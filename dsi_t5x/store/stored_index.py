@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from dsi_t5x.corpus.generated import GeneratedQueries
 from dsi_t5x.corpus.splits import Split
+from dsi_t5x.docids.levels import levels
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
@@ -108,6 +109,7 @@ class StoredIndex:
         """What `dsi info --json` prints."""
         manifest = json.loads(self.manifest.to_json())
         training = self.trained_on(self.manifest.settings.tasks)
+        judged = (own for name in self.manifest.splits for own in self.split(name).grades.values())
         return {
             "recipe": manifest["recipe"],
             "documents": manifest["documents"],
@@ -116,6 +118,7 @@ class StoredIndex:
             "seen_documents": len(training.relevant_documents & self.table.rows.keys()),
             "docids": manifest["docids"],
             "longest_docid": self.trie.depth,
+            "levels": [level._asdict() for level in levels(self.table, judged)],
             "docid_table": str(self.files.docids),
             "format_version": manifest["version"],
             **{name: manifest[name] for name in ("seed", "training", "settings")},

@@ -66,7 +66,7 @@ class DsiModel(models.EncoderDecoderModel):
     ) -> tuple[Float[Array, ""], Any]:
         trie = self.trie.with_arrays(flax_mutables["trie"]) if flax_mutables else self.trie
         frozen = {n: jax.lax.stop_gradient(params[n]) for n in self.model.frozen() & set(params)}
-        loss = self.model.loss({**params, **frozen}, trie, batch, dropout_rng)
+        loss = self.model.objective({**params, **frozen}, trie, batch, dropout_rng)
         examples = jnp.array(len(batch["encoder_input_tokens"]))
         summaries = {
             "loss": metrics.AveragePerStep(total=loss),

@@ -29,9 +29,12 @@ _INDEXED_AGAIN = 500
 class Fit:
     """One run from `params`. Its steps and its checks share what the frozen weights compute."""
 
-    def __init__(self, data: TaskData, corpus: TokenizedCorpus, params: Params) -> None:
+    def __init__(
+        self, data: TaskData, corpus: TokenizedCorpus, params: Params, seed: int | None = None
+    ) -> None:
         model, stored, rows = data.model, data.stored, range(len(corpus.documents))
         self._data, self._batch_size = data, choose_batch_size(data.settings.training.batch_size)
+        self._seed = stored.manifest.seed if seed is None else seed
         self._start = Retriever(model, params, stored.trie, model.precomputer(params))
         self._sample = lambda count: corpus.take(fixed_sample(rows, count))
         self._documents = HitsCheck.own_texts(stored, model, self._sample(SAMPLE_SIZE))
@@ -72,8 +75,8 @@ class Fit:
         )
         console.note(f"Training on {devices}, in batches of {size}.")
         trained = train(
-            TrainStep(data.model, start.params, start.trie, manifest.seed, start.precompute),
-            batches_from=functools.partial(batches, data, size, manifest.seed),
+            TrainStep(data.model, start.params, start.trie, self._seed, start.precompute),
+            batches_from=functools.partial(batches, data, size, self._seed),
             check=self._scores,
             training=training,
             budget=length.budget(usual, reserve),

@@ -109,9 +109,9 @@ class TrainStep:
             table = params[self._by_rows]["embedding"]
             params[self._by_rows] = {"embedding": table.take(ids, axis=0, mode="clip")}
         key = jax.random.fold_in(jax.random.key(self._seed), step)
-        loss, gradients = jax.value_and_grad(lambda p: model.loss(p | frozen, trie, batch, key))(
-            params
-        )
+        loss, gradients = jax.value_and_grad(
+            lambda p: model.objective(p | frozen, trie, batch, key)
+        )(params)
         # Unless the updates wait for the whole backward pass, which ends at a norm's scale, XLA
         # copies every kernel in case that pass has yet to read it.
         rate = learning_rate + 0 * sum(g.sum() for g in jax.tree.leaves(gradients) if g.ndim == 1)

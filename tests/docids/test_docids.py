@@ -12,7 +12,7 @@ from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.table_file import read_docid_table, write_docid_table
 from dsi_t5x.docids.trie import NONE, Trie
 from dsi_t5x.indexing.docid_choice import DocidChoice
-from dsi_t5x.settings import Clustering
+from dsi_t5x.settings import Clustering, Codes
 from tools.made_up_docids import made_up_docids
 
 PLACES = {"a": "corpus:1", "b": "corpus:2", "c": "corpus:3"}
@@ -21,7 +21,12 @@ POINTS = np.random.default_rng(0).normal(size=(300, 4))
 
 def inputs(count, seed=0):
     return schemes.SchemeInputs(
-        count=count, documents=list, embeddings=list, clustering=Clustering(), seed=seed
+        codes=Codes(),
+        count=count,
+        documents=list,
+        embeddings=list,
+        clustering=Clustering(),
+        seed=seed,
     )
 
 

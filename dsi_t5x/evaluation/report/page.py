@@ -9,8 +9,9 @@ import numpy as np
 
 from dsi_t5x import console
 from dsi_t5x.corpus.records import Query
+from dsi_t5x.docids.levels import HEADINGS, levels
 from dsi_t5x.evaluation.answers import Answers
-from dsi_t5x.evaluation.measures import DEPTH, LABELS, by_system
+from dsi_t5x.evaluation.measures import DEPTH, by_system, labels_in
 from dsi_t5x.evaluation.report import charts, clusters
 from dsi_t5x.search import paths
 
@@ -26,8 +27,8 @@ class Miss(NamedTuple):
     """The id of the first hit."""
 
 
-def page(answers: Answers, name: str, dataset: str, baselines: bool) -> str:
-    scores, documents = answers.scores(baselines), answers.documents
+def page(answers: Answers, name: str, dataset: str) -> str:
+    scores, documents = answers.scores(), answers.documents
     outcomes, misses = _outcomes(answers)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -44,12 +45,14 @@ def page(answers: Answers, name: str, dataset: str, baselines: bool) -> str:
         manifest=answers.stored.manifest,
         scores=scores,
         systems=by_system(scores),
-        measures=LABELS,
+        measures=labels_in(scores),
         charts=charts.charts(answers.stored.files.read_curves()),
         plot=(charts.WIDTH, charts.HEIGHT),
         outcomes=outcomes,
         worst=sorted(misses, key=lambda miss: paths.progress(miss.wanted))[:_WORST],
         documents={document.id: document for document in documents},
+        levels=levels(answers.stored.table, answers.judged.grades.values()),
+        headings=HEADINGS,
         tree=clusters.docid_tree(documents, answers.stored.table),
     )
 

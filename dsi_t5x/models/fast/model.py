@@ -71,7 +71,7 @@ class FastModel(ModelOnEncoder):
         from dsi_t5x.models.fast.warm_start import WarmStart
 
         embeddings = self.embed_passages(params, addition.new)
-        rows = list(addition.old_table.rows.values())
+        rows = addition.old_table.live.tolist()
         leaves = np.asarray(params["node_rows"]["embedding"])[addition.old_table.leaves[rows]]
         table = addition.table_beside([rows[np.argmax(leaves @ vector)] for vector in embeddings])
         warm_start = WarmStart(self, addition.corpus, table, addition.seed)

@@ -59,7 +59,7 @@ class WarmStart:
         fresh = rng.normal(0, memory.shape[1] ** -0.5, (spare, memory.shape[1]))
         memory = np.concatenate([memory, fresh], dtype=np.float32)
 
-        leaves = self.table.leaves[list(self.table.rows.values())]
+        leaves = self.table.leaves[self.table.live]
         rows[leaves[-added:]] = _as_rows(embeddings)
         is_changed = members[:, -added:].sum(axis=1) > 0
         changed, others = map(np.flatnonzero, (is_changed, ~is_changed & (members.sum(axis=1) > 0)))
@@ -92,7 +92,7 @@ class WarmStart:
     @functools.cached_property
     def _members(self) -> sparse.csr_array:
         """Nodes by documents, with a 1 where the document is at or below the node."""
-        paths = self.table.paths[list(self.table.rows.values())]
+        paths = self.table.paths[self.table.live]
         documents, levels = np.nonzero(paths != NONE)
         cells = np.ones(len(documents), np.float32), (paths[documents, levels], documents)
         return sparse.csr_array(cells, shape=(padded_rows(paths.max() + 1), len(paths)))

@@ -1,4 +1,4 @@
-"""The first weights of docid tokens: each starts as the text that spells it."""
+"""The first weights of docid tokens: each starts from its code's vector, or from its spelling."""
 
 import itertools
 from collections.abc import Sequence
@@ -10,7 +10,12 @@ from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Tensors
 
 
-def with_docid_rows(tensors: Tensors, spellings: Sequence[Sequence[int]], seed: int) -> Tensors:
+def with_docid_rows(
+    tensors: Tensors,
+    spellings: Sequence[Sequence[int]],
+    seed: int,
+    codebook: Float[np.ndarray, "_tokens _dim"] | None = None,
+) -> Tensors:
     """Adds the docid rows that `tensors` lack. `spellings[t]` is token `t` as text tokens."""
     found = dict(tensors)
     spellings = list(itertools.islice(itertools.cycle(spellings), padded_rows(len(spellings))))
@@ -21,9 +26,23 @@ def with_docid_rows(tensors: Tensors, spellings: Sequence[Sequence[int]], seed: 
         text_tables["docid_logits/embedding"] = np.zeros_like(found["token_embedder/embedding"])
     for name, text_rows in text_tables.items():
         if text_rows is not None:
-            old = found.get(name, text_rows[:0])
-            found[name] = np.concatenate([old, _spelt(text_rows, spellings, seed)[len(old) :]])
+            old, rows = found.get(name, text_rows[:0]), _spelt(text_rows, spellings, seed)
+            if codebook is not None:
+                coded = np.flatnonzero(codebook.any(axis=1))
+                rows[coded] = _rotated(text_rows, codebook[coded], seed)
+            found[name] = np.concatenate([old, rows[len(old) :]])
     return found
+
+
+def _rotated(
+    text_rows: Float[np.ndarray, "vocab dim"], vectors: Float[np.ndarray, "codes _dim"], seed: int
+) -> Float[np.ndarray, "codes dim"]:
+    """The vectors keep the angles between them, and take the text rows' mean and spread."""
+    shape = vectors.shape[1], text_rows.shape[1]
+    rotation = np.linalg.qr(np.random.default_rng(seed).normal(size=(max(shape), max(shape))))[0]
+    rows = vectors @ rotation[: shape[0], : shape[1]]
+    rows *= np.sqrt(text_rows.var(axis=0).sum() / np.square(rows).sum(axis=1, keepdims=True))
+    return rows + text_rows.mean(axis=0)
 
 
 def _spelt(

@@ -6,6 +6,7 @@ import numpy as np
 from flax import traverse_util
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from dsi_t5x import console
 from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
@@ -13,17 +14,26 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Batch, Model
 from dsi_t5x.models.corpus import Addition
 from dsi_t5x.models.pretrained import hub_model
+from dsi_t5x.models.ranking import level_losses
 from dsi_t5x.models.t5.docid_rows import with_docid_rows
 from dsi_t5x.models.t5.network import DocidT5
 from dsi_t5x.models.t5.scoring import t5_scorer
 from dsi_t5x.nn import t5_weights
+from dsi_t5x.nn.embedder import Embedder
+from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params, Tensors
+from dsi_t5x.nn.text_encoder import TextEncoder
 from dsi_t5x.nn.tokenizer import EOS
-from dsi_t5x.settings import Bindings, Settings
+from dsi_t5x.settings import Bindings, Encoder, Ranking, Settings
 
 
 class T5Model(Model):
-    unused_settings = ("codes", "sets", "pag", "ripor", "ranking")
+    unused_settings = ("codes", "sets", "pag", "ripor")
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        is_ranked = self.settings.ranking.t5_weight or self.settings.loss.function
+        return ("is_document", "negatives", "margins") if is_ranked else ()
 
     @classmethod
     def implied_settings(cls, settings: Settings) -> Bindings:
@@ -36,6 +46,11 @@ class T5Model(Model):
                 "the tokenizer does not begin with <pad>, </s> and <unk>; a T5 network needs a T5 "
                 "tokenizer, and a data folder prepared with --recipe paper or qg"
             )
+        ranking = self.settings.ranking
+        if ranking.t5_weight and self.settings.tasks.writes_text:
+            raise DsiError("the ranking loss needs the indexing method 'inputs2targets'")
+        if not ranking.t5_weight and ranking != Ranking():
+            console.note("A T5 has no use for Ranking while Ranking.t5_weight is 0.")
         super().require_fit()
 
     def network(self, trie: Trie) -> DocidT5:
@@ -52,9 +67,14 @@ class T5Model(Model):
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
-        """The mean cross-entropy of the target tokens."""
-        by_token = self._token_log_probs(params, trie, batch, key)
-        return -jnp.average(by_token, weights=batch["decoder_loss_weights"])
+        """The mean cross-entropy of the target tokens, plus any ranking loss, as in LTRGR."""
+        by_token, ranking = self._token_log_probs(params, trie, batch, key), self.settings.ranking
+        loss = -jnp.average(by_token, weights=batch["decoder_loss_weights"])
+        if not ranking.t5_weight:
+            return loss
+        scorer = self.changed("decoding", constrained=True).scorer(params, trie, batch)
+        losses = level_losses(scorer, trie, batch, self.settings.network.vocab_size)
+        return loss + ranking.t5_weight * losses.total(ranking)
 
     def _token_log_probs(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
@@ -76,7 +96,17 @@ class T5Model(Model):
     def from_tensors(self, tensors: Tensors, table: DocidTable, seed: int) -> Params:
         # END is spelt by no text, and starts as T5's own end of sequence.
         spellings = [ids or [EOS] for ids in self.tokenizer.encode(table.vocabulary)]
-        return super().from_tensors(with_docid_rows(tensors, spellings, seed), table, seed)
+        tensors = with_docid_rows(tensors, spellings, seed, table.codebook)
+        return super().from_tensors(tensors, table, seed)
+
+    def embedder_of(self, params: Params, for_queries: bool) -> Embedder:
+        """The mean of the encoder's states."""
+        tasks, config = self.settings.tasks, self.settings.network
+        words = params["token_embedder"]["embedding"]
+        table = jnp.pad(words, ((0, padded_rows(len(words)) - len(words)), (0, 0)))
+        own = {"encoder": params["encoder"], "token_embedder": {"embedding": table}}
+        prompt = tasks.query_prompt if for_queries else tasks.document_prompt
+        return Embedder(TextEncoder(Encoder(t5=config)), own, self.tokenizer, prompt)
 
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
         """A document goes where the T5 already looks for its text. New tokens get new rows."""
