@@ -26,7 +26,7 @@ def precision(
         settings = stored.manifest.settings.changed("network", dtype=dtype)
         manifest = dataclasses.replace(stored.manifest, settings=settings)
         snapshot = Snapshot(dataclasses.replace(stored, manifest=manifest))
-        scores = Answers.run(snapshot, judged).scores(baselines=False)
+        scores = Answers.run(snapshot, judged, baselines=False).scores()
         print(f"{dtype}: {100 * scores['hits@1']:.1f} / {100 * scores['hits@10']:.1f}")
 
 

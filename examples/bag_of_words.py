@@ -41,7 +41,8 @@ class Bag(Model):
         return Network(self.settings.network.vocab_size, padded_rows(len(trie.token)))
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
-        logits = self.network(trie).bind({"params": params})(batch["encoder_input_tokens"])
+        inputs = jnp.asarray(batch["encoder_input_tokens"])
+        logits = self.network(trie).bind({"params": params})(inputs)
         queries = jnp.arange(len(logits))[:, None, None]
         return Scorer(trie, lambda nodes, children, level, _: (logits[queries, children], ()), ())
 

@@ -55,7 +55,7 @@ def _convert_folder(source: Path, out: Path) -> None:
     out.mkdir(exist_ok=True)
     for path in (path for pattern in _COPIED for path in source.glob(pattern)):
         shutil.copyfile(path, out / path.name)
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for path in [] if any(out.glob("*.safetensors")) else source.glob("pytorch_model*.bin"):
         try:
             tensors |= torch.load(path, map_location="cpu", weights_only=True)

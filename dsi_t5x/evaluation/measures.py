@@ -46,7 +46,7 @@ def depth_of(measures: Measures) -> int:
 def _parsed(name: str) -> Any:
     try:
         measure = ir_measures.parse_measure(re.sub("(?i)^hits@", "Success@", name))
-        if measure.params.get("cutoff", 1) < 1 or measure.NAME.startswith("Num"):
+        if measure.params.get("cutoff", 1) < 1 or str(measure).startswith("Num"):
             raise ValueError("it is no share of a ranking")
         list(ir_measures.iter_calc([measure], {"1": {"1": 1}}, {"1": {"1": 1.0}}))
     except Exception as error:  # Each of its providers raises kinds of its own.

@@ -94,7 +94,7 @@ def test_scores_that_would_teach_nothing_are_refused(dsi, beir, tmp_path):
     (file := tmp_path / "scores.json").write_text('{"t2": {"desert": 1}}')
     with pytest.raises(DsiError, match="scores no training query's relevant document"):
         build_pag(beir, tmp_path / "a", teacher_scores=file)
-    with pytest.raises(DsiError, match="fast learns from no teacher"):
+    with pytest.raises(DsiError, match="this model learns from no teacher"):
         build_fast(beir, tmp_path / "b", teacher_scores=file)
     with pytest.raises(DsiError, match="gives no single score"):
         CrossEncoder.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
