@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from dsi_t5x import DsiError
+from dsi_t5x import DsiError, Index
 from dsi_t5x.corpus.teacher import read_scores
 from dsi_t5x.mixture import negatives
 from dsi_t5x.mixture.task_data import TaskData
@@ -98,3 +98,23 @@ def test_scores_that_would_teach_nothing_are_refused(dsi, beir, tmp_path):
         build_fast(beir, tmp_path / "b", teacher_scores=file)
     with pytest.raises(DsiError, match="gives no single score"):
         CrossEncoder.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+
+
+def test_another_index_teaches_a_t5_its_margins(dsi, trained, start, tmp_path):
+    command = trained, "--out", tmp_path / "scores", "--negatives", 2
+    assert "give a cross-encoder or another index" in dsi(*command, app=app)[2]
+    status, _, notes = dsi(*command, "--teacher", start, app=app)
+    assert status == 0, notes
+    text, scores = TRAIN["t1"][0], read_scores(tmp_path / "scores")["t1"]
+    assert list(scores.values()) == pytest.approx(Index.load(start).score(text, scores), abs=1e-3)
+
+    (file := tmp_path / "scores.json").write_text(json.dumps(SCORES))
+    gin = ["Ranking.beam_weight = 0", "Ranking.prefix_weight = 0", "Ranking.teacher_weight = 1"]
+    gin += ["Tasks.retrieval_rate = 32"]
+    index = Index.load(trained).train(out=tmp_path / "t5", steps=1, teacher_scores=file, gin=gin)
+    data = TaskData.of(stored := StoredIndex.open(str(tmp_path / "t5")))
+    inputs = stored.read_weights(), stored.trie, next(batches(data, 8, seed=0)), None
+    added = data.model.loss(*inputs) - data.model.changed("ranking", t5_weight=0).loss(*inputs)
+    right, *wrong = index.score(text, SCORES["t1"])
+    expected = np.square(right - np.array(wrong) - [4.5, -0.5]).mean() / stored.table.depth
+    assert added == pytest.approx(expected, rel=1e-2)

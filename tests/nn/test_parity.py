@@ -60,17 +60,20 @@ def test_t5_gives_hugging_faces_logits(model, targets):
     np.testing.assert_allclose(ours[..., -1:], expected[..., seven], atol=2e-3)
 
 
-@pytest.fixture(params=[("relu", True), ("gated-gelu", False)], ids=["1.0", "1.1"])
+@pytest.fixture(
+    params=[("T5", "relu", True), ("T5", "gated-gelu", False), ("MT5", "gated-gelu", False)],
+    ids=["1.0", "1.1", "mT5"],
+)
 def saved_t5(request, tmp_path):
     """A small T5 in a folder, in several files of bfloat16, and the same model in PyTorch."""
     torch.manual_seed(0)
-    feed_forward, tied = request.param
-    config = transformers.T5Config(
+    kind, feed_forward, tied = request.param
+    config = getattr(transformers, f"{kind}Config")(
         vocab_size=dummies.VOCAB_SIZE, d_model=16, d_kv=4, d_ff=32, num_heads=2,
         num_layers=2, num_decoder_layers=1,
         feed_forward_proj=feed_forward, tie_word_embeddings=tied, decoder_start_token_id=0,
     )  # fmt: skip
-    model = transformers.T5ForConditionalGeneration(config).bfloat16()
+    model = getattr(transformers, f"{kind}ForConditionalGeneration")(config).bfloat16()
     model.save_pretrained(tmp_path, max_shard_size="5KB")
     shutil.copy(dummies.folder() / "tokenizer.json", tmp_path)
     return tmp_path, model.float().eval()

@@ -1,0 +1,105 @@
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from dsi_t5x import DsiError, Index, own_code
+from dsi_t5x.mixture.task_data import TaskData
+from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.store.stored_index import StoredIndex
+from tests import dummies
+from tests.dummies import TOPICS, build_t5
+
+CHECKOUT = Path(__file__).parents[2]
+FOCAL, BAG = (CHECKOUT / "examples" / name for name in ("focal_loss.py", "bag_of_words.py"))
+
+
+@pytest.fixture(autouse=True)
+def forget(monkeypatch):
+    """Calling it is like starting a new process, in which no file has been named."""
+    monkeypatch.setattr(own_code, "_named", {})
+    return own_code._named.clear
+
+
+def test_the_example_loss_is_what_trains_and_only_training_needs_it(trained, tmp_path, forget):
+    gin = [f"Loss.function = '{FOCAL}:focal'", "Loss.arguments = {'gamma': 0}"]
+    Index.load(trained).train(out=tmp_path, steps=2, gin=gin)
+    data = TaskData.of(stored := StoredIndex.open(str(tmp_path)))
+    inputs = stored.read_weights(), stored.trie, next(batches(data, 4, seed=0))
+    expected = -data.model.log_probs(*inputs).mean()
+    assert data.model.objective(*inputs, None) == pytest.approx(expected, rel=1e-4)
+    assert str(CHECKOUT) not in (tmp_path / "manifest.json").read_text()
+    forget()
+    assert Index.load(tmp_path).search(TOPICS["comet"])[0].id == "comet"
+    with pytest.raises(DsiError, match=r"focal_loss\.py, which is run only if you name it"):
+        Index.load(tmp_path).train(steps=1)
+
+
+def test_the_example_scheme_gives_docids_and_a_codebook(beir, tmp_path, forget):
+    scheme = f"{CHECKOUT}/examples/hashed_docids.py:hashed"
+    gin = f"Clustering.encoder = '{dummies.folder()}'"
+    build_t5(beir, tmp_path, gin, docids=scheme, prepare_only=True)
+    forget()
+    table = StoredIndex.open(str(tmp_path)).table
+    assert all(re.match(r"0/\d+ 1/\d+ 2/\d+", table.docid(row)) for row in table.live)
+    assert table.codebook[table.tokens[:, 0]].any(axis=1).all()
+
+
+def test_the_example_model_learns_grows_and_opens_only_when_named(dsi, beir, tmp_path, forget):
+    index = build_t5(beir, tmp_path, f"Architecture.name = '{BAG}:Bag'", docids="naive", steps=60)
+    index.add({"tea": "Leaves are steeped in a pot."}, steps=60)
+    texts = TOPICS | {"tea": "Leaves are steeped in a pot."}
+    assert [hits[0].id for hits in index.search_many(texts.values())] == list(texts)
+    forget()
+    status, _, notes = dsi("search", tmp_path, TOPICS["comet"])
+    assert status and "give its path as --code" in notes
+    assert "comet" in dsi("search", tmp_path, TOPICS["comet"], "-k", 1, "--code", BAG)[1]
+
+
+def test_a_strangers_folder_runs_nothing(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder := shutil.copytree(trained, tmp_path / "index"))
+    (folder / "theirs.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    for file in ("theirs.py", folder / "theirs.py"):
+        for section, name in (("architecture", "name"), ("loss", "function")):
+            settings = manifest["settings"] | {section: {name: f"{file}:Theirs"}}
+            (folder / "manifest.json").write_text(json.dumps(manifest | {"settings": settings}))
+            with pytest.raises(DsiError, match="run only if you name it"):
+                Index.load(folder).train(steps=1)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("Loss.function = 'absent.py:focal'", "absent.py is no file"),
+        (f"Loss.function = '{FOCAL}:local'", "defines no function or class 'local'"),
+        (f"Loss.function = '{FOCAL}:Model'", "defines no function or class 'Model'"),
+        (f"Loss.function = '{FOCAL}:focal'\nLoss.arguments = {{'beta': 1}}", "beta"),
+        (f"Architecture.name = '{FOCAL}:focal'", "is no model"),
+    ],
+    ids=["file", "name", "imported", "argument", "class"],
+)
+def test_a_wrong_reference_is_named(beir, tmp_path, binding, message):
+    with pytest.raises(DsiError, match=message):
+        build_t5(beir, tmp_path, binding, docids="naive", steps=1)
+
+
+def test_the_tutorials_commands(dsi, beir, tmp_path, monkeypatch):
+    """The shell lists them, and they run here, on a tiny model for two steps."""
+    page = (CHECKOUT / "docs" / "tutorial.md").read_text()
+    assert len(page.splitlines()) < 40
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    listing = 'dsi() { printf "%s\\t" "$@"; echo; }\nCORPUS=$1\n'
+    monkeypatch.chdir(tmp_path)
+    listed = subprocess.check_output(["bash", "-ec", listing + script, "-", beir], text=True)
+    for line in listed.splitlines():
+        command = re.sub(r"--steps\t\d+", "--steps\t2", line).split("\t")[:-1]
+        if command[0] == "index":
+            command += ["--model=tiny", *(f"--gin={own}" for own in dummies.t5_bindings())]
+        status, printed, notes = dsi(*command)
+        assert status == 0, notes
+    assert re.search(r"^\| mine-seed\\\*\.run \(2 seeds\) \| [\d.]+ ± ", printed, re.MULTILINE)

@@ -1,0 +1,59 @@
+import json
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from dsi_t5x import DsiError
+from dsi_t5x.nn import hub
+from dsi_t5x.nn.tokenizer import Tokenizer
+from tests import dummies
+from tools import convert_model, sweep
+
+
+def test_a_sweep_runs_on_one_machine_and_does_nothing_twice(dsi, beir, tmp_path):
+    gin = [*dummies.t5_bindings(), f"Clustering.encoder = '{dummies.folder()}'"]
+    command = "run", "mine", "--source", beir, "--root", tmp_path, "--experiment", "docids"
+    command += "--model=tiny", "--steps=1", *(f"--gin={binding}" for binding in gin)
+    status, table, notes = dsi(*command, app=sweep.app)
+    assert status == 0, notes
+    files = list(tmp_path.glob("mine/runs/*/seed-0/scores.json"))
+    assert len(files) == table.count("1/1") == 3
+    assert all(f"{100 * json.loads(file.read_text())['hits@10']:.1f}" in table for file in files)
+    _, again, notes = dsi(*command, app=sweep.app)
+    assert again == table and "Training" not in notes
+
+
+def test_the_conversion_that_the_message_gives_works(dsi, tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    (old := tmp_path / "old model").mkdir()
+    for name in ("config.json", "spiece.model"):
+        shutil.copy(hub.model_file("google-t5/t5-small", name), old)
+    tensors = safetensors.numpy.load_file(dummies.folder() / "model.safetensors")
+    torch.save(
+        {name: torch.tensor(own) for name, own in tensors.items()}, old / "pytorch_model.bin"
+    )
+    with pytest.raises(DsiError) as refusal:
+        hub.read_weights(str(old))
+    arguments = shlex.split(str(refusal.value).partition("python -m tools.convert_model")[2])
+    status, _, notes = dsi(*arguments, app=convert_model.app)
+    assert status == 0, notes
+    for name, own in hub.read_weights("converted").items():
+        np.testing.assert_allclose(own, tensors.pop(name), rtol=1e-6)
+    ours, theirs = map(Tokenizer.from_pretrained, ("converted", "google-t5/t5-small"))
+    texts = ["Where is the café?", "Version 1.2.3  of it"]
+    assert not tensors and ours.encode(texts) == theirs.encode(texts)
+
+
+def test_code_in_a_pickle_is_not_run(dsi, tmp_path):
+    class Writes:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    pytest.importorskip("torch").save({"weight": Writes()}, tmp_path / "pytorch_model.bin")
+    notes = dsi(tmp_path, "--out", tmp_path / "out", app=convert_model.app)[2]
+    assert "holds more than tensors" in notes
+    assert [path.name for path in tmp_path.iterdir()] == ["pytorch_model.bin"]
