@@ -63,7 +63,8 @@ def test_an_interrupted_run_leaves_the_index_and_resumes_to_the_same_weights(
     assert are_equal(copy, trained)
     Index.load(copy).train(steps=6)
     assert len(taken) == 6
-    assert are_equal(copy, tmp_path / "whole") and not are_equal(copy, trained)
+    assert are_equal(copy, tmp_path / "whole")
+    assert not are_equal(copy, trained)
 
 
 def test_add_trains_and_takes_queries_though_no_document_changed(dsi, copy, beir, tmp_path):

@@ -55,7 +55,8 @@ def test_the_example_model_learns_grows_and_opens_only_when_named(dsi, beir, tmp
     assert [hits[0].id for hits in index.search_many(texts.values())] == list(texts)
     forget()
     status, _, notes = dsi("search", tmp_path, TOPICS["comet"])
-    assert status and "give its path as --code" in notes
+    assert status
+    assert "give its path as --code" in notes
     assert "comet" in dsi("search", tmp_path, TOPICS["comet"], "-k", 1, "--code", BAG)[1]
 
 

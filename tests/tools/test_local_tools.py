@@ -23,7 +23,8 @@ def test_a_sweep_runs_on_one_machine_and_does_nothing_twice(dsi, beir, tmp_path)
     assert len(files) == table.count("1/1") == 3
     assert all(f"{100 * json.loads(file.read_text())['hits@10']:.1f}" in table for file in files)
     _, again, notes = dsi(*command, app=sweep.app)
-    assert again == table and "Training" not in notes
+    assert again == table
+    assert "Training" not in notes
 
 
 def test_the_conversion_that_the_message_gives_works(dsi, tmp_path, monkeypatch):
@@ -45,7 +46,8 @@ def test_the_conversion_that_the_message_gives_works(dsi, tmp_path, monkeypatch)
         np.testing.assert_allclose(own, tensors.pop(name), rtol=1e-6)
     ours, theirs = map(Tokenizer.from_pretrained, ("converted", "google-t5/t5-small"))
     texts = ["Where is the café?", "Version 1.2.3  of it"]
-    assert not tensors and ours.encode(texts) == theirs.encode(texts)
+    assert not tensors
+    assert ours.encode(texts) == theirs.encode(texts)
 
 
 def test_code_in_a_pickle_is_not_run(dsi, tmp_path):
