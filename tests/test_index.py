@@ -129,7 +129,7 @@ def test_texts_that_cannot_be_learned_are_named_and_still_indexed(tmp_path, caps
         ({"minutes": float("nan")}, "minutes is nan"),
         ({"seed": -1}, "the seed is -1"),
         ({"docids": "semantics"}, "neither a kind of docid nor a file"),
-        ({"docids": "naive", "embeddings": np.ones((1, 1))}, "semantic docids alone"),
+        ({"docids": "naive", "embeddings": np.ones((1, 1))}, "take no embeddings"),
         ({"queries": {"q": "text"}}, "queries are given without judgements"),
         ({"qrels": [("q", "0")]}, "judgements are given without queries"),
         ({"gin": "Pretrained.tokenizer = None"}, "come with no tokenizer"),

@@ -46,7 +46,7 @@ def score_negatives(
 
     def load() -> Callable[[int, Sequence[TrainingQuery]], str]:
         miner = _Miner(stored)
-        scores = miner.unquantised if teacher_name == UNQUANTISED else miner.by(teacher_name)
+        scores = miner.by(teacher_name)
         return lambda _, own: teacher.as_json_lines(miner.scored(own, count, scores))
 
     Shards(
@@ -96,6 +96,12 @@ class _Miner:
 
     def by(self, model: str) -> Teacher:
         passages = self._corpus.documents
+        if model == UNQUANTISED:
+            if not self._model.own_docids:
+                raise DsiError(
+                    "this index quantises nothing; as --teacher, give a cross-encoder or an index"
+                )
+            return self._unquantised
         if is_manifest(Path(model, MANIFEST)):
             other = StoredIndex.open(model)
             if missing := [name for name in self._table.rows if name not in other.table.rows]:
@@ -109,7 +115,7 @@ class _Miner:
         score = CrossEncoder.from_pretrained(model).score
         return lambda texts, places: score(texts, [passages[place].content for place in places])
 
-    def unquantised(self, texts: Sequence[str], places: Sequence[int]) -> np.ndarray:
+    def _unquantised(self, texts: Sequence[str], places: Sequence[int]) -> np.ndarray:
         rows, embed = self._rows[list(places)].tolist(), functools.partial(self._embed, places)
         lost = self._model.quantisation_errors(
             self._retriever.params, self._table, texts, rows, embed

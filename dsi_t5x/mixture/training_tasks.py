@@ -67,7 +67,7 @@ class _Source(seqio.DataSource):
             return cache.record_files(data.cache_dir, self._kind)
         if not remote.exists(file := remote.join(data.stored.examples, FILES[self._kind])):
             raise DsiError(
-                f"{file} is missing, as it is after dsi add and dsi remove; "
+                f"{file} is missing, as it is once an index has been changed; "
                 "run python -m tools.cache_tasks on a local copy of the folder"
             )
         return [file]

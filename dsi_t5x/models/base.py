@@ -157,9 +157,7 @@ class Model(abc.ABC):
         embed: Callable[[], Embeddings],
     ) -> Float[np.ndarray, " texts"]:
         """How much more each text would score its row by the row's embedding than by its docid."""
-        raise DsiError(
-            "this index quantises nothing; as --teacher, give a cross-encoder or another index"
-        )
+        return np.zeros(len(texts))
 
     def with_room(self, trie: Trie) -> Trie:
         """The trie in shapes that a few more documents seldom change, since each is compiled."""

@@ -72,7 +72,7 @@ def test_eval_and_info_print_what_the_api_returns(dsi, trained, beir):
     assert "12, 2 with a training query" in dsi("info", trained)[1]
     rows = [line.split() for line in dsi("eval", trained, beir, "--baselines")[1].splitlines()]
     assert [row[0] for row in rows[1:]] == [
-        name for system in ("DSI", "BM25", "Dual") for name in (system, "seen", "unseen")
+        name for system in ("DSI", "BM25", "Dual", "The") for name in (system, "seen", "unseen")
     ]
     assert rows[4] == ["BM25", "3", *["100.0"] * 5]
 
@@ -158,6 +158,6 @@ def test_the_demo_prints_searches_and_scores_and_keeps_its_index(dsi, monkeypatc
     status, out, _ = dsi("demo", "--minutes", 0.01)
     assert status == 0
     assert "How do I parse command-line arguments?" in out
-    assert [line.split()[0] for line in out.splitlines()[-8:-5]] == ["DSI", "BM25", "Dual"]
+    assert [line.split()[0] for line in out.splitlines()[-9:-5]] == ["DSI", "BM25", "Dual", "The"]
     assert out.endswith("serve dsi-demo\n")
     assert len(Index.load("dsi-demo")) == 100

@@ -52,7 +52,7 @@ def test_the_runs_and_the_csv_give_ir_measures_the_printed_scores(dsi, trained, 
     result = json.loads(
         dsi("eval", trained, beir, "--json", "--measures", ", ".join(names), *outputs)[1]
     )
-    qrels = {name: {answer: 1} for name, (_, answer) in TEST.items()}
+    qrels = {name: {answer.replace(" ", "%20"): 1} for name, (_, answer) in TEST.items()}
     rows = list(csv.DictReader(table.read_text().splitlines()))
     assert list(result["baselines"]) == ["bm25", "dual_encoder", "fused"]
     for system, scores in {"dsi": result, **result["baselines"]}.items():

@@ -35,7 +35,7 @@ def test_new_judgements_are_learned_into_another_folder(trained, copy, beir, tin
     new = old.train(out=out, steps=80, gin="Tasks.retrieval_rate = 32", **ASKED)
     assert new.search("zzz qqq")[0].id == "chess"
     assert new.search(TOPICS["comet"])[0].id == "comet"
-    assert (new.info()["training"]["steps"], new.info()["training_pairs"]) == (160, 3)
+    assert (new.info()["training"]["steps"], new.info()["seen_documents"]) == (160, 3)
     curves = StoredIndex.open(str(out)).files.read_curves()
     assert max(step for points in curves.values() for step, _ in points) == 160
     assert are_equal(copy, trained)

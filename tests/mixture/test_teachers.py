@@ -1,5 +1,6 @@
 import json
 
+import jax
 import numpy as np
 import pytest
 
@@ -12,7 +13,7 @@ from dsi_t5x.nn.cross_encoder import CrossEncoder
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.stored_index import StoredIndex
 from tests.conftest import TRAIN
-from tests.dummies import build_fast, build_pag
+from tests.dummies import build_fast, build_pag, build_t5
 from tools.score_negatives import app
 
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -85,8 +86,10 @@ def test_the_mixture_carries_the_margins_and_the_loss_is_their_squared_error(bei
     retriever = Retriever(data.model.for_training(), params, stored.trie)
     right, *wrong = retriever.score([TRAIN["t1"][0]] * 3, docids)
     expected = np.square(right - np.array(wrong) - [4.5, -0.5]).mean() / table.depth
-    assert data.model.loss(params, stored.trie, batch, None) == pytest.approx(expected, rel=1e-3)
-    with pytest.raises(DsiError, match="differs in: teacher scores"):
+    assert jax.jit(data.model.loss)(params, stored.trie, batch, None) == pytest.approx(
+        expected, rel=1e-3
+    )
+    with pytest.raises(DsiError, match="differs in: settings, teacher scores"):
         build_pag(beir, tmp_path / "index", gin, prepare_only=True)
 
 
@@ -100,9 +103,9 @@ def test_scores_that_would_teach_nothing_are_refused(dsi, beir, tmp_path):
         CrossEncoder.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
 
 
-def test_another_index_teaches_a_t5_its_margins(dsi, trained, start, tmp_path):
+def test_another_index_teaches_a_t5_its_margins(dsi, beir, trained, start, tmp_path):
     command = trained, "--out", tmp_path / "scores", "--negatives", 2
-    assert "give a cross-encoder or another index" in dsi(*command, app=app)[2]
+    assert "give a cross-encoder or an index" in dsi(*command, app=app)[2]
     status, _, notes = dsi(*command, "--teacher", start, app=app)
     assert status == 0, notes
     text, scores = TRAIN["t1"][0], read_scores(tmp_path / "scores")["t1"]
@@ -111,10 +114,11 @@ def test_another_index_teaches_a_t5_its_margins(dsi, trained, start, tmp_path):
     (file := tmp_path / "scores.json").write_text(json.dumps(SCORES))
     gin = ["Ranking.beam_weight = 0", "Ranking.prefix_weight = 0", "Ranking.teacher_weight = 1"]
     gin += ["Tasks.retrieval_rate = 32"]
-    index = Index.load(trained).train(out=tmp_path / "t5", steps=1, teacher_scores=file, gin=gin)
-    data = TaskData.of(stored := StoredIndex.open(str(tmp_path / "t5")))
-    inputs = stored.read_weights(), stored.trie, next(batches(data, 8, seed=0)), None
-    added = data.model.loss(*inputs) - data.model.changed("ranking", t5_weight=0).loss(*inputs)
-    right, *wrong = index.score(text, SCORES["t1"])
-    expected = np.square(right - np.array(wrong) - [4.5, -0.5]).mean() / stored.table.depth
-    assert added == pytest.approx(expected, rel=1e-2)
+    build_t5(beir, tmp_path / "t5", gin, docids="naive", teacher_scores=file, prepare_only=True)
+    data, own = TaskData.of(StoredIndex.open(str(tmp_path / "t5"))), StoredIndex.open(str(trained))
+    inputs = own.read_weights(), own.trie, next(batches(data, 8, seed=0)), None
+    models = data.model, data.model.changed("ranking", t5_weight=0)
+    ranked, plain = (jax.jit(model.loss)(*inputs) for model in models)
+    right, *wrong = Index.load(trained).score(text, SCORES["t1"])
+    expected = np.square(right - np.array(wrong) - [4.5, -0.5]).mean() / own.table.depth
+    assert ranked - plain == pytest.approx(expected, rel=1e-2)

@@ -1,4 +1,4 @@
-import json
+import dataclasses
 import re
 import shutil
 import subprocess
@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from dsi_t5x import DsiError, Index, own_code
-from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.store.manifest import read_manifest
 from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tests.dummies import TOPICS, build_t5
@@ -24,16 +23,13 @@ def forget(monkeypatch):
     return own_code._named.clear
 
 
-def test_the_example_loss_is_what_trains_and_only_training_needs_it(trained, tmp_path, forget):
-    gin = [f"Loss.function = '{FOCAL}:focal'", "Loss.arguments = {'gamma': 0}"]
-    Index.load(trained).train(out=tmp_path, steps=2, gin=gin)
-    data = TaskData.of(stored := StoredIndex.open(str(tmp_path)))
-    inputs = stored.read_weights(), stored.trie, next(batches(data, 4, seed=0))
-    expected = -data.model.log_probs(*inputs).mean()
-    assert data.model.objective(*inputs, None) == pytest.approx(expected, rel=1e-4)
+def test_the_example_loss_is_what_trains_and_only_training_needs_it(beir, tmp_path, forget):
+    gin = [f"Loss.function = '{FOCAL}:focal'", "Loss.arguments = {'gamma': 1e9}"]
+    build_t5(beir, tmp_path, gin, docids="naive", steps=2)
+    assert {loss for _, loss in StoredIndex.open(str(tmp_path)).files.read_curves()["loss"]} == {0}
     assert str(CHECKOUT) not in (tmp_path / "manifest.json").read_text()
     forget()
-    assert Index.load(tmp_path).search(TOPICS["comet"])[0].id == "comet"
+    assert len(Index.load(tmp_path).search(TOPICS["comet"])) == 10
     with pytest.raises(DsiError, match=r"focal_loss\.py, which is run only if you name it"):
         Index.load(tmp_path).train(steps=1)
 
@@ -63,11 +59,12 @@ def test_the_example_model_learns_grows_and_opens_only_when_named(dsi, beir, tmp
 def test_a_strangers_folder_runs_nothing(trained, tmp_path, monkeypatch):
     monkeypatch.chdir(folder := shutil.copytree(trained, tmp_path / "index"))
     (folder / "theirs.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest = read_manifest(folder)
     for file in ("theirs.py", folder / "theirs.py"):
         for section, name in (("architecture", "name"), ("loss", "function")):
-            settings = manifest["settings"] | {section: {name: f"{file}:Theirs"}}
-            (folder / "manifest.json").write_text(json.dumps(manifest | {"settings": settings}))
+            settings = manifest.settings.changed(section, **{name: f"{file}:Theirs"})
+            edited = dataclasses.replace(manifest, settings=settings)
+            (folder / "manifest.json").write_text(edited.to_json())
             with pytest.raises(DsiError, match="run only if you name it"):
                 Index.load(folder).train(steps=1)
     assert not (tmp_path / "ran").exists()

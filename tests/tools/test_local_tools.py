@@ -47,7 +47,7 @@ def test_the_conversion_that_the_message_gives_works(dsi, tmp_path, monkeypatch)
     ours, theirs = map(Tokenizer.from_pretrained, ("converted", "google-t5/t5-small"))
     texts = ["Where is the café?", "Version 1.2.3  of it"]
     assert not tensors
-    assert ours.encode(texts) == theirs.encode(texts)
+    assert list(ours.encode(texts)) == list(theirs.encode(texts))
 
 
 def test_code_in_a_pickle_is_not_run(dsi, tmp_path):
