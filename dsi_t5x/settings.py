@@ -183,7 +183,7 @@ class Pag:
     asked_weight: NonNegative = 1.0
     query_pull: NonNegative = 0.3
     look_ahead: Size = 256
-    frozen: tuple[Literal["encoder", "word_gates"], ...] = ()
+    frozen: tuple[Literal["encoder", "vector_out", "word_gates", "log_scales"], ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

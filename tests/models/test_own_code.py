@@ -26,7 +26,9 @@ def forget(monkeypatch):
 def test_the_example_loss_is_what_trains_and_only_training_needs_it(beir, tmp_path, forget):
     gin = [f"Loss.function = '{FOCAL}:focal'", "Loss.arguments = {'gamma': 1e9}"]
     build_t5(beir, tmp_path, gin, docids="naive", steps=2)
-    assert {loss for _, loss in StoredIndex.open(str(tmp_path)).files.read_curves()["loss"]} == {0}
+    assert {
+        loss for _, loss in StoredIndex.open(str(tmp_path)).files.read_curves()["train/loss"]
+    } == {0}
     assert str(CHECKOUT) not in (tmp_path / "manifest.json").read_text()
     forget()
     assert len(Index.load(tmp_path).search(TOPICS["comet"])) == 10

@@ -62,9 +62,9 @@ def test_sharded_it_trains_and_evaluates_as_on_one_machine(
     [event] = EventAccumulator(str(model / "train")).Reload().Tensors("loss")
     assert tf.make_ndarray(event.tensor_proto) == pytest.approx(float(loss), rel=1e-3)
     updated = read_tensors(last := str(model / "checkpoint_1"))
-    ours = state.params["vector_out"]["kernel"]
-    assert np.any(ours != params["vector_out"]["kernel"])
-    np.testing.assert_allclose(updated["vector_out/kernel"], ours, atol=1e-5)
+    layer, name = ("memory_rows", "embedding") if recipe == "ripor" else ("vector_out", "kernel")
+    assert np.any((ours := state.params[layer][name]) != params[layer][name])
+    np.testing.assert_allclose(updated[f"{layer}/{name}"], ours, atol=1e-5)
     np.testing.assert_array_equal(updated[frozen], params[frozen])
 
     t5x.finish(run.start("eval", f"CHECKPOINT={last!r}"))
