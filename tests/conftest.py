@@ -21,6 +21,8 @@ from tests.dummies import TOPICS, build_t5
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
+# XLA's older way to compile fused operations takes a third off the tests' time.
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("NO_GCE_CHECK", "true")
 keep_freed_memory()
 dummies.folder()  # Before xdist starts its workers.

@@ -63,7 +63,8 @@ def test_sharded_it_trains_and_evaluates_as_on_one_machine(
     assert tf.make_ndarray(event.tensor_proto) == pytest.approx(float(loss), rel=1e-3)
     updated = read_tensors(last := str(model / "checkpoint_1"))
     layer, name = ("memory_rows", "embedding") if recipe == "ripor" else ("vector_out", "kernel")
-    assert np.any((ours := state.params[layer][name]) != params[layer][name])
+    ours = state.params[layer][name]
+    assert np.any(ours != params[layer][name])
     np.testing.assert_allclose(updated[f"{layer}/{name}"], ours, atol=1e-5)
     np.testing.assert_array_equal(updated[frozen], params[frozen])
 
