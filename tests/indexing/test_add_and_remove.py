@@ -61,7 +61,7 @@ def test_a_removed_document_never_returns(request, dsi, fixture, beir, documents
 
     prepared = StoredIndex.open(str(folder))
     data = TaskData.of(prepared)
-    with pytest.raises(DsiError, match="as it is after dsi add and dsi remove"):
+    with pytest.raises(DsiError, match="once an index has been changed"):
         batches(data, 1, seed=0)
     restore_examples(prepared)
     targets = next(batches(data, 300, seed=0))["decoder_target_tokens"] - data.maker.first_docid

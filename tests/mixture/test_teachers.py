@@ -109,7 +109,9 @@ def test_another_index_teaches_a_t5_its_margins(dsi, beir, trained, start, tmp_p
     status, _, notes = dsi(*command, "--teacher", start, app=app)
     assert status == 0, notes
     text, scores = TRAIN["t1"][0], read_scores(tmp_path / "scores")["t1"]
-    assert list(scores.values()) == pytest.approx(Index.load(start).score(text, scores), abs=1e-3)
+    lower = np.array(Index.load(start).score(text, scores)) - list(scores.values())
+    assert lower[0] > 1  # The teacher does not look up its own training queries.
+    np.testing.assert_allclose(lower[1:], 0, atol=1e-3)
 
     (file := tmp_path / "scores.json").write_text(json.dumps(SCORES))
     gin = ["Ranking.beam_weight = 0", "Ranking.prefix_weight = 0", "Ranking.teacher_weight = 1"]
