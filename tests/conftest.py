@@ -150,6 +150,13 @@ def dsi(monkeypatch, capsys):
     return call
 
 
+def pytest_ignore_collect(collection_path, config):
+    """`pytest -m t5x` checks an installation that lacks the extras which other tests import."""
+    if config.option.markexpr == "t5x" and collection_path.match("test_*.py"):
+        return "mark.t5x" not in collection_path.read_text() or None
+    return None
+
+
 def pytest_collection_modifyitems(items):
     if importlib.util.find_spec("t5x") is None:
         for item in items:
