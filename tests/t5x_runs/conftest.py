@@ -36,10 +36,9 @@ class T5x:
         ]
         self.model_dir.mkdir(exist_ok=True)
         log = self.model_dir / f"{program}-{len(list(self.model_dir.glob('*.log')))}.log"
+        env = os.environ | {"XLA_FLAGS": ""} | (env or {})  # Ours change how a resumed run rounds.
         with log.open("w") as file:
-            process = subprocess.Popen(
-                command, cwd=CHECKOUT, env=os.environ | (env or {}), stdout=file, stderr=file
-            )
+            process = subprocess.Popen(command, cwd=CHECKOUT, env=env, stdout=file, stderr=file)
         process.log = log
         return process
 
