@@ -83,7 +83,6 @@ class Searcher:
                 except Exception as error:  # Whatever it is, the old index still answers.
                     self._report(error)
                 else:
-                    self._trouble = ""
                     _release_memory()
                     count = console.counted(latest.stored.manifest.documents, "document")
                     console.note(f"The index has changed, and now has {count}.")
@@ -93,6 +92,9 @@ class Searcher:
             self._latest = self._current.read(lambda snapshot: snapshot)
         except (DsiError, OSError) as error:
             self._report(error)
+        else:
+            if self._latest is self.snapshot:
+                self._trouble = ""
         return self._latest
 
     def _report(self, error: Exception) -> None:

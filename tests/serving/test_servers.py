@@ -1,5 +1,6 @@
 import asyncio
 import concurrent.futures
+import contextlib
 import http.client
 import json
 import os
@@ -17,6 +18,7 @@ from dsi_t5x import Index
 from dsi_t5x.search.filters import Filter
 from dsi_t5x.search.snapshot import Snapshot
 from dsi_t5x.serving import searcher
+from dsi_t5x.store.manifest import MANIFEST
 from tests.dummies import TOPICS, build_pag
 
 HOSTILE = '"></title><script>document.title = "taken"</script><img src=x> {{ 7 * 7 }} lava'
@@ -95,6 +97,21 @@ def test_it_follows_a_changed_index_and_never_returns_what_was_removed(port, fol
     assert any(found("oolong")[0] == "tea" for _ in range(20_000))
     Index.load(folder).remove("tea")
     assert "tea" not in found("oolong")
+
+
+def test_a_damaged_index_is_noted_each_time_and_the_last_one_answers(folder, tmp_path, monkeypatch):
+    manifest, notes = shutil.copytree(folder, tmp_path / "index") / MANIFEST, queue.Queue()
+    whole = manifest.read_bytes()
+    monkeypatch.setattr(Snapshot, "warm_up", lambda *_: None)
+    monkeypatch.setattr(Snapshot, "search", lambda _, texts, *__: [[] for _ in texts])
+    monkeypatch.setattr(searcher.console, "note", notes.put)
+    with contextlib.closing(searcher.Searcher(str(manifest.parent))) as own:
+        for _ in range(2):
+            manifest.write_bytes(whole[:-9])
+            assert "the last one stays" in notes.get(timeout=20)
+            assert own.submit(searcher.Asked("a", 1, Filter())).result() == {"hits": []}
+            manifest.write_bytes(whole)
+            own._look()
 
 
 def test_too_many_waiting_queries_are_refused_at_once(folder, monkeypatch):

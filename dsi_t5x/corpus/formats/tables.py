@@ -36,7 +36,6 @@ def read_table(path: Path, layout: Layout) -> Iterator[tuple[str, dict[str, str]
     if not (head := list(itertools.islice(filled, _HEAD))):
         return
     is_table = files.suffix(path) in SUFFIXES or layout.format in DIALECTS
-    is_table &= layout.format != "lines"
     dialect, names, header = _with_header(head, layout, is_table) or _without_header(
         head, layout, is_table
     )
