@@ -14,12 +14,12 @@ from benchmarks.timing import side_by_side
 from benchmarks.training import random_model, stepper
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.models.choice import model_class
-from dsi_t5x.search.retriever import generate
+from dsi_t5x.search.retriever import beam_width, generate
 from dsi_t5x.settings import Settings
 from dsi_t5x.training.step import choose_batch_size
 from tools.made_up_docids import made_up_docids
 
-_DOCUMENTS, _INPUT_LENGTH, _QUERY_LENGTH, _BEAMS = 228_000, 35, 16, 10
+_DOCUMENTS, _INPUT_LENGTH, _QUERY_LENGTH, _HITS = 228_000, 35, 16, 10
 
 
 def measure(settings: Settings, documents: int = _DOCUMENTS, repeats: int = 10) -> dict[str, float]:
@@ -38,7 +38,7 @@ def measure(settings: Settings, documents: int = _DOCUMENTS, repeats: int = 10) 
         "decoder_target_tokens": targets,
         "decoder_loss_weights": np.ones_like(targets),
     }
-    search = lambda x: generate(model, params, trie, x, settings.decoding.beam_size or _BEAMS)
+    search = lambda x: generate(model, params, trie, x, beam_width(model, trie, _HITS))
     queries = lambda count: made_up.queries(count, _QUERY_LENGTH, settings, rng)
     works: dict[str, tuple[Callable[[Any], object], object, int]] = {
         "training": (stepper(model, params, trie, settings.network.dtype), batch, size),

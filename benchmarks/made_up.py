@@ -11,8 +11,6 @@ from dsi_t5x.models.pag.packing import pack
 from dsi_t5x.models.pag.table import Docids
 from dsi_t5x.settings import BertConfig, Encoder, Settings
 
-BEAMS = 256
-"""As in `gin/recipes/pag.gin`."""
 _GRANITE = BertConfig(
     vocab_size=50_265,
     hidden_size=384,
@@ -26,7 +24,7 @@ _TOPICS, _VOCABULARY, _PASSAGE_WORDS, _ASKED_WORDS = 1_000, 1_000_000, 100, 10
 def on_encoder(recipe: str, bert: BertConfig = _GRANITE) -> Settings:
     """The sizes of `pag` or `ripor`."""
     settings = Settings(encoder=Encoder(bert=bert, pooling="cls"))
-    settings = settings.changed("architecture", name=recipe).changed("decoding", beam_size=BEAMS)
+    settings = settings.changed("architecture", name=recipe).changed("decoding", beam_size=None)
     settings = settings.changed("network", vocab_size=bert.vocab_size, num_decoder_layers=0)
     return settings.changed("sets", size=0) if recipe == "ripor" else settings
 

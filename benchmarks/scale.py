@@ -24,7 +24,7 @@ from dsi_t5x import Index
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.corpus.sources import beir_queries, read_queries
 from dsi_t5x.docids.trie import Trie
-from dsi_t5x.search.retriever import generate
+from dsi_t5x.search.retriever import beam_width, generate
 from dsi_t5x.settings import Clustering, Settings
 from dsi_t5x.store.build_folder import BuildFolder
 from tools.made_up_docids import made_up_docids
@@ -94,7 +94,8 @@ def passages(count: Count) -> None:
     small, searches = made_up.passage_docids(_SMALL_TRIE, settings).trie, {}
     for size, tree in ((_SMALL_TRIE, small), (count, large)):
         model, params = random_model(settings, tree)
-        search = functools.partial(generate, model, params, tree, num_beams=made_up.BEAMS)
+        beams = beam_width(model, tree, 10)
+        search = functools.partial(generate, model, params, tree, num_beams=beams)
         searches[f"{size:,} passages"] = search
     rng = np.random.default_rng(0)
     queries = [made_up.queries(1, 16, settings, rng) for _ in range(100)]

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import inspect
+import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import ClassVar, Self
 
@@ -41,6 +42,8 @@ QUERY_WORDS = 32
 NEGATIVES, MARGIN_UNIT = 4, 1_000
 """The feature `negatives` has that many docids, padded with END. `margins` has how far a teacher
 puts the right docid above each, in thousandths."""
+_BEAM_STEP, _NODES_OF_ONE_STEP, _WIDEST_BEAM = 16, 10_000, 64
+"""Memory sets the widest: under T5X, each beam of a whole batch holds its children's rows."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -158,6 +161,11 @@ class Model(abc.ABC):
     ) -> Float[np.ndarray, " texts"]:
         """How much more each text would score its row by the row's embedding than by its docid."""
         return np.zeros(len(texts))
+
+    def usual_beam(self, nodes: int) -> int:
+        """The width where none is set. It grows in steps, as the square root of the trie's size."""
+        steps = max(1, round(math.sqrt(nodes / _NODES_OF_ONE_STEP)))
+        return min(_BEAM_STEP * steps, _WIDEST_BEAM)
 
     def with_room(self, trie: Trie) -> Trie:
         """The trie in shapes that a few more documents seldom change, since each is compiled."""

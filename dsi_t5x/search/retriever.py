@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
@@ -21,15 +20,12 @@ from dsi_t5x.models.corpus import Pairs
 from dsi_t5x.nn.batching import Features, rows_of, run_batches
 from dsi_t5x.nn.params import Params
 from dsi_t5x.search import programs
-from dsi_t5x.settings import Decoding
 
 _SHORT_INPUTS = (16, 24, 36)
 _MORE_ON_ACCELERATORS = 8
 _WIDENING = 4
 _HELD = 16
 """The docids that are scored in one pass over a query."""
-_BEAM_STEP, _NODES_OF_ONE_STEP, _WIDEST_BEAM = 16, 10_000, 64
-"""Memory sets the widest: under T5X, each beam of a whole batch holds its children's rows."""
 
 
 class Candidate(NamedTuple):
@@ -62,7 +58,7 @@ class Retriever:
 
     def beams(self, k: int) -> int:
         """The width of a search for `k` hits."""
-        return beam_width(self.model.settings.decoding, self.trie, k)
+        return beam_width(self.model, self.trie, k)
 
     def warm_up(self, batch: int) -> None:
         """Compiles what a search of one query needs, and one of exactly `batch` queries."""
@@ -158,13 +154,10 @@ class Retriever:
         return *(length for length in _SHORT_INPUTS if length < longest), longest
 
 
-def beam_width(decoding: Decoding, trie: Trie, k: int) -> int:
-    """Unless it is set, it grows in steps, as the square root of the trie's size.
-
-    For a larger `k` it is a power of 4, so that few programs are compiled.
-    """
-    steps = max(1, round(math.sqrt(len(trie.token) / _NODES_OF_ONE_STEP)))
-    usual = decoding.beam_size or min(_BEAM_STEP * steps, _WIDEST_BEAM)
+def beam_width(model: Model, trie: Trie, k: int) -> int:
+    """For a `k` above the usual width it is a power of 4, so that few programs are compiled."""
+    decoding = model.settings.decoding
+    usual = decoding.beam_size or model.usual_beam(len(trie.token))
     if k <= usual:
         return usual
     rounded = next(width for n in itertools.count() if (width := _WIDENING**n) >= k)

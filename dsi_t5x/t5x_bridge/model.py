@@ -88,7 +88,7 @@ class DsiModel(models.EncoderDecoderModel):
     ) -> tuple[Int[Array, "batch beams depth"], dict[str, Float[Array, "batch beams"]]]:
         """All beams, best last as T5X has it. An unfilled one is all padding, and scores -inf."""
         trie, settings = self.trie.with_arrays(flax_mutables["trie"]), self.model.settings
-        beams = beam_width(settings.decoding, trie, self._hits)
+        beams = beam_width(self.model, trie, self._hits)
         _, scores, tokens = generate(self.model, params, trie, batch, beams)
         ids = jnp.where(jnp.isneginf(scores)[..., None], 0, tokens + settings.network.vocab_size)
         return ids[:, ::-1], {"scores": scores[:, ::-1]}

@@ -14,9 +14,9 @@ from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.corpus import TokenizedCorpus
 from dsi_t5x.models.fast import terms, token_memory
+from dsi_t5x.models.fast.model import FastModel
 from dsi_t5x.nn.embedder import Embedder
 from dsi_t5x.search.retriever import Retriever, beam_width
-from dsi_t5x.settings import Decoding
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import TrainingLength
 from dsi_t5x.training.fit import Fit
@@ -187,11 +187,11 @@ def test_balanced_docids_have_one_length_and_no_crowded_cluster(points):
     ("count", "width"), [(50, 16), (10_000, 16), (100_000, 48), (1_000_000, 64)]
 )
 def test_the_beam_grows_with_the_corpus_unless_it_is_set(count, width):
-    settings = resolve("fast", None, [])
-    trie = Trie.build(made_up_docids(count, settings.clustering))
-    assert beam_width(settings.decoding, trie, k=10) == width
-    assert beam_width(settings.decoding, trie, k=200) == min(256, len(trie.token))
-    assert beam_width(Decoding(beam_size=12), trie, k=10) == 12
+    model = FastModel(resolve("fast", None, []), tokenizer=None)
+    trie = Trie.build(made_up_docids(count, model.settings.clustering))
+    assert beam_width(model, trie, k=10) == width
+    assert beam_width(model, trie, k=200) == min(256, len(trie.token))
+    assert beam_width(model.changed("decoding", beam_size=12), trie, k=10) == 12
 
 
 @pytest.mark.parametrize(

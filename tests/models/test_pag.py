@@ -16,11 +16,12 @@ from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.corpus import TokenizedCorpus
 from dsi_t5x.models.pag import word_choice
 from dsi_t5x.models.pag.decoder import PrefixDecoder
+from dsi_t5x.models.pag.model import PagModel
 from dsi_t5x.models.pag.packing import pack, unpack
 from dsi_t5x.models.pag.sets import WordSets, set_scores
 from dsi_t5x.models.pag.table import Docids
 from dsi_t5x.models.pag.word_choice import Wording
-from dsi_t5x.search.retriever import Retriever, generate
+from dsi_t5x.search.retriever import Retriever, beam_width, generate
 from dsi_t5x.settings import Codes
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import usual_steps
@@ -40,6 +41,14 @@ def corpus(documents):
 def stored(shared_folder, corpus):
     asked = {"queries": {"q": "zzyzx rumbles"}, "qrels": [("q", "volcano")]}
     return StoredIndex.open(str(shared_folder("pag", lambda out: build_pag(corpus, out, **asked))))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "width"), [(9, 256), (65_000, 256), (66_000, 512), (444_000, 1_024), (10**8, 1_024)]
+)
+def test_the_beam_grows_with_the_corpus(stored, nodes, width):
+    model = PagModel(resolve("pag", None, []), stored.tokenizer)
+    assert beam_width(model, mock.Mock(token=range(nodes)), k=10) == width
 
 
 def matrix(sets, rows):

@@ -31,6 +31,8 @@ from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params
 from dsi_t5x.store.stored_index import StoredIndex
 
+_NARROWEST_BEAM, _WIDEST_BEAM, _NODES_A_BEAM = 256, 1_024, 256
+
 
 class PagModel(ModelOnEncoder):
     features = ("is_document", "words", "negatives", "margins")
@@ -110,6 +112,11 @@ class PagModel(ModelOnEncoder):
             distinct = list(dict.fromkeys(words(text, self.settings.sets.language)))[:QUERY_WORDS]
             row[: len(distinct)] = distinct
         return {"words": rows}
+
+    def usual_beam(self, nodes: int) -> int:
+        """It doubles as the nodes pass a power of 2, which `with_room` never makes them do."""
+        width = (1 << (nodes - 1).bit_length()) // _NODES_A_BEAM
+        return min(max(_NARROWEST_BEAM, width), _WIDEST_BEAM)
 
     def with_room(self, trie: Trie) -> Trie:
         """Each size is rounded up by a quarter at most."""
