@@ -43,9 +43,9 @@ class DocidTable:
     def from_docids(cls, ids: Sequence[str], docids: Iterable[Sequence[object]]) -> Self:
         numbers = {"": END}
         rows = [[numbers.setdefault(str(t), len(numbers)) for t in docid] for docid in docids]
-        tokens = np.full((len(ids), max(map(len, rows))), END, np.int32)
-        for padded, row in zip(tokens, rows, strict=True):
-            padded[: len(row)] = row
+        lengths = np.array([len(row) for row in rows])
+        tokens = np.full((len(ids), lengths.max()), END, np.int32)
+        tokens[np.arange(lengths.max()) < lengths[:, None]] = [t for row in rows for t in row]
         return cls(ids, tokens, list(numbers))
 
     @property
@@ -96,9 +96,14 @@ class DocidTable:
         trie = Trie.build(self.tokens, self.paths, self.live)
         return dataclasses.replace(trie, extras=jax.device_put(extras))
 
+    @functools.cached_property
+    def _written(self) -> list[str]:
+        columns = np.array(self.vocabulary, object)[self.tokens.T]
+        return [" ".join(filter(None, tokens)) for tokens in zip(*columns, strict=True)]
+
     def docid(self, row: int) -> str:
         """A docid as it is written: its tokens, with spaces between."""
-        return " ".join([self.vocabulary[t] for t in self.tokens[row].tolist() if t != END])
+        return self._written[row]
 
     def target(self, row: int) -> Int[np.ndarray, " length"]:
         """What the model learns to write: the docid, then END unless decoding stops there."""
