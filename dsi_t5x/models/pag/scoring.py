@@ -5,6 +5,7 @@ It is a bonus and not a filter, so a paraphrase that shares no word can still wi
 back its parent's bonus, and so a whole path sums to its own codes' logits and its own set's score.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -53,7 +54,8 @@ def word_scores(trie: Trie, words: Words, reading: Reading, pag: Pag) -> Scores:
     shares = rarities / jnp.maximum(rarities.sum(axis=1, keepdims=True), 1e-9)
     shares *= 1 + _LOOKUP_BOOST * shares / jnp.maximum(sets.counts[places], 1)
     sums = set_scores(len(trie.extras["codes"]), sets, places, shares * reading.word_factors)
-    best_sentence = sums[..., SENTENCES.start : SENTENCES.stop].max(axis=-1)
+    # XLA would copy a slice of the sums before it took their maximum.
+    best_sentence = functools.reduce(jnp.maximum, (sums[..., own] for own in SENTENCES))
     return (
         sums[..., ANYWHERE]
         + pag.asked_weight * sums[..., ASKED]
