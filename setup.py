@@ -84,6 +84,6 @@ setup(
         "pyterrier": ["pyterrier>=1"],
         # The oracles of the parity tests, and the other side of the benchmarks.
         "peer": ["torch==2.13.0", "transformers>=5", "sentence-transformers"],
-        "bench": ["faiss-cpu"],
+        "bench": ["faiss-cpu", "matplotlib"],
     },
 )

@@ -106,7 +106,7 @@ class Index:
         accept_mismatch: bool = False,
         recipe: str | None = None,
         model: PathLike | None = None,
-        docids: PathLike = "semantic",
+        docids: PathLike | None = None,
         embeddings: PathLike | np.ndarray | None = None,
         minutes: float | None = None,
         steps: int | None = None,
@@ -132,10 +132,11 @@ class Index:
           exclude: Globs of files to leave out.
           min_grade: The lowest grade that counts as relevant.
           accept_mismatch: Go on though many queries and judgements fail to join.
-          recipe: The method: `pag`, `ripor`, `fast`, `paper` or `qg`. See docs/indexing.md.
+          recipe: The method: `pag`, `ripor`, `fast`, `paper`, `qg` or `keywords`.
           model: A model on the Hugging Face hub or in a folder, or a name from `gin/models`. For
-            `paper` and `qg` it is a T5, and otherwise a retrieval encoder.
+            the last three recipes it is a T5, and otherwise a retrieval encoder.
           docids: A scheme from docs/docids.md, the path of a docid table, or `FILE.py:FUNCTION`.
+            By default, the recipe's.
           embeddings: Vectors to cluster, one row a document, as an array or a `.npy` file.
           minutes: How long the whole call may take.
           steps: How many steps to train for, in place of `minutes`.

@@ -14,10 +14,10 @@ import gin
 from dsi_t5x import console, own_code
 from dsi_t5x.corpus.reader import PathLike
 from dsi_t5x.errors import DsiError
-from dsi_t5x.settings import SECTIONS, Bindings, Pod, Run, Section, Settings, checked
+from dsi_t5x.settings import SECTIONS, Bindings, Docids, Pod, Run, Section, Settings, checked
 
 DEFAULT, FAST, PAPER = "pag", "fast", "paper"
-_T5_RECIPES = (PAPER, "qg")
+_T5_RECIPES = (PAPER, "qg", "keywords")
 GIN_FOLDER = Path(__file__).parent / "gin"
 _ENCODER_MODELS = ("minilm",)
 _T5X_NAMES = ("train.", "evaluate.", "infer.", "trainer.", "utils.", "seqio.", "t5x.")
@@ -55,6 +55,12 @@ def choose(
     if own["fast"] or ((needs_fast or own["clustering"] or own["network"]) and not existing):
         return FAST
     return existing if existing in names("recipes") else DEFAULT
+
+
+def default_docids(recipe: str | None, existing: str | None, bindings: Sequence[str]) -> str:
+    """The docids of a build that names none. With no `recipe`, they are the `existing` one's."""
+    recipe = recipe or (existing if existing in _T5_RECIPES else None)
+    return checked(Docids, read(recipe, None, bindings)["docids"]).default
 
 
 def read(recipe: str | None, model: PathLike | None, bindings: Sequence[str]) -> Bindings:

@@ -36,6 +36,13 @@ class Architecture:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class Docids:
+    """The docids of a build that is given no `--docids`."""
+
+    default: str = "semantic"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Clustering:
     """How semantic docids are made: `k` clusters a split, until `c` documents or fewer remain.
 
@@ -263,6 +270,7 @@ class Settings:
     """All of the above, as a recipe resolves to and as the manifest stores them."""
 
     architecture: Architecture = Architecture()
+    docids: Docids = Docids()
     clustering: Clustering = Clustering()
     tasks: Tasks = Tasks()
     pretrained: Pretrained = Pretrained()

@@ -4,6 +4,7 @@ import pytest
 from dsi_t5x import DsiError
 from dsi_t5x.nn import hub
 from dsi_t5x.recipes import as_gin, choose, read
+from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tests.dummies import resolve
 
@@ -104,3 +105,22 @@ def test_the_papers_own_sizes(recipe, shape):
     settings = resolve(recipe, dummies.folder(), [])
     assert (settings.codes.positions, settings.codes.size) == shape
     assert settings.network.num_decoder_layers == 12
+
+
+def test_a_recipe_brings_its_docids_unless_others_are_asked_for(tmp_path):
+    (path := tmp_path / "queries.jsonl").write_text('{"_id": "0", "queries": ["what erupts"]}')
+    texts = ["lava lava lava ash ash etna", "tide tide tide moon moon sea"]
+
+    def docids(name, **options):
+        dummies.build_t5(
+            texts, tmp_path / name, generated_queries=path, prepare_only=True, **options
+        )
+        stored = StoredIndex.open(str(tmp_path / name))
+        return stored.manifest.recipe, stored.manifest.docids, stored.trie.depth
+
+    assert docids("own", recipe="keywords") == ("keywords", "keywords", 3)
+    assert docids("own") == ("keywords", "keywords", 3)  # The folder is up to date.
+    assert docids("asked", recipe="keywords", docids="semantic") == ("keywords", "semantic", 1)
+    assert docids("bound", gin="Docids.default = 'naive'") == ("paper", "naive", 1)
+    with pytest.raises(DsiError, match="keyword is neither a kind of docid nor a file"):
+        docids("mistyped", gin="Docids.default = 'keyword'")

@@ -22,7 +22,7 @@ def build_docids(
     column: options.Column = None,
     format: options.Format = None,
     encoding: options.Encoding = None,
-    docids: options.Docids = "semantic",
+    docids: options.Docids = None,
     embeddings: options.Embeddings = None,
     seed: options.Seed = 0,
     gin: options.Gin = None,
@@ -33,7 +33,7 @@ def build_docids(
     pipeline_option: options.PipelineOptions = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
 ) -> None:
-    """Write the docid table of the paper and qg recipes, or check a table of your own.
+    """Write the docid table for a T5, or check a table of your own.
 
     With any --pipeline-option, a Beam job embeds the documents.
     """
@@ -54,7 +54,7 @@ def build_docids(
     places, documents = stream_corpus(
         source, Reading.of("documents", **options.reading("documents", column, format, encoding))
     )
-    choice = DocidChoice.read(places, docids, embeddings, seed)
+    choice = DocidChoice.read(places, docids or settings.docids.default, embeddings, seed)
     out.parent.mkdir(parents=True, exist_ok=True)
 
     encoder, folder = settings.clustering.encoder, work_dir or f"{out}.embeddings"

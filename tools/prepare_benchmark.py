@@ -38,7 +38,7 @@ def prepare_benchmark(
     recipe: Annotated[str, Option(metavar="NAME", help="The method.")] = "paper",
     model: options.Model = None,
     generated_queries: options.GeneratedQueries = None,
-    docids: options.Docids = "semantic",
+    docids: options.Docids = None,
     embeddings: options.Embeddings = None,
     seed: options.Seed = 0,
     gin: options.Gin = None,
@@ -76,7 +76,7 @@ def prepare_benchmark(
             and (remote.local_file if generated_queries.endswith(".jsonl") else remote.local_copy)(
                 generated_queries
             ),
-            docids=remote.local_file(docids) if remote.is_remote(docids) else docids,
+            docids=remote.local_file(docids) if docids and remote.is_remote(docids) else docids,
             embeddings=embeddings and remote.local_file(embeddings),
             seed=seed,
             gin=gin or (),

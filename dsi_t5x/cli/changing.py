@@ -31,7 +31,7 @@ def index(
     accept_mismatch: options.AcceptMismatch = False,
     recipe: options.Recipe = None,
     model: options.Model = None,
-    docids: options.Docids = "semantic",
+    docids: options.Docids = None,
     embeddings: options.Embeddings = None,
     minutes: options.Minutes = None,
     steps: options.Steps = None,

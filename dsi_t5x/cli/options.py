@@ -13,10 +13,11 @@ Source = Annotated[
 ]
 IndexFolder = Annotated[Path, Argument(metavar="DIR", help="An index folder.")]
 Docids = Annotated[
-    str,
+    str | None,
     Option(
         metavar="KIND|FILE",
-        help="semantic, naive, atomic, rq, pq, keywords, titles, a table, or FILE.py:FUNCTION.",
+        help="semantic, naive, atomic, rq, pq, keywords, titles, a table, or FILE.py:FUNCTION.  "
+        "[default: the recipe's]",
     ),
 ]
 Embeddings = Annotated[
@@ -57,14 +58,14 @@ Recipe = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The method: pag, ripor, fast, paper or qg. The manual says which is the default.",
+        help="The method: pag, ripor, fast, paper, qg or keywords. The manual gives the default.",
     ),
 ]
 Model = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="An encoder, or a T5 (paper, qg), on the hub or in a folder; or a file in gin/models.",
+        help="The recipe's encoder or T5, on the hub or in a folder; or a file in gin/models.",
     ),
 ]
 GeneratedQueries = Annotated[

@@ -36,7 +36,7 @@ class Request:
     reading: Reading
     recipe: str | None
     model: PathLike | None
-    docids: PathLike
+    docids: PathLike | None
     embeddings: PathLike | np.ndarray | None
     length: TrainingLength
     seed: int
@@ -51,12 +51,14 @@ class Request:
         generated = None
         if self.generated_queries is not None:
             generated = read_generated_for(Path(self.generated_queries), corpus.places, reading)
-        choice = DocidChoice.read(corpus.places, self.docids, self.embeddings, self.seed)
+        before = existing.recipe if existing else None
+        docids = self.docids or recipes.default_docids(self.recipe, before, self.gin)
+        choice = DocidChoice.read(corpus.places, docids, self.embeddings, self.seed)
         recipe = self.recipe or recipes.choose(
             self.model,
             choice.kind,
             self.gin,
-            existing=existing.recipe if existing else None,
+            existing=before,
             needs_fast=self.prepare_only or self.embeddings is not None,
         )
         bindings = recipes.read(recipe, self.model, self.gin)

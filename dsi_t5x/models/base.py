@@ -102,8 +102,8 @@ class Model(abc.ABC):
         """Refuses a folder that was prepared for another kind of run."""
         if self.settings.generation.per_document and not stored.manifest.generated_pairs:
             raise DsiError(
-                f"{stored.location} holds no generated queries; prepare it with --recipe qg or "
-                "--generated-queries"
+                f"{stored.location} holds no generated queries; prepare it with this run's "
+                "--recipe, or with --generated-queries"
             )
         self.require_fit()
 

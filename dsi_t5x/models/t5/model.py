@@ -44,7 +44,7 @@ class T5Model(Model):
         if not self.tokenizer.is_t5:
             raise DsiError(
                 "the tokenizer does not begin with <pad>, </s> and <unk>; a T5 network needs a T5 "
-                "tokenizer, and a data folder prepared with --recipe paper or qg"
+                "tokenizer, and a data folder prepared with --recipe paper, qg or keywords"
             )
         ranking = self.settings.ranking
         if ranking.t5_weight and self.settings.tasks.writes_text:
