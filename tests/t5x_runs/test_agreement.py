@@ -165,3 +165,19 @@ def test_a_checkpoint_of_the_stock_network_gives_its_logits(t5x, prepared, tmp_p
         params = {"params": ours.weights_for_run(data, seed=0)}
         logits = jax.jit(ours.network(data.trie).apply)(params, inputs, targets)
         np.testing.assert_allclose(logits[..., :32_128], expected, atol=1e-4)
+
+
+def test_the_keywords_recipe_trains_under_t5x_on_its_own_docids(
+    t5x, dsi, beir, documents, tmp_path
+):
+    data, model, generated = tmp_path / "data", tmp_path / "model", tmp_path / "generated.jsonl"
+    generated.write_text("\n".join(json.dumps({"_id": d.id, "query": d.title}) for d in documents))
+    options = {"recipe": "keywords", "model": "tiny", "generated_queries": generated}
+    Index.build(beir, data, prepare_only=True, **options)
+    t5x.finish(t5x(data, model, ["TRAIN_STEPS=20", "PERIOD=20"], recipe="keywords").start("train"))
+    arguments = "to-index", model, "--data-dir", data, "--out", tmp_path / "index"
+    assert dsi(*arguments, app=convert_checkpoint.app)[0] == 0
+    index = Index.load(tmp_path / "index")
+    assert (index.info()["recipe"], index.info()["docids"]) == ("keywords", "keywords")
+    theirs = logged_metrics(str(model), "queries")[20]
+    assert theirs["mrr@10"] == pytest.approx(index.evaluate(beir, "dev")["mrr@10"])
