@@ -20,6 +20,6 @@ for settings in Settings(network=config), on_encoder("pag", bert).changed("codes
 """
 
 
-def test_the_accelerator_benchmark_needs_only_jax_and_flax():
+def test_the_accelerator_benchmark_needs_neither_tensorflow_nor_gin():
     command, root = [sys.executable, "-c", WITHOUT_THE_PIPELINE], Path(__file__).parents[1]
     assert subprocess.check_output(command, cwd=root, text=True) == "3\n3\n"
