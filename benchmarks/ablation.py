@@ -13,12 +13,12 @@ from dsi_t5x import Index, recipes
 from dsi_t5x.cli import options
 from dsi_t5x.cli.comparisons import print_comparison
 from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.records import Query
 from dsi_t5x.evaluation.comparison import compare
 from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.models.choice import complete, create_model
 from dsi_t5x.models.corpus import TokenizedCorpus
+from dsi_t5x.records import Query
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.build_folder import fixed_sample
 from dsi_t5x.store.stored_index import StoredIndex
@@ -72,7 +72,7 @@ def ablation(
     out: Annotated[Path, Option(metavar="DIR", help="A folder for the warm start.")],
     recipe: Annotated[str, Option(metavar="NAME")] = "fast",
     steps: Annotated[int, Option(min=1, help="For each trained variant.")] = 300,
-    teacher_scores: options.TeacherScores = None,
+    teacher_scores: Annotated[str | None, Option(metavar="FILE|DIR")] = None,
     only: Annotated[str, Option(metavar="PATTERN", help="Of the variants' names.")] = "",
     gin: options.Gin = None,
 ) -> None:

@@ -8,7 +8,7 @@ from typer import Argument
 
 from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.evaluation.answers import Answers, EvaluationSet
+from dsi_t5x.evaluation.answers import Answers, read_judged
 from dsi_t5x.search.snapshot import Snapshot
 from dsi_t5x.store.stored_index import StoredIndex
 
@@ -21,7 +21,7 @@ def precision(
 ) -> None:
     """Print Hits@1/10 on `test`, for the same weights in each type."""
     stored = StoredIndex.open(str(folder))
-    judged = EvaluationSet(corpus, "test", None, None).read(Snapshot(stored))
+    judged = read_judged(Snapshot(stored), corpus, "test")
     for dtype in ("float32", "bfloat16"):
         settings = stored.manifest.settings.changed("network", dtype=dtype)
         manifest = dataclasses.replace(stored.manifest, settings=settings)

@@ -11,7 +11,6 @@ from typer import Argument, Option
 
 from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.records import Query
 from dsi_t5x.corpus.splits import read_dataset
 from dsi_t5x.evaluation.baselines import FUSED_DEPTH, bm25, fused
 from dsi_t5x.evaluation.measures import DEPTH
@@ -19,6 +18,7 @@ from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.models.corpus import TokenizedCorpus
 from dsi_t5x.models.on_encoder import passage_encoder
 from dsi_t5x.models.pag.model import PagModel
+from dsi_t5x.records import Query
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.stored_index import StoredIndex
 

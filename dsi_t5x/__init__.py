@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dsi_t5x.corpus.records import Changes, Document, Judgement, Query, SyncChanges
     from dsi_t5x.errors import DsiError
     from dsi_t5x.index import Index
+    from dsi_t5x.records import Changes, Document, Judgement, Query, SyncChanges
     from dsi_t5x.search.hits import Hit, Passage
 
 __all__ = [
@@ -27,4 +27,4 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     homes = {"DsiError": "errors", "Hit": "search.hits", "Passage": "search.hits", "Index": "index"}
-    return getattr(importlib.import_module(f"{__name__}.{homes.get(name, 'corpus.records')}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{homes.get(name, 'records')}"), name)

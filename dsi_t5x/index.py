@@ -14,11 +14,11 @@ import numpy as np
 from dsi_t5x import console, own_code
 from dsi_t5x.corpus.columns import Columns
 from dsi_t5x.corpus.fields import to_id
+from dsi_t5x.corpus.options import Globs, PerKind, ReadOptions, strings
 from dsi_t5x.corpus.reader import PathLike, Source, is_path
-from dsi_t5x.corpus.reading import Globs, PerKind, Reading, strings
-from dsi_t5x.corpus.records import Changes, Document, SyncChanges
 from dsi_t5x.corpus.writing import replacing, require_writable
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Changes, Document, SyncChanges
 from dsi_t5x.search.current import Current
 from dsi_t5x.search.filters import Filter, Where
 from dsi_t5x.search.hits import Hit
@@ -161,7 +161,7 @@ class Index:
             dev_qrels=dev_qrels,
             generated_queries=generated_queries,
             teacher_scores=teacher_scores,
-            reading=Reading.of(
+            reading=ReadOptions.of(
                 "documents", columns, format, encoding, include, exclude, min_grade, accept_mismatch
             ),
             recipe=recipe,
@@ -290,7 +290,7 @@ class Index:
             dev_qrels=dev_qrels,
             generated_queries=generated_queries,
             teacher_scores=teacher_scores,
-            reading=Reading.of(
+            reading=ReadOptions.of(
                 "queries", columns, format, encoding, (), (), min_grade, accept_mismatch
             ),
             seed=seed,
@@ -322,7 +322,7 @@ class Index:
         length = TrainingLength(steps, minutes)
         from dsi_t5x.indexing.add import add
 
-        reading = Reading.of("documents", columns, format, encoding, include, exclude)
+        reading = ReadOptions.of("documents", columns, format, encoding, include, exclude)
         return self._change(
             lambda old: add(old, source, reading, generated_queries, length, dry_run)
         )
@@ -350,7 +350,7 @@ class Index:
         length = TrainingLength(steps, minutes)
         from dsi_t5x.indexing.add import sync
 
-        reading = Reading.of("documents", columns, format, encoding, include, exclude)
+        reading = ReadOptions.of("documents", columns, format, encoding, include, exclude)
         return self._change(lambda old: sync(old, source, reading, length, dry_run, force))
 
     @_public
@@ -406,15 +406,16 @@ class Index:
           runs: A folder for the runs of the index and of the baselines, which are then scored too.
           per_query: A CSV file to write each system's scores on each query to.
         """
-        from dsi_t5x.evaluation.answers import Answers, EvaluationSet, Outputs
+        from dsi_t5x.evaluation.answers import Answers, Outputs, read_judged
         from dsi_t5x.evaluation.measures import named
 
         chosen, outputs = named(strings("measures", measures)), Outputs(run, runs, per_query)
         outputs.require_writable()
-        reading = Reading.of(
-            "queries", columns, format, encoding, (), (), min_grade, accept_mismatch
+        given: dict[str, Any] = {"columns": columns, "format": format, "encoding": encoding}
+        given |= {"min_grade": min_grade, "accept_mismatch": accept_mismatch}
+        judged = self._current.read(
+            lambda s: read_judged(s, dataset, split, queries, qrels, **given)
         )
-        judged = self._current.read(EvaluationSet(dataset, split, queries, qrels, reading).read)
 
         def score(snapshot: Snapshot) -> dict[str, Any]:
             answers = Answers.run(snapshot, judged, baselines or runs is not None, chosen, beam)
@@ -440,14 +441,15 @@ class Index:
         baselines: bool = True,
     ) -> None:
         """Writes an HTML page on how the index does. The arguments are those of `evaluate`."""
-        from dsi_t5x.evaluation.answers import Answers, EvaluationSet
+        from dsi_t5x.evaluation.answers import Answers, read_judged
         from dsi_t5x.evaluation.report.page import page
 
         require_writable(Path(out))
-        reading = Reading.of(
-            "queries", columns, format, encoding, (), (), min_grade, accept_mismatch
+        given: dict[str, Any] = {"columns": columns, "format": format, "encoding": encoding}
+        given |= {"min_grade": min_grade, "accept_mismatch": accept_mismatch}
+        judged = self._current.read(
+            lambda s: read_judged(s, dataset, split, queries, qrels, **given)
         )
-        judged = self._current.read(EvaluationSet(dataset, split, queries, qrels, reading).read)
         name = Path(self._current.location).resolve().name
         subject = "those given" if dataset is None else Path(dataset).resolve().name
         html = self._current.read(lambda s: page(Answers.run(s, judged, baselines), name, subject))

@@ -16,8 +16,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.mixture.registry import register
+from dsi_t5x.records import Document, Judgement, Query
 from tasks.benchmark import Benchmark, Contents, Tfds, seeded_key
 
 _CHARACTERS = 4_000

@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -16,12 +16,10 @@ app = new_app()
 
 
 @app.command()
+@options.reads("documents")
 def build_docids(
     source: options.Source,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the table.")],
-    column: options.Column = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
     docids: options.Docids = None,
     embeddings: options.Embeddings = None,
     seed: options.Seed = 0,
@@ -32,15 +30,16 @@ def build_docids(
     ] = None,
     pipeline_option: options.PipelineOptions = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
+    **reading: Any,
 ) -> None:
     """Write the docid table for a T5, or check a table of your own.
 
     With any --pipeline-option, a Beam job embeds the documents.
     """
     from dsi_t5x import recipes
-    from dsi_t5x.corpus.reading import Reading
+    from dsi_t5x.corpus.docid_files import write_docid_table
+    from dsi_t5x.corpus.options import ReadOptions
     from dsi_t5x.corpus.sources import stream_corpus
-    from dsi_t5x.docids.table_file import write_docid_table
     from dsi_t5x.indexing.docid_choice import DocidChoice
     from dsi_t5x.nn.embedder import Vectors, embed_with
     from dsi_t5x.settings import Settings
@@ -51,9 +50,7 @@ def build_docids(
         raise DsiError(f"{out} exists; choose another name, or replace it with --overwrite")
     with recipes.configured(recipes.PAPER, None, gin or ()):
         settings = Settings.of(recipes.bound_values())
-    places, documents = stream_corpus(
-        source, Reading.of("documents", **options.reading("documents", column, format, encoding))
-    )
+    places, documents = stream_corpus(source, ReadOptions.of("documents", **reading))
     choice = DocidChoice.read(places, docids or settings.docids.default, embeddings, seed)
     out.parent.mkdir(parents=True, exist_ok=True)
 

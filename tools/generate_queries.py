@@ -1,7 +1,7 @@
 """Generates queries for a corpus: python -m tools.generate_queries SOURCE --out DIR"""
 
 import dataclasses
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -14,6 +14,7 @@ app = new_app()
 
 
 @app.command()
+@options.reads("documents")
 def generate_queries(
     source: options.Source,
     out: Annotated[str, Option(metavar="DIR", help="The folder for the shards.")],
@@ -23,17 +24,15 @@ def generate_queries(
             metavar="NAME", help="A T5 on the hub or in a folder.  [default: google/flan-t5-base]"
         ),
     ] = None,
-    column: options.Column = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
     workers: options.Workers = 1,
     worker: options.Worker = 0,
     seed: options.Seed = 0,
     gin: options.Gin = None,
+    **reading: Any,
 ) -> None:
     """Sample queries for dsi index --generated-queries. The same command resumes."""
     from dsi_t5x import recipes
-    from dsi_t5x.corpus.reading import Reading
+    from dsi_t5x.corpus.options import ReadOptions
     from dsi_t5x.corpus.sources import read_corpus
     from dsi_t5x.mixture.query_shards import generate
     from dsi_t5x.settings import Generation
@@ -43,9 +42,7 @@ def generate_queries(
     if not settings.per_document:
         raise DsiError("Generation.per_document is 0; ask for at least one query")
     settings = dataclasses.replace(settings, model=model or settings.model)
-    documents = read_corpus(
-        source, Reading.of("documents", **options.reading("documents", column, format, encoding))
-    ).documents
+    documents = read_corpus(source, ReadOptions.of("documents", **reading)).documents
     generate(documents, settings, seed, out, worker, workers)
     console.note(f"This worker's shards are in {out}.")
 

@@ -17,8 +17,8 @@ def score_negatives(
     out: Annotated[str, Option(metavar="DIR", help="The folder for the shards.")],
     teacher: Annotated[
         str,
-        Option(metavar="NAME", help="unquantised, a cross-encoder, or another index's folder."),
-    ] = "unquantised",
+        Option(metavar="NAME", help="A cross-encoder, or another index's folder."),
+    ] = "cross-encoder/ms-marco-MiniLM-L6-v2",
     negatives: Annotated[int, Option(min=1, max=500, metavar="N", help="For each query.")] = 8,
     workers: options.Workers = 1,
     worker: options.Worker = 0,

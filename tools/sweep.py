@@ -77,7 +77,7 @@ def sweep(
         str | None,
         Option(metavar="NAME", help="A file in gin/models. By default base, or small for run."),
     ] = None,
-    minutes: options.Minutes = None,
+    minutes: Annotated[float | None, Option(metavar="M", help="How long each may take.")] = None,
     steps: options.Steps = None,
     docid_table: Annotated[
         list[str] | None, Option(metavar="FILE", help="A table of your own. May be repeated.")

@@ -9,169 +9,75 @@ import dsi_t5x
 from dsi_t5x import console
 from dsi_t5x.cli import options, printing
 
-Qrels = Annotated[Path | None, Option(metavar="FILE", help="Judgements to train on.")]
-DevQrels = Annotated[Path | None, Option(metavar="FILE", help="Judgements to watch progress with.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the index that is in --out.")]
+_BUILDING = {
+    "recipe": options.Recipe,
+    "model": options.Model,
+    "docids": options.Docids,
+    "embeddings": options.Embeddings,
+    "prepare_only": options.flag("--prepare-only", "Stop before training, for T5X to go on."),
+}
+_SYNCING = {
+    "force": options.flag(
+        "--force", "Go on though the source, or a folder in it, looks unmounted."
+    ),
+    "reset": options.flag("--reset", "Forget earlier options, and what add and remove did."),
+}
 
 
+@options.reads("documents", _BUILDING, options.TRAINING, options.FOLDERS)
 def index(
     source: options.Source,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to keep the index in.")],
-    queries: options.Queries = None,
-    qrels: Qrels = None,
-    dev_qrels: DevQrels = None,
-    generated_queries: options.GeneratedQueries = None,
-    teacher_scores: options.TeacherScores = None,
-    column: options.Column = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
-    include: options.Include = None,
-    exclude: options.Exclude = None,
-    min_grade: options.MinGrade = 1,
-    accept_mismatch: options.AcceptMismatch = False,
-    recipe: options.Recipe = None,
-    model: options.Model = None,
-    docids: options.Docids = None,
-    embeddings: options.Embeddings = None,
-    minutes: options.Minutes = None,
-    steps: options.Steps = None,
-    seed: options.Seed = 0,
-    gin: options.Gin = None,
-    prepare_only: Annotated[bool, Option("--prepare-only", help="Stop before training.")] = False,
-    overwrite: Overwrite = False,
     dry_run: options.DryRun = False,
+    **given: Any,
 ) -> None:
-    """Build an index of a corpus."""
-    reading: dict[str, Any] = options.reading("documents", column, format, encoding) | {
-        "include": include,
-        "exclude": exclude,
-        "min_grade": min_grade,
-        "accept_mismatch": accept_mismatch,
-    }
+    """Build an index of a corpus, or of the documents in another index."""
     if dry_run:
-        from dsi_t5x.corpus.reading import Reading
         from dsi_t5x.indexing.request import read_only
 
-        print(read_only(source, queries, qrels, dev_qrels, Reading.of("documents", **reading)))
-        return
-    dsi_t5x.Index.build(
-        source,
-        out,
-        queries=queries,
-        qrels=qrels,
-        dev_qrels=dev_qrels,
-        generated_queries=generated_queries,
-        teacher_scores=teacher_scores,
-        recipe=recipe,
-        model=model,
-        docids=docids,
-        embeddings=embeddings,
-        minutes=minutes,
-        steps=steps,
-        seed=seed,
-        gin=gin or (),
-        prepare_only=prepare_only,
-        overwrite=overwrite,
-        **reading,
-    )
+        print(read_only(source, **given))
+    else:
+        dsi_t5x.Index.build(source, out, **given)
 
 
+@options.reads("queries", options.TRAINING)
 def train(
     folder: options.IndexFolder,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write a new index, and leave this one as it is.")
     ] = None,
-    queries: options.Queries = None,
-    qrels: Qrels = None,
-    dev_qrels: DevQrels = None,
-    generated_queries: options.GeneratedQueries = None,
-    teacher_scores: options.TeacherScores = None,
-    column: options.Column = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
-    min_grade: options.MinGrade = 1,
-    accept_mismatch: options.AcceptMismatch = False,
-    minutes: options.Minutes = None,
-    steps: options.Steps = None,
-    seed: Annotated[int | None, Option(metavar="N", help="By default, the index's.")] = None,
-    gin: options.Gin = None,
-    overwrite: Overwrite = False,
     code: options.Code = None,
+    **given: Any,
 ) -> None:
     """Train on from an index's weights, with new queries, a teacher or other settings."""
-    dsi_t5x.Index.load(folder).train(
-        out=out,
-        queries=queries,
-        qrels=qrels,
-        dev_qrels=dev_qrels,
-        generated_queries=generated_queries,
-        teacher_scores=teacher_scores,
-        min_grade=min_grade,
-        accept_mismatch=accept_mismatch,
-        minutes=minutes,
-        steps=steps,
-        seed=seed,
-        gin=gin or (),
-        overwrite=overwrite,
-        **options.reading("queries", column, format, encoding),
-    )
+    dsi_t5x.Index.load(folder).train(out=out, **given)
 
 
+@options.reads("documents", options.FOLDERS, options.LENGTH)
 def add(
     folder: options.IndexFolder,
     source: options.Source,
     generated_queries: options.GeneratedQueries = None,
-    column: options.Column = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
-    include: options.Include = None,
-    exclude: options.Exclude = None,
-    minutes: options.Minutes = None,
-    steps: options.Steps = None,
     dry_run: options.DryRun = False,
     code: options.Code = None,
+    **given: Any,
 ) -> None:
     """Add documents. One whose id is in use replaces the old one."""
-    changes = dsi_t5x.Index.load(folder).add(
-        source,
-        generated_queries=generated_queries,
-        include=include or (),
-        exclude=exclude or (),
-        minutes=minutes,
-        steps=steps,
-        dry_run=dry_run,
-        **options.reading("documents", column, format, encoding),
-    )
+    opened = dsi_t5x.Index.load(folder)
+    changes = opened.add(source, generated_queries=generated_queries, dry_run=dry_run, **given)
     printing.print_changes(changes._asdict(), dry_run)
 
 
+@options.reads("documents", _SYNCING, options.FOLDERS, options.LENGTH)
 def sync(
     folder: options.IndexFolder,
     source: Annotated[Path | None, Argument(help="By default, the one that was last used.")] = None,
-    column: options.Column = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
-    include: options.Include = None,
-    exclude: options.Exclude = None,
-    minutes: options.Minutes = None,
-    steps: options.Steps = None,
     dry_run: options.DryRun = False,
-    force: Annotated[
-        bool, Option("--force", help="Go on though no indexed document would stay.")
-    ] = False,
     code: options.Code = None,
+    **given: Any,
 ) -> None:
     """Add, replace and remove documents until the index matches its source."""
-    changes = dsi_t5x.Index.load(folder).sync(
-        source,
-        include=include or (),
-        exclude=exclude or (),
-        minutes=minutes,
-        steps=steps,
-        dry_run=dry_run,
-        force=force,
-        **options.reading("documents", column, format, encoding),
-    )
+    changes = dsi_t5x.Index.load(folder).sync(source, dry_run=dry_run, **given)
     printing.print_changes(changes._asdict(), dry_run)
 
 

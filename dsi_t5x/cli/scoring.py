@@ -1,7 +1,7 @@
 """The commands that score an index, and compare runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -19,17 +19,11 @@ Measures = Annotated[
 ]
 
 
+@options.reads("queries", options.JUDGED)
 def evaluate(
     folder: options.IndexFolder,
     dataset: options.Dataset = None,
     split: options.Split = "test",
-    queries: options.Queries = None,
-    qrels: options.Qrels = None,
-    column: options.Column = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
-    min_grade: options.MinGrade = 1,
-    accept_mismatch: options.AcceptMismatch = False,
     baselines: Annotated[bool, Option("--baselines", help=_BASELINES)] = False,
     measures: Measures = None,
     beam: options.Beam = None,
@@ -43,30 +37,20 @@ def evaluate(
     code: options.Code = None,
     as_json: options.Json = False,
     dry_run: options.DryRun = False,
+    **given: Any,
 ) -> None:
     """Score an index on judged queries."""
     if dry_run:
-        from dsi_t5x.corpus.reading import Reading
-        from dsi_t5x.evaluation.answers import EvaluationSet
+        from dsi_t5x.evaluation.answers import read_judged
         from dsi_t5x.search.current import Current
 
-        given = options.reading("queries", column, format, encoding)
-        reading = Reading.of(
-            "queries", **given, min_grade=min_grade, accept_mismatch=accept_mismatch
-        )
-        judged = Current(str(folder)).read(
-            EvaluationSet(dataset, split, queries, qrels, reading).read
-        )
+        judged = Current(str(folder)).read(lambda s: read_judged(s, dataset, split, **given))
         print(f"Read {console.counted(len(judged.queries), 'judged query', 'judged queries')}.")
         return
     result = dsi_t5x.Index.load(folder).evaluate(
         dataset,
         split,
-        queries=queries,
-        qrels=qrels,
-        min_grade=min_grade,
-        accept_mismatch=accept_mismatch,
-        **options.reading("queries", column, format, encoding),
+        **given,
         baselines=baselines,
         measures=measures or (),
         beam=beam,
@@ -77,46 +61,28 @@ def evaluate(
     printing.show(result, printing.print_scores, as_json)
 
 
+@options.reads("queries", options.JUDGED)
 def report(
     folder: options.IndexFolder,
     out: Annotated[Path, Option(metavar="FILE", help="The HTML page to write.")],
     dataset: options.Dataset = None,
     split: options.Split = "test",
-    queries: options.Queries = None,
-    qrels: options.Qrels = None,
-    column: options.Column = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
-    min_grade: options.MinGrade = 1,
-    accept_mismatch: options.AcceptMismatch = False,
     baselines: Annotated[bool, Option(help=_BASELINES)] = True,
     code: options.Code = None,
+    **given: Any,
 ) -> None:
     """Write a page on how an index trained, how it scores, and where it misses."""
-    dsi_t5x.Index.load(folder).report(
-        dataset,
-        split,
-        out=out,
-        queries=queries,
-        qrels=qrels,
-        min_grade=min_grade,
-        accept_mismatch=accept_mismatch,
-        **options.reading("queries", column, format, encoding),
-        baselines=baselines,
-    )
+    dsi_t5x.Index.load(folder).report(dataset, split, out=out, baselines=baselines, **given)
     console.note(f"Wrote {out}.")
 
 
+@options.reads("qrels", options.GRADES)
 def compare(
     dataset: Annotated[Path, Argument(help="A data set with judgements, or a file of them.")],
     runs: Annotated[
         list[Path], Argument(metavar="RUN...", help="TREC runs. The first is the base.")
     ],
     split: options.Split = "test",
-    column: options.Column = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
-    min_grade: options.MinGrade = 1,
     measures: Measures = None,
     group_seeds: Annotated[
         bool,
@@ -124,18 +90,18 @@ def compare(
     ] = False,
     table: Annotated[Style, Option(help="How to print it.")] = Style.TEXT,
     as_json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Set runs side by side, with confidence intervals and a paired test."""
     if as_json and table is not Style.TEXT:
         raise DsiError("both --json and --table are given; choose one")
-    from dsi_t5x.corpus.reading import Reading
+    from dsi_t5x.corpus.options import ReadOptions
     from dsi_t5x.corpus.splits import read_grades
     from dsi_t5x.evaluation import comparison
     from dsi_t5x.evaluation.measures import named
     from dsi_t5x.evaluation.trec import read_run
 
-    given = options.reading("qrels", column, format, encoding)
-    judged = read_grades(dataset, split, Reading.of("qrels", **given, min_grade=min_grade))
+    judged = read_grades(dataset, split, ReadOptions.of("qrels", **given))
     chosen, read = named(measures or ()), [(str(path), read_run(path)) for path in runs]
     result = comparison.compare(read, judged.grades, judged.lesser, chosen, group_seeds)
     result["queries_left_out"] = len(judged.unanswered)

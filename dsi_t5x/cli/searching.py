@@ -16,13 +16,11 @@ from dsi_t5x.cli.hits import print_hits
 from dsi_t5x.errors import DsiError
 
 
+@options.reads("queries")
 def search(
     folder: options.IndexFolder,
     query: Annotated[str | None, Argument(help="What to search for.")] = None,
     queries: options.Queries = None,
-    column: options.Column = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
     run: options.RunFile = None,
     k: Annotated[int, Option("-k", metavar="K", help="How many hits, from 1 to 1,000.")] = 10,
     beam: options.Beam = None,
@@ -42,21 +40,19 @@ def search(
     as_json: options.Json = False,
     dry_run: options.DryRun = False,
     code: options.Code = None,
+    **reading: Any,
 ) -> None:
     """Search for one query, or for a file of them."""
     from dsi_t5x.search.filters import read_conditions
 
-    explains, reading = (
-        explain or document is not None,
-        options.reading("queries", column, format, encoding),
-    )
+    explains = explain or document is not None
     is_one = query is not None and not (queries or run or dry_run)
     is_file = query is None and queries and (run or dry_run) and not (as_json or explains)
     if not (is_one or is_file):
         raise DsiError(
             "give either one query, or both --queries and --run without --json or --explain"
         )
-    if is_one and any(reading.values()):
+    if is_one and reading:
         console.note("--column, --format and --encoding are for a file of queries, and do nothing.")
     if explains and (where or under):
         raise DsiError("--explain follows a search with no filter; leave out --where and --under")
@@ -104,14 +100,14 @@ def _search_file(
     k: int,
     filters: dict[str, Any],
 ) -> None:
-    from dsi_t5x.corpus.reading import Reading
+    from dsi_t5x.corpus.options import ReadOptions
     from dsi_t5x.corpus.sources import read_queries
     from dsi_t5x.corpus.writing import require_writable
     from dsi_t5x.evaluation.trec import write_run
 
     if run:
         require_writable(run)
-    ids, texts = zip(*read_queries(queries, Reading.of("queries", **reading)), strict=True)
+    ids, texts = zip(*read_queries(queries, ReadOptions.of("queries", **reading)), strict=True)
     count = console.counted(len(ids), "query", "queries")
     if not run:
         print(f"Read {count}.")

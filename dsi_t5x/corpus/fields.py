@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dsi_t5x import limits
-from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Document, Judgement, Query
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")

@@ -14,7 +14,7 @@ from dsi_t5x import console
 from dsi_t5x.corpus import files
 from dsi_t5x.corpus.columns import DOCUMENTS, Layout
 from dsi_t5x.corpus.formats import by_file, whole_files
-from dsi_t5x.corpus.reading import Reading
+from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.errors import DsiError
 
 _BEIR = ("corpus.jsonl", "corpus.jsonl.gz")
@@ -36,6 +36,8 @@ class LeftOut:
 
     def __init__(self) -> None:
         self._names: dict[str, list[str]] = collections.defaultdict(list)
+        self.unreadable: list[str] = []
+        """Those that were wanted and could not be read. A folder's name ends in a slash."""
 
     def add(self, reason: str, *names: str) -> None:
         self._names[reason] += names
@@ -49,9 +51,9 @@ class LeftOut:
                 console.note(f"Left out {count} ({counts}) {reason}: {console.first_few(names)}")
 
 
-def list_folder(folder: Path, reading: Reading, left_out: LeftOut) -> Listing:
+def list_folder(folder: Path, reading: ReadOptions, left_out: LeftOut) -> Listing:
     """A BEIR folder's corpus; or else data files, if there are no text files; or else documents."""
-    layout, is_wanted = reading.layout(DOCUMENTS), _by_globs(reading)
+    layout, is_wanted = reading.layout(DOCUMENTS), by_globs(reading)
     is_ignored = _by_gitignore(folder)
     if beir := [name for name in _BEIR if (folder / name).exists() and is_wanted(name)]:
         others = (n for n in walk(folder, left_out) if not _PART_OF_BEIR.match(n))
@@ -85,6 +87,8 @@ def walk(
 
     def unreadable(error: OSError) -> None:
         console.note(f"Left out {error.filename}: {error.strerror}")
+        name = Path(error.filename).relative_to(folder).as_posix()
+        left_out.unreadable.append(f"{name}/".removeprefix("./"))
 
     for parent, folders, names in os.walk(folder, onerror=unreadable):
         prefix = f"{Path(parent).relative_to(folder).as_posix()}/".removeprefix("./")
@@ -121,7 +125,7 @@ def _data_files(folder: Path, names: Sequence[str], layout: Layout) -> list[str]
     return data
 
 
-def _by_globs(reading: Reading) -> Callable[[str], bool]:
+def by_globs(reading: ReadOptions) -> Callable[[str], bool]:
     """Globs are read as .gitignore's lines are, but in any letter case."""
     include, exclude = (
         _spec(

@@ -8,7 +8,7 @@ from dsi_t5x import console, limits
 from dsi_t5x.corpus import fields
 from dsi_t5x.corpus.columns import GENERATED, Layout
 from dsi_t5x.corpus.formats.by_file import read_file
-from dsi_t5x.corpus.reading import USUAL, Reading
+from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.errors import DsiError
 
 GeneratedQueries = dict[str, list[str]]
@@ -38,7 +38,7 @@ def read_generated(path: Path, layout: Layout = GENERATED) -> GeneratedQueries:
 
 
 def read_generated_for(
-    path: Path, document_ids: Container[str], reading: Reading = USUAL
+    path: Path, document_ids: Container[str], reading: ReadOptions = USUAL
 ) -> GeneratedQueries:
     """A user's generated queries. Those of unknown documents are named and left out."""
     generated = read_generated(path, reading.layout(GENERATED))

@@ -10,8 +10,8 @@ from dsi_t5x.corpus import fields
 from dsi_t5x.corpus.columns import DOCUMENTS, JUDGEMENTS, QUERIES, Layout
 from dsi_t5x.corpus.formats import by_file, libraries, question_sets, whole_files
 from dsi_t5x.corpus.formats.question_sets import Record
-from dsi_t5x.corpus.records import Details, Document, Judgement, Query, Row, with_details
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Document, Judgement, Query, Row
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | Iterable[Any]
@@ -39,6 +39,8 @@ class Reader:
 
     def __init__(self, layout: Layout, text_root: str | None = None, first_number: int = 0) -> None:
         self.layout, self.text_root, self._first_number = layout, text_root, first_number
+        self.numbered: set[str] = set()
+        """The ids that were made from a position."""
         self._said: set[str] = set()
 
     def read(
@@ -54,8 +56,14 @@ class Reader:
             if not layout.named and (records := question_sets.unpack(place, item)) is not None:
                 yield from ((place, self.shown(source, record), True) for record in records)
                 continue
+            if isinstance(item, Document) and layout.kind == DOCUMENTS.kind:
+                own = fields.to_fields(place, item.fields)
+                checked = fields.to_document(place, *item.core)
+                yield place, checked._replace(fields=own, file=item.file), False
+                continue
             if isinstance(item, str) and not isinstance(item, fields.WrittenNumber) and id_role:
-                item = self._first_number + number - 1, item
+                self.numbered.add(name := str(self._first_number + number - 1))
+                item = name, item
             row: Any = layout.as_record(place, item)
             values = layout.pick(place, row)
             chosen = layout.choose(place, list(map(str, row)))
@@ -66,23 +74,22 @@ class Reader:
             if id_role and id_role not in values:
                 if not numbered:
                     raise DsiError(f'{place}: no "_id" or "id" among the fields; add one')
-                values = {id_role: self._row_id(str(source), folder, number)} | values
+                self.numbered.add(name := self._row_id(str(source), folder, number))
+                values = {id_role: name} | values
             if not id_role and "grade" not in {*values, *layout.named}:
                 _require_no_grade(place, others)
             record = _CONVERT[layout.kind](place, *values.values())
             if others and isinstance(record, Document):
-                record = with_details(record, Details(fields.to_fields(place, others)))
+                record = record._replace(fields=fields.to_fields(place, others))
             yield place, self.shown(source, record), False
 
     def shown(self, source: Source, record: Record) -> Record:
         """Prints the first record of each kind that comes from a file."""
-        if (
-            is_path(source)
-            and (kind := type(record).__name__.removeprefix("Detailed")) not in self._said
-        ):
+        if is_path(source) and (kind := type(record).__name__) not in self._said:
             self._said.add(kind)
             cut = lambda v: console.snippet(v, _SHOWN) if isinstance(v, str) else v
-            values = (f"{name} {cut(v)!r}" for name, v in record._asdict().items() if v != "")
+            named = zip(record._fields[:3], record, strict=False)
+            values = (f"{name} {cut(v)!r}" for name, v in named if v != "")
             console.note(f"The first {kind.lower()} in {os.fspath(source)}: {', '.join(values)}")
         return record
 

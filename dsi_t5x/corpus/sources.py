@@ -14,10 +14,10 @@ from dsi_t5x.corpus.files import or_gzipped, suffix
 from dsi_t5x.corpus.folders import LeftOut, list_folder, walk
 from dsi_t5x.corpus.formats import by_file, libraries, whole_files
 from dsi_t5x.corpus.formats.question_sets import Record
+from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.corpus.reader import PathLike, Reader, Source, is_path
-from dsi_t5x.corpus.reading import USUAL, Reading
-from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Document, Judgement, Query
 
 Known = Mapping[str, Document]
 """An index's documents, by id."""
@@ -41,11 +41,17 @@ class Corpus:
     """The folder that ids made from paths are relative to."""
     splits: dict[str, SplitSources] = dataclasses.field(default_factory=dict)
     """The queries and judgements that the source brings with it."""
+    files: dict[str, Path | None] = dataclasses.field(default_factory=dict)
+    """The file that each id was read from."""
+    numbered: set[str] = dataclasses.field(default_factory=set)
+    """The ids that were made from a row's position."""
+    unreadable: list[str] = dataclasses.field(default_factory=list)
+    """Paths in the folder that are there, but could not be read. A folder's ends in a slash."""
 
 
 def read_corpus(
     source: Source,
-    reading: Reading = USUAL,
+    reading: ReadOptions = USUAL,
     text_root: str | None = None,
     first_number: int = 0,
     known: Known = NONE_KNOWN,
@@ -53,13 +59,13 @@ def read_corpus(
     """`Reader` says what the root and the number are for. `known` saves converting a file again."""
     corpus, reader = Corpus(), Reader(reading.layout(DOCUMENTS), text_root, first_number)
     corpus.documents = list(_documents(source, reader, reading, corpus, known))
-    corpus.text_root = reader.text_root
+    corpus.text_root, corpus.numbered = reader.text_root, reader.numbered
     _require_some(source, corpus)
     return corpus
 
 
 def stream_corpus(
-    source: PathLike, reading: Reading = USUAL
+    source: PathLike, reading: ReadOptions = USUAL
 ) -> tuple[dict[str, str], Callable[[], Iterator[Document]]]:
     """Checks a corpus without holding its text. Returns its places, and a way to read it again."""
     corpus, reader = Corpus(), Reader(reading.layout(DOCUMENTS))
@@ -86,7 +92,7 @@ def brought_splits(source: PathLike) -> dict[str, SplitSources]:
     return corpus.splits
 
 
-def read_queries(source: Source, reading: Reading = USUAL) -> list[Query]:
+def read_queries(source: Source, reading: ReadOptions = USUAL) -> list[Query]:
     queries: dict[str, tuple[Query, str]] = {}
     for place, record, in_set in Reader(reading.layout(QUERIES)).read(source):
         if isinstance(record, Query):
@@ -99,7 +105,7 @@ def read_queries(source: Source, reading: Reading = USUAL) -> list[Query]:
 
 
 def read_judgements(
-    source: Source, reading: Reading = USUAL
+    source: Source, reading: ReadOptions = USUAL
 ) -> tuple[list[Judgement], list[Query]]:
     """Judgements, of which a mere repeat counts once, and the queries if it is a question set."""
     judgements: dict[tuple[str, str], tuple[Judgement, str]] = {}
@@ -136,10 +142,11 @@ def _whole(
                 document = whole_files.read_whole(
                     folder / name, prefix + name, reader.layout, known
                 )
-            except whole_files.MissingLibraryError as error:
-                left_out.add(f"since {error}", name)
             except DsiError as error:
-                if suffix(Path(name)):
+                left_out.unreadable.append(name.removesuffix(".gz"))
+                if isinstance(error, whole_files.MissingLibraryError):
+                    left_out.add(f"since {error}", name)
+                elif suffix(Path(name)):
                     console.note(f"Left out {error}")
                 else:
                     left_out.add("that could not be read as text", name)
@@ -150,9 +157,9 @@ def _whole(
 
 
 def _parts(
-    source: Source, reader: Reader, reading: Reading, known: Known
-) -> Iterator[tuple[str, Iterable[tuple[str, Record, bool]]]]:
-    """The records of each part of a source, and the split that its questions belong to."""
+    source: Source, reader: Reader, reading: ReadOptions, known: Known, left_out: LeftOut
+) -> Iterator[tuple[str, Path | None, Iterable[tuple[str, Record, bool]]]]:
+    """Each part of a source: the split that its questions belong to, its file and its records."""
     if not (is_path(source) and Path(source).is_dir()):
         if reading.include or reading.exclude:
             raise DsiError("include and exclude choose among a folder's files; give a folder")
@@ -160,35 +167,38 @@ def _parts(
         if is_file and whole_files.is_whole(path := Path(str(source)), reader.layout):
             name = whole_files.path_id(path, reader.root(path, None))
             document = whole_files.read_whole(path, name, reader.layout, known)
-            yield "train", [(str(path), reader.shown(path, document), False)]
+            yield "train", path, [(str(path), reader.shown(path, document), False)]
         else:
-            yield "train", reader.read(source)
+            yield "train", Path(str(source)) if is_file else None, reader.read(source)
         return
-    folder, left_out = Path(source), LeftOut()
+    folder = Path(source)
     names, are_whole = list_folder(folder, reading, left_out)
     if are_whole:
-        yield "train", _whole(folder, names, reader, known, left_out)
+        for found in _whole(folder, names, reader, known, left_out):
+            yield "train", Path(found[0]), [found]
     left_out.report()
     for name in () if are_whole else names:
-        yield _split_named(name, "train"), reader.read(folder / name, folder)
+        yield _split_named(name, "train"), folder / name, reader.read(folder / name, folder)
 
 
 def _documents(
-    source: Source, reader: Reader, reading: Reading, corpus: Corpus, known: Known = NONE_KNOWN
+    source: Source, reader: Reader, reading: ReadOptions, corpus: Corpus, known: Known = NONE_KNOWN
 ) -> Iterator[Document]:
     """Yields each document once, and fills in the `places` and `splits` of `corpus`."""
     corpus.splits = _splits_apart(source) if is_path(source) else {}
     texts: dict[str, int] = {}
     revised: list[str] = []
     questions: dict[str, tuple[dict[str, Query], list[Judgement]]] = {}
-    for split, records in _parts(source, reader, reading, known):
+    left_out = LeftOut()
+    corpus.unreadable = left_out.unreadable
+    for split, file, records in _parts(source, reader, reading, known, left_out):
         for place, record, in_set in records:
             if isinstance(record, Query):
                 questions.setdefault(split, ({}, []))[0][record.id] = record
             elif isinstance(record, Judgement):
                 questions[split][1].append(record)
             elif record.id not in corpus.places:
-                corpus.places[record.id] = place
+                corpus.places[record.id], corpus.files[record.id] = place, file
                 if in_set:
                     texts[record.id] = hash(record)
                 yield record

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from dsi_t5x import console
+from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.corpus.reader import PathLike, Source
-from dsi_t5x.corpus.reading import USUAL, Reading
-from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.corpus.sources import (
     SplitSources,
     beir_queries,
@@ -19,6 +18,7 @@ from dsi_t5x.corpus.sources import (
     read_queries,
 )
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Document, Judgement, Query
 
 Value = TypeVar("Value")
 _MOST_UNJOINED = 0.2
@@ -94,7 +94,7 @@ class Split:
         queries: Source | None,
         qrels: Source,
         document_ids: Container[str],
-        reading: Reading = USUAL,
+        reading: ReadOptions = USUAL,
     ) -> Self:
         """Reads a split and says what does not match. One in which nothing matches is refused.
 
@@ -169,7 +169,7 @@ def read_dataset(
     queries: Source | None,
     qrels: Source | None,
     document_ids: Container[str],
-    reading: Reading = USUAL,
+    reading: ReadOptions = USUAL,
 ) -> Split:
     """A split of a data set. `queries` and `qrels` stand in for its own, where given."""
     if dataset is not None and qrels is None:
@@ -182,7 +182,7 @@ def read_dataset(
     return Split.read(queries, qrels, document_ids, reading)
 
 
-def read_grades(dataset: PathLike, split: str, reading: Reading = USUAL) -> Split:
+def read_grades(dataset: PathLike, split: str, reading: ReadOptions = USUAL) -> Split:
     """A folder's split, or a file of judgements, without the queries' texts."""
     qrels = _brought(dataset, split).qrels if Path(dataset).is_dir() else dataset
     judgements, _ = read_judgements(qrels, reading)

@@ -12,7 +12,7 @@ from dsi_t5x.corpus import fields
 from dsi_t5x.corpus.columns import JUDGEMENTS
 from dsi_t5x.corpus.formats.by_file import read_file
 from dsi_t5x.corpus.generated import GeneratedQueries, shard_files
-from dsi_t5x.corpus.reading import USUAL, Reading
+from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.errors import DsiError
 
@@ -66,7 +66,7 @@ def as_json_lines(scores: TeacherScores) -> str:
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
 
-def read_scores(path: Path, reading: Reading = USUAL) -> TeacherScores:
+def read_scores(path: Path, reading: ReadOptions = USUAL) -> TeacherScores:
     """Reads a file, which may be a TREC run, or a folder of shards."""
     scores: TeacherScores = {}
     layout = reading.layout(_LAYOUT)

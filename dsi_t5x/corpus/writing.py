@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
-from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Document, Judgement, Query
 
 _FORMULA = re.compile(r"^(?='*[-+=@])")
 _KEPT_AS_TEXT = re.compile(r"^'(?='*[-+=@])")
@@ -30,7 +30,8 @@ def as_written(cell: str) -> str:
 def write_records(path: Path, records: Iterable[Document | Query | Judgement]) -> None:
     with path.open("w", encoding="utf-8") as file:
         for record in records:
-            fields = {"_id" if name == "id" else name: v for name, v in record._asdict().items()}
+            named = zip(record._fields[:3], record, strict=False)
+            fields = {"_id" if name == "id" else name: value for name, value in named}
             print(json.dumps(fields, ensure_ascii=False), file=file)
 
 

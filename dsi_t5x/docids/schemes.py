@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from dsi_t5x.corpus.records import Document
 from dsi_t5x.docids.quantisation import Codebooks, fit_codebooks, product_codebooks, quantise
+from dsi_t5x.records import Document
 from dsi_t5x.settings import Clustering, Codes
 
 Docid = tuple[int, ...]

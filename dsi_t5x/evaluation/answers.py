@@ -5,11 +5,10 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.reader import PathLike, Source
-from dsi_t5x.corpus.reading import USUAL, Reading
-from dsi_t5x.corpus.records import Document
 from dsi_t5x.corpus.splits import Split, read_dataset
 from dsi_t5x.corpus.writing import as_text, require_writable, write_table
 from dsi_t5x.docids.trie import NONE
@@ -17,31 +16,30 @@ from dsi_t5x.evaluation import summary
 from dsi_t5x.evaluation.baselines import baseline_runs
 from dsi_t5x.evaluation.measures import MEASURES, Measures, by_query
 from dsi_t5x.evaluation.trec import TrecRun, write_run
+from dsi_t5x.records import Document
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.search.snapshot import Snapshot
 from dsi_t5x.store.manifest import MANIFEST, is_manifest
 from dsi_t5x.store.stored_index import StoredIndex
 
 
-class EvaluationSet(NamedTuple):
-    """Where the judged queries are, as `Index.evaluate` is told."""
-
-    dataset: PathLike | None
-    split: str
-    queries: Source | None
-    qrels: Source | None
-    reading: Reading = USUAL
-
-    def read(self, snapshot: Snapshot) -> Split:
-        dataset, split, queries, qrels, reading = self
-        if dataset is not None and is_manifest(Path(dataset, MANIFEST)):
-            stored = StoredIndex.open(os.fspath(dataset))
-            stored.require_split(split)
-            own_queries, own_qrels = stored.files.split_files(split)
-            dataset, queries, qrels = None, queries or own_queries, qrels or own_qrels
-        ids = snapshot.stored.table.rows
-        judged = read_dataset(dataset, split, queries, qrels, ids, reading)
-        return judged.beside(lambda name: snapshot.document(name) if name in ids else None)
+def read_judged(
+    snapshot: Snapshot,
+    dataset: PathLike | None,
+    split: str,
+    queries: Source | None = None,
+    qrels: Source | None = None,
+    **reading: Any,
+) -> Split:
+    """The queries to score an index on, from the arguments of `Index.evaluate`."""
+    if dataset is not None and is_manifest(Path(dataset, MANIFEST)):
+        stored = StoredIndex.open(os.fspath(dataset))
+        stored.require_split(split)
+        own_queries, own_qrels = stored.files.split_files(split)
+        dataset, queries, qrels = None, queries or own_queries, qrels or own_qrels
+    ids, options = snapshot.stored.table.rows, ReadOptions.of("queries", **reading)
+    judged = read_dataset(dataset, split, queries, qrels, ids, options)
+    return judged.beside(lambda name: snapshot.document(name) if name in ids else None)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ import numpy as np
 import Stemmer
 from jaxtyping import Float
 
-from dsi_t5x.corpus.records import Document, Query
 from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.nn.embedder import Embedder
+from dsi_t5x.records import Document, Query
 
 DUAL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 FUSED_DEPTH = 100

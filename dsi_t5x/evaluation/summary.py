@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from dsi_t5x import console
 from dsi_t5x.corpus.generated import GeneratedQueries
-from dsi_t5x.corpus.records import Query
 from dsi_t5x.corpus.splits import Split, plain
 from dsi_t5x.evaluation.measures import MEASURES, Measures, depth_of, score
 from dsi_t5x.evaluation.trec import TrecRun
+from dsi_t5x.records import Query
 
 Ranked = TypeVar("Ranked", bound=tuple[str | None, float])
 Rankings = Mapping[str, Sequence[tuple[str | None, float]]]

@@ -9,13 +9,13 @@ from dsi_t5x import console
 from dsi_t5x.corpus import files
 from dsi_t5x.corpus.formats import libraries, whole_files
 from dsi_t5x.corpus.generated import read_generated_for
+from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.corpus.reader import PathLike, Source, is_path
-from dsi_t5x.corpus.reading import USUAL, Reading
-from dsi_t5x.corpus.records import Changes, Document, SyncChanges, details_of
 from dsi_t5x.corpus.sources import NONE_KNOWN, Corpus, Known, read_corpus
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing import locating
 from dsi_t5x.indexing.change import Change
+from dsi_t5x.records import Changes, Document, SyncChanges
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import TrainingLength
 
@@ -25,7 +25,7 @@ _NO_TRAINING = TrainingLength(None, None)
 def add(
     old: StoredIndex,
     source: Source,
-    reading: Reading,
+    reading: ReadOptions,
     generated_queries: PathLike | None,
     length: TrainingLength,
     dry_run: bool,
@@ -70,7 +70,7 @@ def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
 def sync(
     old: StoredIndex,
     source: Source | None,
-    reading: Reading,
+    reading: ReadOptions,
     length: TrainingLength,
     dry_run: bool,
     force: bool,
@@ -107,7 +107,7 @@ def sync(
 
 
 def read_addition(
-    old: StoredIndex, source: Source, reading: Reading = USUAL, known: Known = NONE_KNOWN
+    old: StoredIndex, source: Source, reading: ReadOptions = USUAL, known: Known = NONE_KNOWN
 ) -> Corpus:
     """Reads the source so that no id made from a path or a position is another source's."""
     numbers = [int(name) for name in old.table.rows if name.isdecimal() and len(name) < 19]
@@ -120,7 +120,7 @@ def read_addition(
         and reading == USUAL
         and Path(str(source)).resolve().is_relative_to(root)
     ):
-        reading = Reading(formats={"documents": "text"})  # As it is when its folder is read.
+        reading = ReadOptions(formats={"documents": "text"})  # As it is when its folder is read.
     corpus = read_corpus(source, reading, root, first_number, known)
     if corpus.text_root != root and is_path(source):
         # The index's first text files. Their folder's name sets them apart from the other ids.
@@ -137,19 +137,19 @@ def _compared(known: Mapping[str, Document], given: Corpus) -> SyncChanges:
     for document in given.documents:
         if (old := known.get(document.id)) is None:
             changes.added.append(document.id)
-        elif (old, details_of(old).fields) != (document, details_of(document).fields):
+        elif old[:4] != document[:4]:
             changes.replaced.append(document.id)
         else:
             changes.unchanged.append(document.id)
     return changes
 
 
-def _is_other_kind(source: Path, recorded: Reading) -> bool:
+def _is_other_kind(source: Path, recorded: ReadOptions) -> bool:
     return source.is_file() and bool(recorded.include or recorded.exclude)
 
 
 def _note_gone(known: Mapping[str, Document], root: Path) -> None:
-    from_files = (n for n, d in known.items() if details_of(d).file or n.endswith(whole_files.TEXT))
+    from_files = (n for n, d in known.items() if d.file or n.endswith(whole_files.TEXT))
     if gone := [
         n for n in from_files if not any(os.path.exists(f"{root}/{n}{e}") for e in ("", ".gz"))
     ]:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from pathlib import Path
 
 from dsi_t5x.corpus.generated import GeneratedQueries
-from dsi_t5x.corpus.records import Document, details_of
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.indexing.inspection import inspect_texts
 from dsi_t5x.indexing.lessons import Lessons
@@ -16,6 +15,7 @@ from dsi_t5x.models.base import Model
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.models.corpus import Addition, TokenizedCorpus
 from dsi_t5x.nn.params import Params
+from dsi_t5x.records import Document
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.manifest import SourceRecord
 from dsi_t5x.store.stored_index import StoredIndex
@@ -42,7 +42,7 @@ class Change:
     def make(self, length: TrainingLength) -> None:
         """Writes nothing if nothing differs. A model with no warm start trains on what is new."""
         old, known = self.old, self.known
-        changed = {d.id: d for d in self.given if known.get(d.id) != d}
+        changed = {d.id: d for d in self.given if d.id not in known or known[d.id].core != d.core}
         same = {d.id: d for d in self.given if d.id not in changed}
         differs = bool(changed or self.removed) or self._is_described_anew(same)
         if not (differs or self.trains or self.generated):
@@ -106,7 +106,7 @@ class Change:
 
     def _is_described_anew(self, same: Mapping[str, Document]) -> bool:
         """Format version 1 knows neither its source nor its files, which is no reason to write."""
-        pairs = [(details_of(d), details_of(self.known[name])) for name, d in same.items()]
+        pairs = [(d, self.known[name]) for name, d in same.items()]
         if self.old.manifest.source is None:
             return any(new.fields != old.fields for new, old in pairs)
         return self.source != record_now(self.old, self.text_root) or any(

@@ -11,12 +11,12 @@ import numpy as np
 from jaxtyping import Float
 
 from dsi_t5x import own_code
+from dsi_t5x.corpus.docid_files import read_docid_table
 from dsi_t5x.corpus.reader import PathLike, is_path
-from dsi_t5x.corpus.records import Document
 from dsi_t5x.docids.schemes import QUANTISERS, SCHEMES, Coded, SchemeInputs
 from dsi_t5x.docids.table import DocidTable, Entry, checked_table
-from dsi_t5x.docids.table_file import read_docid_table
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Document
 from dsi_t5x.settings import Settings
 
 _MAX_SEED = 2**31 - 1

@@ -7,8 +7,8 @@ from pathlib import Path
 from dsi_t5x import console, recipes
 from dsi_t5x.corpus import teacher
 from dsi_t5x.corpus.generated import read_generated_for
+from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.reader import PathLike, Source
-from dsi_t5x.corpus.reading import Reading
 from dsi_t5x.corpus.splits import Split, plain
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.summary import trained_on
@@ -35,7 +35,7 @@ class Further:
     dev_qrels: Source | None
     generated_queries: PathLike | None
     teacher_scores: PathLike | None
-    reading: Reading
+    reading: ReadOptions
     seed: int | None
     gin: Sequence[str]
     overwrite: bool

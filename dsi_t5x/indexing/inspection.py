@@ -4,10 +4,10 @@ import collections
 from collections.abc import Iterable, Sequence
 
 from dsi_t5x import console
-from dsi_t5x.corpus.records import Document, Query
-from dsi_t5x.corpus.words import STOP_WORDS
+from dsi_t5x.docids.words import STOP_WORDS
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.corpus import TokenizedCorpus
+from dsi_t5x.records import Document, Query
 from dsi_t5x.store.build_folder import fixed_sample
 
 _ENGLISH_ENCODERS = (

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from dsi_t5x import console
 from dsi_t5x.corpus.generated import GeneratedQueries
+from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.corpus.reader import Source
-from dsi_t5x.corpus.reading import USUAL, Reading
-from dsi_t5x.corpus.records import Document, details_of
 from dsi_t5x.corpus.sources import Corpus, SplitSources
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.corpus.teacher import TeacherScores
@@ -18,6 +17,7 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing.docid_choice import DocidChoice
 from dsi_t5x.models.choice import code_versions
 from dsi_t5x.nn import hub
+from dsi_t5x.records import Document
 from dsi_t5x.settings import Settings
 from dsi_t5x.store.manifest import FURTHER, TEACHER, Manifest, SourceRecord
 from dsi_t5x.training.budget import TrainingLength
@@ -118,7 +118,7 @@ def read_splits(
     queries: Source | None,
     qrels: Source | None,
     dev_qrels: Source | None,
-    reading: Reading = USUAL,
+    reading: ReadOptions = USUAL,
 ) -> tuple[Split, Split]:
     """The training and `dev` splits. The corpus's source brings what is not given, if it can."""
     if isinstance(queries, Iterator):  # Both splits read them.
@@ -140,8 +140,8 @@ def read_splits(
 
 
 def document_digests(documents: Sequence[Document]) -> dict[str, str]:
-    fields = [[d.id, own] for d in documents if (own := details_of(d).fields)]
-    return {"documents": digest(list(documents)), _FIELDS: digest(fields)}
+    fields = [[d.id, own] for d in documents if (own := d.fields)]
+    return {"documents": digest([d.core for d in documents]), _FIELDS: digest(fields)}
 
 
 def digest(value: object) -> str:

@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from dsi_t5x.corpus.formats import libraries, whole_files
+from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.reader import Source, is_path
-from dsi_t5x.corpus.reading import Reading
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store.build_folder import fixed_sample
 from dsi_t5x.store.manifest import SourceRecord
 from dsi_t5x.store.stored_index import StoredIndex
 
 
-def source_record(source: Source, reading: Reading, index: Path) -> SourceRecord:
+def source_record(source: Source, reading: ReadOptions, index: Path) -> SourceRecord:
     path = None
     if is_path(source):
         path = os.fspath(source) if libraries.is_named(source) else str(Path(source).resolve())

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 
 from dsi_t5x.corpus.generated import GeneratedQueries, read_generated
-from dsi_t5x.corpus.records import Document
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing.revision import Revision
 from dsi_t5x.mixture.examples import write_examples
@@ -13,6 +12,7 @@ from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.corpus import TokenizedCorpus
 from dsi_t5x.nn import hub
+from dsi_t5x.records import Document
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import TrainingLength
 from dsi_t5x.training.fit import Fit

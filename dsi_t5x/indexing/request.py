@@ -3,13 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dsi_t5x import console, recipes
 from dsi_t5x.corpus.generated import read_generated_for
+from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.corpus.reader import PathLike, Source, is_path
-from dsi_t5x.corpus.reading import USUAL, Reading
 from dsi_t5x.corpus.sources import Corpus, read_corpus, read_text_files_alone
 from dsi_t5x.corpus.teacher import read_scores
 from dsi_t5x.docids.schemes import QUANTISERS
@@ -33,7 +34,7 @@ class Request:
     dev_qrels: Source | None
     generated_queries: PathLike | None
     teacher_scores: PathLike | None
-    reading: Reading
+    reading: ReadOptions
     recipe: str | None
     model: PathLike | None
     docids: PathLike | None
@@ -94,21 +95,18 @@ class Request:
             and self.reading == USUAL
         ):
             corpus = read_text_files_alone(str(self.source))
-            if digest(corpus.documents) == existing.inputs.get("documents"):
+            if digest([d.core for d in corpus.documents]) == existing.inputs.get("documents"):
                 console.note("The index holds text files alone. To add other kinds, run dsi sync.")
                 return corpus
         return read_corpus(self.source, self.reading)
 
 
-def read_only(
-    source: Source,
-    queries: Source | None,
-    qrels: Source | None,
-    dev_qrels: Source | None,
-    reading: Reading,
-) -> str:
+def read_only(source: Source, **given: Any) -> str:
     """Reads what a build would, and says how much that is."""
+    names = "columns", "format", "encoding", "include", "exclude", "min_grade", "accept_mismatch"
+    reading = ReadOptions.of("documents", **{name: given[name] for name in names if name in given})
     corpus = read_corpus(source, reading)
+    queries, qrels, dev_qrels = map(given.get, ("queries", "qrels", "dev_qrels"))
     train, dev = read_splits(corpus, queries, qrels, dev_qrels, reading)
     return (
         f"Read {console.counted(len(corpus.documents), 'document')}, {len(train.queries):,} "

@@ -6,13 +6,13 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dsi_t5x.corpus.records import Document
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing.job import digest, document_digests
 from dsi_t5x.indexing.lessons import Lessons
 from dsi_t5x.models.choice import code_versions, create_model
 from dsi_t5x.nn.params import Params
+from dsi_t5x.records import Document
 from dsi_t5x.store import remote, writer
 from dsi_t5x.store.build_folder import BENCHMARK, BULKY
 from dsi_t5x.store.manifest import FURTHER, VERSION, SourceRecord, TrainingSummary, read_manifest

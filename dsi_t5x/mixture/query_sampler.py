@@ -12,13 +12,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from dsi_t5x.corpus.generated import GeneratedQueries
-from dsi_t5x.corpus.records import Document
 from dsi_t5x.nn import t5_weights
 from dsi_t5x.nn.batching import padded_batches
 from dsi_t5x.nn.layers import KeysValues
 from dsi_t5x.nn.params import Params, matching
 from dsi_t5x.nn.t5 import T5
 from dsi_t5x.nn.tokenizer import EOS, Tokenizer
+from dsi_t5x.records import Document
 from dsi_t5x.settings import Generation, T5Config
 
 _PER_WINDOW = 5

@@ -9,9 +9,9 @@ import jax
 
 from dsi_t5x import console
 from dsi_t5x.corpus.generated import SHARDS, as_json_lines
-from dsi_t5x.corpus.records import Document
 from dsi_t5x.mixture.query_sampler import Sampler
 from dsi_t5x.mixture.shards import Shards
+from dsi_t5x.records import Document
 from dsi_t5x.settings import Generation
 
 _DOCUMENTS_PER_SHARD = 128
@@ -29,7 +29,7 @@ def generate(
     """Writes this worker's shards that `out` lacks. A shard is the same whoever writes it."""
     corpus = hashlib.sha256()
     for document in documents:
-        corpus.update(json.dumps(document).encode())
+        corpus.update(json.dumps(document.core).encode())
     record = dataclasses.asdict(settings) | {"seed": seed, "documents": corpus.hexdigest()}
 
     def load() -> Callable[[int, Sequence[Document]], str]:

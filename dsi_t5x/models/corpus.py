@@ -10,13 +10,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float, Int
 
-from dsi_t5x.corpus import passages
 from dsi_t5x.corpus.generated import GeneratedQueries
-from dsi_t5x.corpus.records import Document
 from dsi_t5x.corpus.splits import Split
+from dsi_t5x.docids import passages
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.nn.params import Tensors
 from dsi_t5x.nn.tokenizer import Tokenizer
+from dsi_t5x.records import Document
 from dsi_t5x.settings import Tasks
 
 Embeddings = Float[np.ndarray, "passages dim"]
@@ -72,7 +72,7 @@ class TokenizedCorpus:
         def parts(whole: _Passage) -> Iterable[_Passage]:
             if len(whole.tokens) <= room:
                 return [whole]
-            _, text, title = whole.document
+            _, text, title = whole.document.core
             left = room - min(len(tokenizer.token_starts(title)), room // 2)
             spans = passages.cut(text, tokenizer.token_starts(text), left)
             return _parts(whole.document, spans, tokenizer)

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Int
 
 from dsi_t5x import console
-from dsi_t5x.corpus.reading import strings
-from dsi_t5x.corpus.records import Document, details_of
+from dsi_t5x.corpus.options import strings
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Document
 
 Where = Mapping[str, Any]
 """For each column, the value that it must have, or a list of those that it may have."""
@@ -52,7 +52,7 @@ class Catalogue:
         for row, document in documents:
             self.rows[document.id] = row
             own = {"title": document.title} if document.title else {}
-            for column, value in (own | dict(details_of(document).fields)).items():
+            for column, value in (own | dict(document.fields)).items():
                 values = self._columns.setdefault(column, collections.defaultdict(list))
                 for text in _as_texts(value):
                     values[text].append(row)

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from dsi_t5x.corpus import passages
-from dsi_t5x.corpus.records import Document, SourceFile, details_of
-from dsi_t5x.corpus.words import matches, telling_words, words
+from dsi_t5x.docids import passages
+from dsi_t5x.docids.words import matches, telling_words, words
+from dsi_t5x.records import Document, SourceFile
 
 _SHOWN_WORDS = 180
 _REACH = 1_000
@@ -73,7 +73,7 @@ def passage_of(
     document: Document, span: tuple[int, int] | None, query: str, language: str | None
 ) -> Passage:
     """The passage at `span`, or with none, the one that has most of the query's rarer words."""
-    wanted, file = telling_words(query, language), details_of(document).file
+    wanted, file = telling_words(query, language), document.file
     start, end = span or _best_span(document.text, wanted, language)
     whole = document.text[start:end]
     start = passages.section_start(document.text, start + len(whole) - len(whole.lstrip()), _REACH)

@@ -10,12 +10,12 @@ import numpy as np
 
 from dsi_t5x import console, limits
 from dsi_t5x.corpus.fields import to_query
-from dsi_t5x.corpus.records import Document, details_of
-from dsi_t5x.corpus.words import matches, words
 from dsi_t5x.docids.trie import NONE, OWNERS, Trie
+from dsi_t5x.docids.words import matches, words
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.choice import model_class
 from dsi_t5x.nn.matmul import transpose_kernels
+from dsi_t5x.records import Document
 from dsi_t5x.search import paths
 from dsi_t5x.search.filters import Catalogue, Filter
 from dsi_t5x.search.hits import Hit, passage_of
@@ -149,11 +149,13 @@ class Snapshot:
         span = None if spans is None else tuple(np.asarray(spans)[row].tolist())
         passage: Any = functools.partial(passage_of, document, span, query, self._language)
         return Hit(
-            **document._asdict(),
+            id=document.id,
+            text=document.text,
+            title=document.title,
             docid=docid,
             score=score,
             passage=passage,
-            fields=dict(details_of(document).fields),
+            fields=dict(document.fields),
         )
 
     def _restrict(self, allowed: Filter) -> tuple[Trie, int]:

@@ -7,7 +7,6 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from dsi_t5x.corpus.records import details_of
 from dsi_t5x.errors import DsiError
 from dsi_t5x.search.current import Current
 from dsi_t5x.search.filters import Filter
@@ -61,9 +60,11 @@ def create_server(location: str) -> MCPServer:
             if (document := snapshot.document(id)) is None:
                 raise DsiError(f"there is no document {id!r}; give an id that search returned")
             end = start + length
-            return document._asdict() | {
+            return {
+                "id": document.id,
+                "title": document.title,
                 "text": document.text[start:end],
-                "fields": details_of(document).fields,
+                "fields": document.fields,
                 "next_start": end if end < len(document.text) else None,
             }
 

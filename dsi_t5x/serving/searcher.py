@@ -12,7 +12,6 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from dsi_t5x import console
-from dsi_t5x.corpus.records import details_of
 from dsi_t5x.errors import DsiError
 from dsi_t5x.search.current import Current
 from dsi_t5x.search.filters import Filter
@@ -128,12 +127,7 @@ def _answer_together(
 
 def _still_holds(snapshot: Snapshot, hit: Hit) -> bool:
     now = snapshot.document(hit.id)
-    return now is not None and (*now, details_of(now).fields) == (
-        hit.id,
-        hit.text,
-        hit.title,
-        hit.fields,
-    )
+    return now is not None and now[:4] == (hit.id, hit.text, hit.title, hit.fields)
 
 
 def _release_memory() -> None:

@@ -16,16 +16,16 @@ from flax import traverse_util
 from jaxtyping import Array, ArrayLike, Int, UInt8
 
 from dsi_t5x.corpus import teacher
+from dsi_t5x.corpus.docid_files import read_stored_table, write_docid_table
 from dsi_t5x.corpus.generated import GeneratedQueries, as_json_lines, read_generated
-from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.corpus.writing import write_records
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.table_file import read_stored_table, write_docid_table
 from dsi_t5x.docids.trie import OWNERS, Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.nn.params import Params
 from dsi_t5x.nn.tokenizer import Tokenizer
+from dsi_t5x.records import Document, Judgement, Query
 from dsi_t5x.store.documents import MappedDocuments, read_documents, write_documents
 
 _DOCUMENTS = "corpus.jsonl"

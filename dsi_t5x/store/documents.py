@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dsi_t5x.corpus.records import Details, Document, SourceFile, details_of, with_details
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Document, SourceFile
 
 _DAMAGE = ValueError, LookupError, TypeError, RecursionError
 
@@ -24,13 +24,13 @@ def write_documents(
     sizes = np.zeros(len(table.ids) + 1, np.int64)
     with path.open("wb") as file:
         for document in documents:
-            name, text, title = document
+            name, text, title = document.core
             row, *others = table.rows_of(name)
             record: dict[str, object] = {"_id": name, "text": text, "title": title}
             record["docid"] = table.docid(row)
             if others:
                 record["other_docids"] = [table.docid(other) for other in others]
-            record |= {key: v for key, v in details_of(document)._asdict().items() if v}
+            record |= {key: v for key in ("fields", "file") if (v := getattr(document, key))}
             sizes[row + 1] = file.write(f"{json.dumps(record, ensure_ascii=False)}\n".encode())
     np.save(offsets, np.cumsum(sizes))
 
@@ -44,11 +44,10 @@ def read_documents(path: Path) -> list[Document]:
 
 
 def _document(record: dict[str, Any]) -> Document:
-    document, file = Document(record["_id"], record["text"], record["title"]), record.get("file")
-    if not all(type(value) is str for value in document):
+    core, file = (record["_id"], record["text"], record["title"]), record.get("file")
+    if not all(type(value) is str for value in core):
         raise TypeError("not a string")
-    details = Details(dict(record.get("fields", {})), file and SourceFile(*file))
-    return with_details(document, details)
+    return Document(*core, dict(record.get("fields", {})), file and SourceFile(*file))
 
 
 class MappedDocuments:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import pydantic
 
-from dsi_t5x.corpus.reading import USUAL, Reading
+from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import Settings
 from dsi_t5x.store.integrity import REMEDY, Checksum, require_plain
@@ -52,7 +52,7 @@ class SourceRecord:
     """Absolute, or a data set's name. Documents that were in memory have none."""
     index: str | None
     """Where the index was then, if it has files. When it moves, they may move with it."""
-    reading: Reading = USUAL
+    reading: ReadOptions = USUAL
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

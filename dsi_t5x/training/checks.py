@@ -95,7 +95,7 @@ def _without_ends(
     model, tokenizer = start.model, start.model.tokenizer
     shortened = [
         d._replace(text=d.text[: min(tokenizer.token_starts(d.text)[-length:], default=0)])
-        for d in sorted(sample.documents)
+        for d in sorted(sample.documents, key=lambda d: d.core)
     ]
     new = TokenizedCorpus.of(shortened, tokenizer)
     addition = Addition(

@@ -6,7 +6,7 @@ import pytest
 
 from dsi_t5x import DsiError
 from dsi_t5x.corpus.formats import converters
-from dsi_t5x.corpus.reading import Reading
+from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.sources import read_corpus
 from dsi_t5x.search.hits import passage_of
 
@@ -19,7 +19,7 @@ def write(folder, files):
 
 
 def ids(folder, **options):
-    return list(read_corpus(folder, Reading.of("documents", **options)).places)
+    return list(read_corpus(folder, ReadOptions.of("documents", **options)).places)
 
 
 def pdf(*pages):

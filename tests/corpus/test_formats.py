@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from dsi_t5x import Document, DsiError, Judgement, Query, limits
 from dsi_t5x.corpus.formats import json_files
 from dsi_t5x.corpus.generated import read_generated
-from dsi_t5x.corpus.reading import Reading
+from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
 from dsi_t5x.corpus.splits import read_dataset
 from dsi_t5x.indexing.job import read_splits
@@ -24,12 +24,14 @@ DOCUMENTS = [
     Document("NA", "=SUM(A1)\tand more", ""),
     Document("1e3", '"Weird Al" Yankovic', "null"),
 ]
-RECORDS = [document._asdict() for document in DOCUMENTS]
+RECORDS = [{"id": d.id, "text": d.text, "title": d.title} for d in DOCUMENTS]
 
 
 def table(separator, header=("id", "text", "title"), above=""):
     file = io.StringIO()
-    csv.writer(file, delimiter=separator).writerows([header, *DOCUMENTS, [""] * 3, header])
+    csv.writer(file, delimiter=separator).writerows(
+        [header, *(d.core for d in DOCUMENTS), [""] * 3, header]
+    )
     return above + file.getvalue()
 
 
@@ -44,10 +46,10 @@ def lines(records):
 
 FILES = {
     "a.jsonl": lines(RECORDS),
-    "pyserini.json": lines({"id": i, "contents": t, "title": h} for i, t, h in DOCUMENTS),
+    "pyserini.json": lines({"id": i, "contents": t, "title": h} for i, t, h, *_ in DOCUMENTS),
     "array.JSON": json.dumps(RECORDS, indent=2),
     "wrapped.json": json.dumps({"version": 1, "documents": RECORDS}),
-    "keyed.json": json.dumps({i: {"text": t, "title": h} for i, t, h in DOCUMENTS}, indent=1),
+    "keyed.json": json.dumps({i: {"text": t, "title": h} for i, t, h, *_ in DOCUMENTS}, indent=1),
     "a.csv": table(","),
     "a.tsv": table("\t", ("PID", "Passage", "Title")),
     "excel.csv": table(";", ("Doc ID", "Body", "TITLE"), "\ufeffsep=;\r\nText;;\r\n;;\r\n"),
@@ -55,7 +57,7 @@ FILES = {
     "trec.txt": "".join(
         f"<DOC>\n<DOCNO> {i} </DOCNO>\n<DATE>1990</DATE><HEADLINE><P>{h}</P></HEADLINE>\n"
         f"<TEXT>\n{html.escape(t)}\n</TEXT>\n</DOC>\n"
-        for i, t, h in DOCUMENTS
+        for i, t, h, *_ in DOCUMENTS
     ),
 }
 
@@ -124,14 +126,14 @@ def test_unclear_columns_are_refused_until_they_are_named(tmp_path, content, mes
     path = saved(tmp_path, "a.csv", content)
     with pytest.raises(DsiError, match=rf"a\.csv:1: .*{message}"):
         read_corpus(path)
-    assert read_corpus(path, Reading(columns=columns)).documents == [Document("a", "one")]
+    assert read_corpus(path, ReadOptions(columns=columns)).documents == [Document("a", "one")]
 
 
 def test_text_before_its_id_is_not_read_the_other_way_round(tmp_path):
     path = saved(tmp_path, "a.tsv", "how long is tea\tq1\n")
     with pytest.raises(DsiError, match="2 columns and no header"):
         read_queries(path)
-    assert read_queries(path, Reading(columns={"query": "1", "query-id": "2"})) == [
+    assert read_queries(path, ReadOptions(columns={"query": "1", "query-id": "2"})) == [
         Query("q1", "how long is tea")
     ]
 

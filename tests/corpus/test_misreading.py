@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 
 from dsi_t5x import Document, DsiError, Judgement, Query
 from dsi_t5x.cli import options
+from dsi_t5x.corpus.docid_files import read_docid_table
 from dsi_t5x.corpus.generated import read_generated_for
-from dsi_t5x.corpus.reading import Reading
-from dsi_t5x.corpus.records import details_of
+from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
-from dsi_t5x.docids.table_file import read_docid_table
 from dsi_t5x.indexing.job import read_splits
 from tests.corpus.test_formats import saved
 
@@ -30,7 +29,12 @@ READERS = {
 
 def read(kind, path, flags=""):
     given = (re.findall(rf"--{name} (\S+)", flags) for name in ("column", "format", "encoding"))
-    return READERS[kind](path, Reading.of(kind, **options.reading(kind, *given)))
+    return READERS[kind](
+        path,
+        ReadOptions.of(
+            kind, **options.for_the_api(kind, dict(zip(options.FILES, given, strict=True)))
+        ),
+    )
 
 
 def numbered(*texts):
@@ -240,7 +244,7 @@ def test_a_frames_empty_cells_and_other_columns():
     frame = pd.read_csv(io.StringIO("id,title,text,year\n1,Tides,a,2020\n2,,b,\n"))
     documents = read_corpus(frame).documents
     assert documents == [Document("1", "a", "Tides"), Document("2", "b")]
-    assert [details_of(d).fields for d in documents] == [{"year": 2020}, {}]
+    assert [d.fields for d in documents] == [{"year": 2020}, {}]
 
 
 def test_one_record_in_memory_is_one_record():

@@ -59,7 +59,7 @@ def test_a_folder_of_text_files(tmp_path, capsys):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(b"first\r\nsecond\r\n")
     expected = [Document(name, "first\nsecond") for name in ("b.TXT", "sub/a note.md")]
-    assert read_corpus(tmp_path).documents == expected
+    assert [d.core for d in read_corpus(tmp_path).documents] == [d.core for d in expected]
     assert (
         "1 file (1 .png) of a kind that only --include reads: 'photo.png'"
         in capsys.readouterr().err

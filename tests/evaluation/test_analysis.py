@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from dsi_t5x import DsiError, Index
+from dsi_t5x.corpus.docid_files import read_stored_table, write_docid_table
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.table_file import read_stored_table, write_docid_table
 from dsi_t5x.evaluation.comparison import compare
 from tests.stored.make import QUERY, STORED
 

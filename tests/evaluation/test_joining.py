@@ -6,7 +6,7 @@ import ir_measures
 import pytest
 
 from dsi_t5x import DsiError, Index
-from dsi_t5x.corpus.reading import Reading
+from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.splits import Split
 from dsi_t5x.store.stored_index import StoredIndex
 from tests.corpus.test_folders import write
@@ -38,7 +38,7 @@ def test_files_that_number_their_queries_differently_are_refused():
     topics, qrels = dict.fromkeys("1248", "text"), [(n, "d") for n in "1234"]
     with pytest.raises(DsiError, match="--accept-mismatch"):
         Split.read(topics, qrels, {"d"})
-    assert len(Split.read(topics, qrels, {"d"}, Reading(accept_mismatch=True)).queries) == 3
+    assert len(Split.read(topics, qrels, {"d"}, ReadOptions(accept_mismatch=True)).queries) == 3
     assert len(Split.read({"1": "text"}, qrels, {"d"}).queries) == 1
     assert len(Split.read(topics, qrels[:1], {"d"}).queries) == 1
 

@@ -4,7 +4,6 @@ import shutil
 import pytest
 
 from dsi_t5x import DsiError, Index, SyncChanges
-from dsi_t5x.corpus.records import details_of
 from dsi_t5x.corpus.sources import read_corpus
 from dsi_t5x.indexing.request import Request
 from dsi_t5x.models.on_encoder import ModelOnEncoder
@@ -29,7 +28,7 @@ def project(shared_folder, tmp_path):
 
 
 def contents(documents):
-    return {d.id: (d, details_of(d)) for d in documents}
+    return {d.id: d for d in documents}
 
 
 def held(folder):

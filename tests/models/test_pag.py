@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Document, DsiError, Index
-from dsi_t5x.corpus.words import words
 from dsi_t5x.decoding.beam_search import path_log_probs
 from dsi_t5x.docids.quantisation import fit_codebooks, quantise
+from dsi_t5x.docids.words import words
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.corpus import TokenizedCorpus

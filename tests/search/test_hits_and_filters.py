@@ -86,7 +86,7 @@ def test_after_warming_up_nothing_is_compiled(shared_folder):
 
 def test_programs_that_know_only_the_first_fields_still_work(trained):
     hit = Index.load(trained).search("lava")[0]
-    name, text, title = Document(hit.id, hit.text, hit.title)
+    name, text, title = Document(hit.id, hit.text, hit.title).core
     plain = Hit(id=name, docid=hit.docid, score=hit.score, title=title, text=text)
     assert (plain.passage, {plain}) == (None, {hit})
     assert json.loads(json.dumps(dataclasses.asdict(hit)))["passage"]["text"] == text

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dsi_t5x.corpus.columns import Layout
 from dsi_t5x.corpus.formats.tables import read_table
-from dsi_t5x.corpus.records import Document, Judgement, Query
+from dsi_t5x.records import Document, Judgement, Query
 
 _HERE = Path(__file__).parent
 _QUESTIONS = Layout("questions", {"question": "question", "modules": "modules"}, ("question",))

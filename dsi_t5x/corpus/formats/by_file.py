@@ -10,8 +10,8 @@ from dsi_t5x.corpus import files
 from dsi_t5x.corpus.columns import JUDGEMENTS, Layout
 from dsi_t5x.corpus.formats import json_files, question_sets, tables, trec
 from dsi_t5x.corpus.formats.parquet import read_parquet
-from dsi_t5x.corpus.records import Row
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Row
 
 _BY_SUFFIX = {".parquet": "parquet", ".json": "json"} | dict.fromkeys(json_files.LINES, "jsonl")
 SUFFIXES = (*tables.SUFFIXES, *_BY_SUFFIX)

@@ -11,8 +11,8 @@ from dsi_t5x import limits
 from dsi_t5x.corpus import files
 from dsi_t5x.corpus.columns import Layout
 from dsi_t5x.corpus.fields import WrittenNumber
-from dsi_t5x.corpus.records import Row
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Row
 
 LINES = (".jsonl", ".ndjson")
 _CHUNK = 1 << 20

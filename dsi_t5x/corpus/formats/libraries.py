@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from dsi_t5x.corpus.records import Row
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Row
 
 IR_DATASETS = "irds:"
 HUGGING_FACE = "hf:"

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dsi_t5x.corpus import files
-from dsi_t5x.corpus.records import Row
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Row
 
 _ROWS_AT_ONCE = 16
 

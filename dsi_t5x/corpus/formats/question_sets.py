@@ -13,8 +13,8 @@ from typing import Any
 
 from dsi_t5x.corpus.columns import DOCUMENTS
 from dsi_t5x.corpus.fields import to_document, to_judgement, to_query
-from dsi_t5x.corpus.records import Document, Judgement, Query
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Document, Judgement, Query
 
 Record = Document | Query | Judgement
 Fields = Mapping[str, Any]

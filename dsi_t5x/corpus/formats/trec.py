@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dsi_t5x.corpus import files
 from dsi_t5x.corpus.columns import Layout
-from dsi_t5x.corpus.records import Row
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Row
 
 _RECORD_TAG = re.compile(r"(</?(?:doc|top|topic)(?:\s[^<>]*)?>)", re.IGNORECASE)
 _TAG = re.compile(r"<(/?[A-Za-z][\w.-]*+)[^<>]*>")

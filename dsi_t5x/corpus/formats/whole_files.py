@@ -12,8 +12,8 @@ from dsi_t5x.corpus import fields, files
 from dsi_t5x.corpus.columns import Layout
 from dsi_t5x.corpus.formats import by_file
 from dsi_t5x.corpus.formats.converters import CONVERTERS
-from dsi_t5x.corpus.records import Details, Document, SourceFile, details_of, with_details
 from dsi_t5x.errors import DsiError
+from dsi_t5x.records import Document, SourceFile
 
 TEXT = (".txt", ".text", ".md", ".markdown", ".rst")
 _OTHER_TEXT = (".adoc", ".asciidoc", ".mdx", ".qmd", ".rmd", ".org")
@@ -64,7 +64,7 @@ def read_whole(path: Path, name: str, layout: Layout, known: Mapping[str, Docume
         if len(content) > limits.FILE_BYTES:
             raise DsiError(f"{path} is over the limit of {limits.FILE_BYTES:,} bytes; split it")
         digest = hashlib.sha256(content + (layout.encoding or "").encode()).hexdigest()[:24]
-        if (old := known.get(name)) and (details_of(old).file or SourceFile()).digest == digest:
+        if (old := known.get(name)) and (old.file or SourceFile()).digest == digest:
             return old
         title, text = _converted(path, content, layout.encoding)
         file = SourceFile("page" if suffix == ".pdf" else "", 0, digest)
@@ -74,7 +74,7 @@ def read_whole(path: Path, name: str, layout: Layout, known: Mapping[str, Docume
         title, text, file = "", files.checked(place, text, layout), SourceFile("line")
     blank = text[: len(text) - len(text.lstrip())]
     file = file._replace(skipped=blank.count("\f" if file.unit == "page" else "\n"))
-    return with_details(fields.to_document(place, name, text, title), Details({}, file))
+    return fields.to_document(place, name, text, title)._replace(file=file)
 
 
 def _converted(path: Path, content: bytes, encoding: str | None) -> tuple[str, str]:

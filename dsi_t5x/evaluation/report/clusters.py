@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from dsi_t5x.corpus.records import Document
 from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.records import Document
 from dsi_t5x.store.build_folder import fixed_sample
 
 SAMPLE = 20_000

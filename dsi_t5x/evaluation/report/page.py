@@ -8,11 +8,11 @@ import jinja2
 import numpy as np
 
 from dsi_t5x import console
-from dsi_t5x.corpus.records import Query
 from dsi_t5x.docids.levels import HEADINGS, levels
 from dsi_t5x.evaluation.answers import Answers
 from dsi_t5x.evaluation.measures import DEPTH, by_system, labels_in
 from dsi_t5x.evaluation.report import charts, clusters
+from dsi_t5x.records import Query
 from dsi_t5x.search import paths
 
 _WORST = 25

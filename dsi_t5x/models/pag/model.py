@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from dsi_t5x import console
-from dsi_t5x.corpus.words import stemmer, words
 from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
+from dsi_t5x.docids.words import stemmer, words
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import QUERY_WORDS, Batch
 from dsi_t5x.models.corpus import Addition, Beginning, Embeddings, TokenizedCorpus

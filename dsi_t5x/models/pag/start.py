@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from dsi_t5x import console
-from dsi_t5x.corpus.passages import sentences
-from dsi_t5x.corpus.words import words
+from dsi_t5x.docids.passages import sentences
 from dsi_t5x.docids.quantisation import Codebooks, fit_codebooks, quantise
+from dsi_t5x.docids.words import words
 from dsi_t5x.models.corpus import Embeddings, Pairs, TokenizedCorpus
 from dsi_t5x.models.on_encoder import ModelOnEncoder
 from dsi_t5x.models.pag import word_choice
@@ -41,7 +41,7 @@ def asked_of(corpus: TokenizedCorpus, pairs: Pairs, tokenizer: Tokenizer) -> Ask
 
 def wordings(corpus: TokenizedCorpus, asked: Asked, language: str | None) -> Iterator[Wording]:
     read = functools.partial(words, language=language)
-    for place, (_, text, title) in enumerate(corpus.documents):
+    for place, (_, text, title) in enumerate(d.core for d in corpus.documents):
         own = read(" ".join(asked.get(place, ())))
         yield Wording(list(map(read, sentences(text))), read(title) * _TITLE_REPEATS, own)
 

@@ -7,19 +7,6 @@ Row = tuple[str, object]
 """What a reader yields: a place for messages, such as "corpus.jsonl:7", and what stands there."""
 
 
-class Document(NamedTuple):
-    """Something to be found. `id` is the user's own name for it."""
-
-    id: str
-    text: str
-    title: str = ""
-
-    @property
-    def content(self) -> str:
-        """What models and baselines read: the title, then the text."""
-        return f"{self.title} {self.text}".strip()
-
-
 class SourceFile(NamedTuple):
     """What is known of the file that a whole document was read from."""
 
@@ -31,29 +18,28 @@ class SourceFile(NamedTuple):
     """Of its bytes, if a library converted it, so that it need not be converted again."""
 
 
-class Details(NamedTuple):
-    """What an index keeps of a document, and no model reads."""
+class Document(NamedTuple):
+    """Something to be found. `id` is the user's own name for it."""
 
+    id: str
+    text: str
+    title: str = ""
     fields: Mapping[str, Any] = {}
+    """The other columns of its row. Filters read them, and no model does."""
     file: SourceFile | None = None
 
+    @property
+    def content(self) -> str:
+        """What models and baselines read: the title, then the text."""
+        return f"{self.title} {self.text}".strip()
 
-class DetailedDocument(Document):
-    """It equals the plain document, and unpacks into the same three values."""
+    @property
+    def core(self) -> tuple[str, str, str]:
+        """The id, text and title, which are all that docids and weights depend on."""
+        return self.id, self.text, self.title
 
-    details = Details()
-
-
-def with_details(document: Document, details: Details) -> Document:
-    if not any(details):
-        return document
-    detailed = DetailedDocument(*document)
-    detailed.details = details
-    return detailed
-
-
-def details_of(document: Document) -> Details:
-    return getattr(document, "details", DetailedDocument.details)
+    def __hash__(self) -> int:
+        return hash(self.core)
 
 
 class Query(NamedTuple):

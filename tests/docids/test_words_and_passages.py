@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsi_t5x.corpus.passages import cut, section_start
-from dsi_t5x.corpus.words import matches, telling_words, words
+from dsi_t5x.docids.passages import cut, section_start
+from dsi_t5x.docids.words import matches, telling_words, words
 
 
 @pytest.mark.parametrize(

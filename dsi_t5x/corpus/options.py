@@ -18,7 +18,7 @@ Globs = str | Sequence[str]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     columns: Columns = dataclasses.field(default_factory=dict)
     formats: Mapping[str, str] = dataclasses.field(default_factory=dict)
     encodings: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -73,7 +73,7 @@ class Reading:
         )
 
 
-USUAL = Reading()
+USUAL = ReadOptions()
 
 
 def strings(name: str, value: Any) -> tuple[str, ...]:
