@@ -1,4 +1,4 @@
-"""Notes and progress bars, on standard error."""
+"""Notes and progress bars on standard error, and tables on standard output."""
 
 import contextlib
 import re
@@ -45,3 +45,11 @@ def progress_bar(description: str | None, total: int) -> Iterator[tqdm]:
     disable = None if description else True
     with tqdm(desc=description, total=total, disable=disable, leave=False, delay=1) as bar:
         yield bar
+
+
+def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        columns = zip(row, alignments, widths, strict=True)
+        print("  ".join(f"{cell:{align}{width}}" for cell, align, width in columns).rstrip())

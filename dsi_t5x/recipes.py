@@ -1,22 +1,31 @@
 """Reads gin files and bindings, for both runners. It downloads nothing."""
 
 import contextlib
-import dataclasses
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gin
 
 from dsi_t5x import console, own_code
+from dsi_t5x.arguments import BuildArguments
 from dsi_t5x.corpus.reader import PathLike
-from dsi_t5x.errors import DsiError
-from dsi_t5x.settings import SECTIONS, Bindings, Docids, Pod, Run, Section, Settings, checked
+from dsi_t5x.errors import DsiError, retired
+from dsi_t5x.settings import (
+    SECTIONS,
+    Bindings,
+    Pod,
+    Run,
+    Section,
+    Settings,
+    by_name,
+    checked,
+)
 
-DEFAULT, FAST, PAPER = "pag", "fast", "paper"
+DEFAULT, PAPER, RETIRED = "pag", "paper", "fast"
 _T5_RECIPES = (PAPER, "qg", "keywords")
 GIN_FOLDER = Path(__file__).parent / "gin"
 _ENCODER_MODELS = ("minilm",)
@@ -31,51 +40,81 @@ gin.add_config_file_search_path(str(GIN_FOLDER.parent))
 logging.getLogger().addFilter(lambda record: record.module != "resource_reader")
 
 
-def for_model(model: PathLike | None) -> str:
-    """The recipe of a run under T5X. The T5 sizes in `gin/models` are no retrieval encoders."""
-    return PAPER if model in names("models") and model not in _ENCODER_MODELS else FAST
+class GinValues(NamedTuple):
+    """What gin binds, and which of those values are the user's and not the recipe's."""
+
+    bindings: Bindings
+    overrides: Mapping[str, Any]
+
+    @property
+    def names_own_model(self) -> bool:
+        return own_code.is_reference(self.overrides.get("Architecture.name"))
+
+    def for_teacher(self, has_teacher: bool) -> Bindings:
+        """A teacher's scores turn on a T5's ranking loss, unless its weight is bound."""
+        weight = {"t5_weight": 1} if has_teacher else {}
+        return {**self.bindings, "ranking": {**weight, **self.bindings["ranking"]}}
+
+    def refuse(self, beginnings: tuple[str, ...], reason: str) -> None:
+        for name in self.overrides:
+            if name.startswith(beginnings):
+                raise DsiError(f"the gin binding of {name} {reason}")
 
 
-def choose(
-    model: PathLike | None,
-    docid_kind: str,
-    bindings: Sequence[str] = (),
-    existing: str | None = None,
-    needs_fast: bool = False,
-) -> str:
+def choose(given: BuildArguments, existing: str | None) -> str:
     """The recipe of a build that names none. `existing` is that of the index in its folder."""
-    if docid_kind != "semantic" or for_model(model) == PAPER:
-        cause = f"{docid_kind} docids" if docid_kind != "semantic" else f"the model {model}"
+    model = given.get("model")
+    only_for_t5 = {
+        f"{given.get('docids')} docids": given.get("docids"),
+        "--embeddings": given.get("embeddings") is not None,
+        f"the model {model}": model in names("models") and model not in _ENCODER_MODELS,
+    }
+    if cause := next((name for name, is_given in only_for_t5.items() if is_given), None):
         recipe = existing if existing in _T5_RECIPES else PAPER
         console.note(f"With {cause} and no --recipe, the recipe is {recipe}.")
-        return recipe
-    own = read(None, None, bindings)
-    if own_code.is_reference(own["architecture"].get("name")):
-        return PAPER
-    if own["fast"] or ((needs_fast or own["clustering"] or own["network"]) and not existing):
-        return FAST
-    return existing if existing in names("recipes") else DEFAULT
+        return str(recipe)
+    return existing or (PAPER if given.get("prepare_only") else DEFAULT)
 
 
-def default_docids(recipe: str | None, existing: str | None, bindings: Sequence[str]) -> str:
-    """The docids of a build that names none. With no `recipe`, they are the `existing` one's."""
-    recipe = recipe or (existing if existing in _T5_RECIPES else None)
-    return checked(Docids, read(recipe, None, bindings)["docids"]).default
-
-
-def read(recipe: str | None, model: PathLike | None, bindings: Sequence[str]) -> Bindings:
+def read(recipe: str | None, model: PathLike | None, bindings: Sequence[str]) -> GinValues:
     """What a recipe binds, then a model, then `bindings`, each overriding the one before."""
-    with configured(recipe, model, bindings):
+    with configured(recipe, model, ()):
+        usual = by_name(bound_values())
+        _bind(bindings)
         for binding in bindings:
             for name in re.findall(r"^\s*([\w./]+)\s*=", binding, re.MULTILINE):
                 is_macro = "." not in name and not binding.lstrip().partition("\n")[0].endswith(":")
-                is_unused = is_macro and f"%{name}" not in gin.config_str()
+                is_unused = is_macro and name in unused_macros()
                 if is_unused or name.removeprefix("dsi.").startswith(("Run.", "Pod.")):
                     raise DsiError(
                         f"the gin binding {binding!r} would do nothing here; name a class and its "
                         "setting, as in Training.learning_rate=0.001, from docs/settings.md"
                     )
-        return bound_values()
+        return overriding(usual)
+
+
+def overriding(usual: Mapping[str, Any]) -> GinValues:
+    """What gin binds now, beside the `usual` values."""
+    named = by_name(bindings := bound_values()).items()
+    return GinValues(bindings, {n: v for n, v in named if n not in usual or usual[n] != v})
+
+
+def values_in(file: str) -> dict[str, Any]:
+    """What one of the project's gin files sets, by name. It binds nothing."""
+    found: dict[str, Any] = {}
+    text = (GIN_FOLDER.parent / file).read_text(encoding="utf-8")
+    for line in gin.config_parser.ConfigParser(text, gin.config.ParserDelegate(skip_unknown=True)):
+        if isinstance(line, gin.config_parser.IncludeStatement):
+            found |= values_in(line.filename)
+        elif isinstance(line, gin.config_parser.BindingStatement):
+            found[f"{line.selector}.{line.arg_name}".rstrip(".")] = line.value
+    return found
+
+
+def unused_macros() -> list[str]:
+    text = gin.config_str()
+    macros = re.findall(r"^(\w+) =", text, re.MULTILINE)
+    return [name for name in macros if not re.search(rf"%{name}\b", text)]
 
 
 @contextlib.contextmanager
@@ -97,13 +136,7 @@ def configured(
             gin.bind_parameter("dsi.Pretrained.weights", os.fspath(model))
         for file in files:
             gin.parse_config_file(file)
-        for binding in bindings:
-            with _explaining(f"the gin binding {binding!r}"):
-                gin.parse_config(binding)
-        if scoped := _SCOPED.search(gin.config_str()):
-            raise DsiError(
-                f"the gin binding of {scoped[0]} has a scope, which nothing uses; remove it"
-            )
+        _bind(bindings)
         yield
     finally:
         gin.clear_config()
@@ -126,12 +159,9 @@ def is_for_t5x(binding: str) -> bool:
     return binding.lstrip().startswith(_T5X_NAMES)
 
 
-def as_gin(settings: Settings) -> str:
-    """Every setting as a gin binding."""
-    return "\n".join(
-        "".join(f"{SECTIONS[name].__name__}.{key} = {value!r}\n" for key, value in values.items())
-        for name, values in dataclasses.asdict(settings).items()
-    )
+def as_gin(settings: Settings, unused: tuple[str, ...]) -> str:
+    """The settings that were applied, as gin bindings."""
+    return "".join(f"{n} = {v!r}\n" for n, v in by_name(settings.sections(unused)).items())
 
 
 def names(folder: str) -> list[str]:
@@ -140,10 +170,22 @@ def names(folder: str) -> list[str]:
 
 def gin_file(folder: str, name: str) -> str:
     """The path of one of the project's gin files, such as `gin_file("pods", "base_v4")`."""
+    if (folder, name) == ("recipes", RETIRED):
+        raise retired()
     if name not in names(folder):
         kind = folder.removesuffix("s")
         raise DsiError(f"there is no {kind} {name!r}; choose from {', '.join(names(folder))}")
     return str(GIN_FOLDER / folder / f"{name}.gin")
+
+
+def _bind(bindings: Sequence[str]) -> None:
+    for binding in bindings:
+        if re.search(rf"\bFast[.:]|Architecture\.name\W+{RETIRED}\W*$", binding):
+            raise retired()
+        with _explaining(f"the gin binding {binding!r}"):
+            gin.parse_config(binding)
+    if scoped := _SCOPED.search(gin.config_str()):
+        raise DsiError(f"the gin binding of {scoped[0]} has a scope, which nothing uses; remove it")
 
 
 def _values(section: type) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Every setting of a run, as plain data. Each class is a name that gin can bind."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -27,10 +27,7 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Architecture:
-    """Which model to use. With no `name`, it is `fast` if `Fast.enabled`, and otherwise `t5`.
-
-    A model of your own is named `FILE.py:CLASS`.
-    """
+    """Which model to use: by default `t5`. A model of your own is named `FILE.py:CLASS`."""
 
     name: str | None = None
 
@@ -103,7 +100,7 @@ class Pretrained:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class T5Config:
-    """A T5's size, under T5X's names, or the fast network's decoder's. The default is T5 Small."""
+    """A T5's size, under T5X's names, or that of pag's decoder. The default is T5 Small."""
 
     vocab_size: PositiveInt = 32_128
     emb_dim: Size = 512
@@ -150,14 +147,10 @@ class Encoder:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Fast:
-    """The fast network, which takes the place of T5 when it is `enabled`, and its warm start."""
+    """What a stored index of the retired recipe `fast` needs to search. It cannot be bound."""
 
-    enabled: bool = False
-    warm_start: bool = True
     memory_dim: Size = 256
-    memory_epochs: Size = 30
     memory_weight: NonNegative = 0.016
-    frozen: tuple[Literal["encoder", "memory", "node_rows"], ...] = ("encoder", "memory")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -189,6 +182,7 @@ class Pag:
     sentence_weight: NonNegative = 0.4
     asked_weight: NonNegative = 1.0
     query_pull: NonNegative = 0.3
+    background: NonNegative = 1_000
     look_ahead: Size = 256
     frozen: tuple[Literal["encoder", "vector_out", "word_gates", "log_scales"], ...] = ()
 
@@ -293,6 +287,18 @@ class Settings:
         values = lambda name: {k: v for layer in layers for k, v in layer.get(name, {}).items()}
         return cls(**{name: checked(section, values(name)) for name, section in SECTIONS.items()})
 
+    @property
+    def word_memory(self) -> Ripor | None:
+        """The option of the pag network that makes it ripor."""
+        return self.ripor if self.architecture.name == "ripor" else None
+
+    def by_name(self) -> dict[str, Any]:
+        return by_name(dataclasses.asdict(self))
+
+    def sections(self, without: tuple[str, ...]) -> Bindings:
+        """The values, less those whose names in gin begin as one of `without` does."""
+        return selected(dataclasses.asdict(self), lambda name: not name.startswith(without))
+
     def changed(self, section: str, **values: object) -> Self:
         return dataclasses.replace(
             self, **{section: dataclasses.replace(getattr(self, section), **values)}
@@ -300,6 +306,46 @@ class Settings:
 
 
 SECTIONS: dict[str, Any] = Settings.__annotations__
+FOR_THE_DATA = (
+    "Docids.",
+    "Clustering.",
+    "Codes.",
+    "Sets.",
+    "Ripor.",
+    "Generation.",
+    "Encoder.",
+    "Pag.set_weight",
+    "Pag.query_pull",
+    "Pag.background",
+)
+"""How the names begin of the settings that a data folder is prepared with."""
+FOR_THE_RUN = (
+    "Tasks.",
+    "Training.",
+    "Ranking.",
+    "Loss.",
+    "Decoding.",
+    "T5Config.dropout_rate",
+    "T5Config.dtype",
+)
+"""Likewise of those that act only when it is trained or searched."""
+
+
+def by_name(bindings: Bindings) -> dict[str, Any]:
+    """The values under gin's names for them, such as `Clustering.c`."""
+    return {
+        f"{SECTIONS[section].__name__}.{name}": value
+        for section, values in bindings.items()
+        for name, value in values.items()
+    }
+
+
+def selected(bindings: Bindings, is_wanted: Callable[[str], bool]) -> Bindings:
+    """The bindings whose names in gin pass the test."""
+    return {
+        section: {n: v for n, v in values.items() if is_wanted(f"{SECTIONS[section].__name__}.{n}")}
+        for section, values in bindings.items()
+    }
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

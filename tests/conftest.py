@@ -13,7 +13,7 @@ import pytest
 import tests.shapes  # noqa: F401
 
 # isort: split
-from dsi_t5x import Document, Index
+from dsi_t5x import Document
 from dsi_t5x.cli import commands
 from dsi_t5x.cli.running import keep_freed_memory, run
 from tests import dummies
@@ -91,15 +91,9 @@ def trained(shared_folder, beir, tiny):
 
 
 @pytest.fixture(scope="session")
-def quick():
-    """Options that choose `fast`, under which a dozen documents make a tree of two levels."""
-    return {"steps": 4, "gin": ["Clustering.c=4", "Training.batch_size=8"]}
-
-
-@pytest.fixture(scope="session")
-def fast(shared_folder, beir, quick):
-    """The folder of a `fast` index. A test that changes it must copy it first."""
-    return shared_folder("fast", lambda out: Index.build(beir, out, **quick))
+def pag(shared_folder, beir):
+    """The folder of an untrained `pag` index. A test that changes it must copy it first."""
+    return shared_folder("untrained-pag", lambda out: dummies.build_pag(beir, out))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -13,8 +13,9 @@ import safetensors.numpy
 import tokenizers
 
 from dsi_t5x import Index, recipes
-from dsi_t5x.models.choice import complete, create_model
+from dsi_t5x.models.choice import create_model
 from dsi_t5x.nn.tokenizer import Tokenizer
+from dsi_t5x.pretrained import complete
 from dsi_t5x.settings import Settings
 
 TOPICS = {
@@ -85,18 +86,11 @@ def build_t5(source, out, gin=(), **options):
     return Index.build(source, out, model="tiny", gin=gin, **options)
 
 
-def build_fast(source, out, gin=(), **options):
-    """`Index.build` with the recipe fast, under which a dozen documents make two levels."""
-    sizes = {"emb_dim": 8, "num_heads": 2, "head_dim": 4, "mlp_dim": 8}
-    gin = [*(f"T5Config.{name} = {size}" for name, size in sizes.items()), *gin]
-    gin = ["Clustering.c = 4", "Fast.memory_dim = 16", "Training.batch_size = 8", *gin]
-    return Index.build(source, out, recipe="fast", model=folder(), gin=gin, **options)
-
-
 def build_pag(source, out, gin=(), recipe="pag", **options):
     """`Index.build` with passages of 64 tokens, and 20 positions of 4 codes."""
     sizes = ["Codes.size = 4", "Codes.grid_positions = 16", "Encoder.max_length = 64"]
-    gin = [*sizes, "Decoding.beam_size = 32", "Training.batch_size = 8", *gin]
+    run = ["Decoding.beam_size = 32", "Training.batch_size = 8"]
+    gin = [*sizes, *([] if options.get("prepare_only") else run), *gin]
     return Index.build(source, out, recipe=recipe, model=folder(), gin=gin, **options)
 
 
@@ -105,4 +99,4 @@ def t5_model(**sections):
 
 
 def resolve(recipe, model, bindings):
-    return complete(recipes.read(recipe, model, bindings))
+    return complete(recipes.read(recipe, model, bindings).bindings)

@@ -9,7 +9,7 @@ import typing
 
 import jaxtyping
 
-PACKAGES = ("nn", "decoding", "docids", "models", "search", "training.step", "training.word_rows")
+PACKAGES = ("nn", "decoding", "docids", "models", "search", "training.step")
 
 
 def checked(function):

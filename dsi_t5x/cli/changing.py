@@ -1,7 +1,7 @@
 """The commands that make and change an index."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -33,9 +33,10 @@ def index(
 ) -> None:
     """Build an index of a corpus, or of the documents in another index."""
     if dry_run:
-        from dsi_t5x.indexing.request import read_only
+        from dsi_t5x.indexing.inputs import describe, read_inputs
 
-        print(read_only(source, **given))
+        contents, _ = read_inputs(source, out, cast(Any, given))
+        print(f"{describe(contents)} Nothing was written.")
     else:
         dsi_t5x.Index.build(source, out, **given)
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from dsi_t5x import console
-from dsi_t5x.cli.printing import Result, print_table
+from dsi_t5x.cli.printing import Result
+from dsi_t5x.console import print_table
 
 _SIGNIFICANT = 0.05
 _LATEX = {

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dsi_t5x import console
+from dsi_t5x.console import print_table
 
 Result = Mapping[str, Any]
 
@@ -119,11 +120,3 @@ def print_info(facts: Mapping[str, Any]) -> None:
     print_table(rows, "<<")
     print()
     print_table([HEADINGS, *(Level(**level).cells() for level in facts["levels"])], ">" * 7)
-
-
-def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
-    cells = [[console.printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        columns = zip(row, alignments, widths, strict=True)
-        print("  ".join(f"{cell:{align}{width}}" for cell, align, width in columns).rstrip())

@@ -5,16 +5,13 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from dsi_t5x.arguments import FolderArguments, Globs, PerKind
 from dsi_t5x.corpus.columns import ROLES, Columns, Layout
 from dsi_t5x.corpus.formats.delimited import DIALECTS
 from dsi_t5x.errors import DsiError
 
 FORMATS = (*DIALECTS, "lines", "jsonl", "json", "mapping", "parquet", "trec", "text")
 _KINDS = ("documents", "queries", "qrels", "generated", "scores")
-
-PerKind = str | Mapping[str, str] | None
-"""A value for a command's main input, or values by the kind of input, such as `queries`."""
-Globs = str | Sequence[str]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,6 +58,24 @@ class ReadOptions:
             exclude=strings("exclude", exclude),
             min_grade=min_grade,
             accept_mismatch=accept_mismatch,
+        )
+
+    @classmethod
+    def among(cls, main: str, given: Mapping[str, Any]) -> Self:
+        """From a command's arguments, of which those for reading are some."""
+        names = {*FolderArguments.__annotations__, "min_grade", "accept_mismatch"}
+        return cls.of(main, **{name: given[name] for name in names & given.keys()})
+
+    def joined(self, later: Self, is_folder: bool) -> Self:
+        """These options and then the `later` ones. Globs add up, and are for folders alone."""
+        globs = lambda old, new: tuple(dict.fromkeys([*old * is_folder, *new]))
+        return dataclasses.replace(
+            self,
+            columns={**self.columns, **later.columns},
+            formats={**self.formats, **later.formats},
+            encodings={**self.encodings, **later.encodings},
+            include=globs(self.include, later.include),
+            exclude=globs(self.exclude, later.exclude),
         )
 
     def layout(self, usual: Layout) -> Layout:

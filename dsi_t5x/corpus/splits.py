@@ -2,9 +2,12 @@
 
 import collections
 import dataclasses
+import unicodedata
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
+
+import regex
 
 from dsi_t5x import console
 from dsi_t5x.corpus.options import USUAL, ReadOptions
@@ -38,8 +41,11 @@ def under_judged_ids(by_id: Mapping[str, Value], judged: Collection[str]) -> dic
 
 
 def plain(text: str) -> str:
-    """The same for texts that differ only in letter case and spacing."""
-    return " ".join(text.casefold().split())
+    """The same for texts that differ only in letter case, accents, spacing and punctuation."""
+    letters = regex.sub(
+        r"(?![+#])[\p{P}\p{S}\s\u0300-\u036f]", "", unicodedata.normalize("NFKD", text).casefold()
+    )
+    return letters or text.strip()
 
 
 def _unpadded(name: str) -> str:

@@ -122,13 +122,6 @@ def hold_paths(scorer: Scorer, paths: Int[Array, "batch paths depth"], *, num_be
     return _by_level(step, scorer, paths)
 
 
-def path_log_probs(
-    scorer: Scorer, paths: Int[Array, "batch depth"], *, num_beams: int
-) -> Float[Array, "batch depth"]:
-    """`hold_paths`, for one right path a query."""
-    return hold_paths(scorer, paths[:, None], num_beams=num_beams).log_probs[:, 0]
-
-
 def follow_paths(
     scorer: Scorer, paths: Int[Array, "batch paths depth"], *, num_beams: int
 ) -> Standing:

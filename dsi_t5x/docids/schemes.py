@@ -34,10 +34,10 @@ class SchemeInputs:
 
     count: int
     documents: Callable[[], Iterable[Document]]
-    embeddings: Callable[[], Float[np.ndarray, "documents dim"]]
-    clustering: Clustering
-    codes: Codes
-    seed: int
+    embeddings: Callable[[], Float[np.ndarray, "documents dim"]] = lambda: np.empty((0, 0))
+    clustering: Clustering = dataclasses.field(default_factory=Clustering)
+    codes: Codes = dataclasses.field(default_factory=Codes)
+    seed: int = 0
 
 
 def told_apart(docids: Iterable[Sequence[object]]) -> list[tuple[str, ...]]:
@@ -118,3 +118,5 @@ SCHEMES: dict[str, Callable[[SchemeInputs], Docids | Coded]] = {
     scheme.__name__: scheme for scheme in (semantic, naive, atomic, rq, pq, keywords, titles)
 }
 QUANTISERS = ("rq", "pq")
+OF_WORDS = {scheme.__name__: scheme for scheme in (keywords, titles)}
+"""The schemes that can give a document its docid later, since they fit nothing to the corpus."""

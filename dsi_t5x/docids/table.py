@@ -1,5 +1,6 @@
 """The docid table: which sequence of tokens stands for which document."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
@@ -117,23 +118,38 @@ class DocidTable:
         """The table with these documents' rows retired."""
         return dataclasses.replace(self, ids=[RETIRED if n in ids else n for n in self.ids])
 
-    def with_siblings(self, ids: Sequence[str], neighbours: Sequence[int]) -> Self:
-        """The table with a row for each new id, under the same node as its neighbour's row.
+    def extended(self, ids: Sequence[str], wanted: Iterable[Sequence[object]]) -> Self:
+        """The table with a row for each new id, under the docid that it wants if that is free.
 
-        The last token is the first number that no other child has, counting from the number of
-        children. So a cluster is never full, and no docid is used twice.
+        Otherwise the docid stops short of the one in its way, and ends in the first number that no
+        other child has there, counting from the number of children. So a cluster is never full, and
+        no docid is used twice.
         """
-        docids = [tuple(self.docid(row).split()) for row in range(len(self.ids))]
-        taken: dict[tuple[str, ...], set[str]] = {docids[row][:-1]: set() for row in neighbours}
-        for docid in docids:
+        docids: list[tuple[str, ...]] = []
+        children: dict[tuple[str, ...], set[str]] = collections.defaultdict(set)
+        whole: set[tuple[str, ...]] = set()
+
+        def append(docid: tuple[str, ...]) -> None:
+            docids.append(docid)
+            whole.add(docid)
             for level, token in enumerate(docid):
-                taken.get(docid[:level], set()).add(token)
-        for row in neighbours:
-            siblings = taken[parent := docids[row][:-1]]
-            slot = next(s for s in map(str, itertools.count(len(siblings))) if s not in siblings)
-            siblings.add(slot)
-            docids.append((*parent, slot))
+                children[docid[:level]].add(token)
+
+        for written in self._written:
+            append(tuple(written.split()))
+        for docid in (tuple(map(str, own)) for own in wanted):
+            blocked = [n for n in range(len(docid)) if docid[: n + 1] in whole]
+            if blocked or docid in children:
+                taken = children[parent := docid[: min(blocked, default=len(docid))]]
+                numbers = map(str, itertools.count(len(taken)))
+                docid = (*parent, next(number for number in numbers if number not in taken))
+            append(docid)
         return self.from_docids([*self.ids, *ids], docids)
+
+    def without_tokens(self, tokens: Container[str]) -> Self:
+        """The table in which these tokens are spelt by their numbers, which they keep."""
+        spelt = [f"#t{n}" if token in tokens else token for n, token in enumerate(self.vocabulary)]
+        return dataclasses.replace(self, vocabulary=spelt)
 
     @functools.cached_property
     def _ids_by_docid(self) -> dict[str, str]:

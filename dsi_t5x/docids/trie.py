@@ -15,7 +15,6 @@ ROOT = 0
 NONE = -1
 """No node, or no document."""
 OWNERS = "owners"
-"""Among the extras, if a document has several docids: for each row, its document's first row."""
 
 
 @jax.tree_util.register_dataclass
@@ -84,6 +83,21 @@ class Trie:
             width=int(widths[1:].max()),
             num_tokens=int(token.max()) + 1,
         )
+
+    @property
+    def owners(self) -> Int[Array, " rows"] | None:
+        """If any document has several docids: for each row, its document's first row."""
+        return self.extras.get(OWNERS)
+
+    @property
+    def spans(self) -> Int[Array, "rows 2"] | None:
+        """If docids are of passages: where each row's passage is in its document's text."""
+        return self.extras.get("spans")
+
+    @property
+    def words(self) -> Int[Array, " words"] | None:
+        """If docids have sets: the corpus's words, in ascending order."""
+        return self.extras["words"] if len(self.extras.get("words", ())) > 1 else None
 
     def arrays(self) -> dict[str, Array]:
         """The arrays by name, for a checkpoint."""

@@ -99,7 +99,7 @@ class Answers:
             self.judged,
             self.training,
             self.stored.generated_for(manifest.settings.tasks),
-            constrained=manifest.settings.decoding.constrained,
+            self.retriever.model,
             measures=self.measures,
         )
         if self.baselines:

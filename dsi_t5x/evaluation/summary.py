@@ -9,6 +9,8 @@ from dsi_t5x.corpus.generated import GeneratedQueries
 from dsi_t5x.corpus.splits import Split, plain
 from dsi_t5x.evaluation.measures import MEASURES, Measures, depth_of, score
 from dsi_t5x.evaluation.trec import TrecRun
+from dsi_t5x.models.base import Model
+from dsi_t5x.models.inputs import count_cut
 from dsi_t5x.records import Query
 
 Ranked = TypeVar("Ranked", bound=tuple[str | None, float])
@@ -47,8 +49,7 @@ def summary(
     split: Split,
     training: Split,
     generated: GeneratedQueries,
-    *,
-    constrained: bool,
+    model: Model,
     measures: Measures = MEASURES,
 ) -> dict[str, Any]:
     """The DSI's scores, and the counts of what does not belong in the split."""
@@ -56,13 +57,14 @@ def summary(
         "judgements_of_unknown_documents": len(split.unknown_documents),
         "judgements_of_unknown_queries": len(split.unknown_queries),
         "queries_trained_on": len(trained_on(split.queries, training.queries, generated)),
+        "queries_cut": count_cut(model, [query.text for query in split.queries]),
         "queries_left_out": len(split.unanswered),
         "queries_that_are_documents": len(split.own_documents),
     }
     if own := len(split.own_documents):
         count = console.counted(own, "query is a document", "queries are documents")
         console.note(f"{count} of the corpus. As in BEIR, none counts as a hit for itself.")
-    if not constrained:
+    if not model.settings.decoding.constrained:
         names = (name for hits in rankings.values() for name, _ in hits)
         result["invalid_docids"] = statistics.fmean(name is None for name in names)
     return result

@@ -1,59 +1,85 @@
-"""Adding, removing and syncing: each works out a `Change`, and makes it."""
+"""`dsi add` and `dsi remove`. Each records what it did, so that no sync undoes it."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 
 from dsi_t5x import console
+from dsi_t5x.arguments import AddArguments
 from dsi_t5x.corpus import files
-from dsi_t5x.corpus.formats import libraries, whole_files
+from dsi_t5x.corpus.folders import LeftOut, by_globs, list_folder
+from dsi_t5x.corpus.formats import whole_files
 from dsi_t5x.corpus.generated import read_generated_for
 from dsi_t5x.corpus.options import USUAL, ReadOptions
-from dsi_t5x.corpus.reader import PathLike, Source, is_path
+from dsi_t5x.corpus.reader import Source, is_path
 from dsi_t5x.corpus.sources import NONE_KNOWN, Corpus, Known, read_corpus
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing import locating
-from dsi_t5x.indexing.change import Change
-from dsi_t5x.records import Changes, Document, SyncChanges
+from dsi_t5x.indexing.change import MoreTraining, change
+from dsi_t5x.indexing.contents import Contents
+from dsi_t5x.indexing.row_ids import with_known_ids
+from dsi_t5x.indexing.sync import compared, without_removed
+from dsi_t5x.records import Changes, Document
+from dsi_t5x.store import writer
+from dsi_t5x.store.edits import NUMBERED, Edits, content_mark, mark
+from dsi_t5x.store.manifest import SourceRecord
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import TrainingLength
 
-_NO_TRAINING = TrainingLength(None, None)
 
+def add(old: StoredIndex, source: Source, given: AddArguments) -> Changes:
+    length, before = TrainingLength(given.get("steps"), given.get("minutes")), Contents.of(old)
+    reading, record, known = ReadOptions.among("documents", given), before.source, before.by_id
+    path = Path(source).resolve() if is_path(source) else None
+    if path and record and record.path == str(path):
+        reading = record.reading.joined(reading, path.is_dir())
+        record = dataclasses.replace(record, reading=reading)
 
-def add(
-    old: StoredIndex,
-    source: Source,
-    reading: ReadOptions,
-    generated_queries: PathLike | None,
-    length: TrainingLength,
-    dry_run: bool,
-) -> Changes:
-    known = _documents(old)
-    given = read_addition(old, source, reading, known)
-    generated = {}
-    if generated_queries is not None:
-        generated = read_generated_for(Path(generated_queries), given.places, reading)
-    added, replaced, _, unchanged = _compared(known, given)
-    if given.text_root and is_path(source):
-        _note_gone(known, Path(given.text_root))
-    if not dry_run:
-        record = locating.record_now(old, given.text_root)
-        change = Change(old, known, given.documents, (), given.text_root, record, generated)
-        dataclasses.replace(change, trains=length.is_given).make(length)
+    corpus = read_addition(old, source, reading, known)
+    corpus.numbered = {name for name in corpus.numbered if "#" in name}  # Bare texts are new.
+    corpus, edits = with_known_ids(corpus, known, before.edits)
+    if path and path.is_dir():
+        documents, edits = _of_folder(corpus, path, record, edits)
+    else:
+        documents = corpus.documents
+        edits = edits.with_restored(m for d in documents for m in (mark(d.id), content_mark(d)))
+    added, replaced, _, unchanged = compared(known, documents)
+    edits = _with_added(edits, documents, known, corpus, record)
+
+    data = before.data
+    if (queries := given.get("generated_queries")) is not None:
+        data = data.with_generated(read_generated_for(Path(queries), corpus.places, reading))
+    if corpus.text_root and path:
+        _note_gone(known, edits, Path(corpus.text_root))
+    if not given.get("dry_run"):
+        after = dataclasses.replace(
+            before,
+            documents=list((known | {d.id: d for d in documents}).values()),
+            data=data,
+            text_root=corpus.text_root,
+            source=record.moved_to(Path(old.location)) if record and corpus.text_root else record,
+            edits=edits,
+        )
+        change(old, before, after, MoreTraining(length=length, is_asked=length.is_given))
     return Changes(added, replaced, unchanged)
 
 
 def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
     """Removes documents by their ids, or by the paths of their files or folders."""
-    ids, root = old.table.rows, locating.text_root(old)
+    writer.tidy(Path(old.location))  # One of them may be in an add that was cut short.
+    before, marks = Contents.of(old), set()
+    ids, root = before.by_id, before.text_root
 
     def named_by(name: str) -> list[str]:
-        if name in ids or root is None:
-            return [name] * (name in ids)
-        path = whole_files.path_id(Path(name).absolute(), Path(root)).removesuffix(".gz")
-        return [path] if path in ids else [n for n in ids if n.startswith(f"{path}/")]
+        if name not in ids and root:
+            name = whole_files.path_id(Path(name).absolute(), Path(root)).removesuffix(".gz")
+        if name not in ids:
+            marks.add(mark(f"{name}/"))
+            return [own for own in ids if root and own.startswith(f"{name}/")]
+        marks.update([mark(name), *[content_mark(ids[name])] * bool(NUMBERED.fullmatch(name))])
+        return [name]
 
     found = {name: named_by(name) for name in names}
     if unknown := [name for name, own in found.items() if not own]:
@@ -63,47 +89,10 @@ def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
         )
     if len(gone := dict.fromkeys(n for own in found.values() for n in own)) == len(ids):
         raise DsiError(f"that would leave {old.location} empty; delete the folder instead")
-    Change(old, _documents(old), [], gone, root, locating.record_now(old, root)).make(_NO_TRAINING)
+    kept, edits = [d for d in before.documents if d.id not in gone], before.edits
+    after = dataclasses.replace(before, documents=kept, edits=edits.with_removed(marks, gone))
+    change(old, before, after, MoreTraining())
     return list(gone)
-
-
-def sync(
-    old: StoredIndex,
-    source: Source | None,
-    reading: ReadOptions,
-    length: TrainingLength,
-    dry_run: bool,
-    force: bool,
-) -> SyncChanges:
-    """Options that are not given are those with which the source was last read."""
-    known, record = _documents(old), old.manifest.source
-    if source is None:
-        source = locating.recorded_source(old)
-        console.note(f"Syncing with {source}.")
-    if is_path(source) and not libraries.is_named(source) and not Path(source).exists():
-        raise DsiError(
-            f"{source} is missing, so nothing was changed; mount it, or give its new place"
-        )
-    if record and not (is_path(source) and _is_other_kind(Path(source), record.reading)):
-        given = {name: v for name, v in vars(reading).items() if v != getattr(USUAL, name)}
-        reading = dataclasses.replace(record.reading, **given)
-    corpus = read_corpus(source, reading, known=known)
-    changes = _compared(known, corpus)
-    is_all_new = not (changes.replaced or changes.unchanged)
-    if (
-        is_all_new
-        and not force
-        and {d.text for d in known.values()}.isdisjoint(d.text for d in corpus.documents)
-    ):
-        raise DsiError(
-            f"the source has none of the index's {len(known):,} documents, so nothing was changed; "
-            "check that its drive is mounted, or give --force"
-        )
-    if not dry_run:
-        record = locating.source_record(source, reading, Path(old.location))
-        change = Change(old, known, corpus.documents, changes.removed, corpus.text_root, record)
-        change.make(length)
-    return changes
 
 
 def read_addition(
@@ -112,46 +101,61 @@ def read_addition(
     """Reads the source so that no id made from a path or a position is another source's."""
     numbers = [int(name) for name in old.table.rows if name.isdecimal() and len(name) < 19]
     first_number = max(len(old.table.ids), max(numbers, default=0) + 1)
-    root = locating.text_root(old, near=source)
-    is_bare_file = is_path(source) and Path(source).is_file() and not files.suffix(Path(source))
-    if (
-        is_bare_file
-        and root
-        and reading == USUAL
-        and Path(str(source)).resolve().is_relative_to(root)
-    ):
+    root, path = locating.text_root(old, near=source), Path(source) if is_path(source) else None
+    is_bare_file = path and path.is_file() and not files.suffix(path)
+    if path and is_bare_file and root and reading == USUAL and path.resolve().is_relative_to(root):
         reading = ReadOptions(formats={"documents": "text"})  # As it is when its folder is read.
     corpus = read_corpus(source, reading, root, first_number, known)
-    if corpus.text_root != root and is_path(source):
+    if corpus.text_root != root and path:
         # The index's first text files. Their folder's name sets them apart from the other ids.
         return read_corpus(source, reading, str(Path(str(corpus.text_root)).parent))
     return corpus
 
 
-def _documents(old: StoredIndex) -> dict[str, Document]:
-    return {document.id: document for document in old.files.read_documents(old.table)}
+def _of_folder(
+    corpus: Corpus, folder: Path, record: SourceRecord | None, edits: Edits
+) -> tuple[list[Document], Edits]:
+    """Files that were excluded or removed stay out, unless the folder itself is what was."""
+    name = f"{whole_files.path_id(folder, Path(corpus.text_root or folder))}/"
+    is_wanted = by_globs(ReadOptions(exclude=record.reading.exclude if record else ()))
+    if name == "./" or is_wanted(name):
+        if excluded := [d.id for d in corpus.documents if d.file and not is_wanted(d.id)]:
+            console.note(f"Left out, by an earlier --exclude: {console.first_few(excluded)}")
+        corpus.documents = [d for d in corpus.documents if not d.file or is_wanted(d.id)]
+    edits = edits.with_restored([mark(name)])
+    return without_removed(corpus, edits), edits
 
 
-def _compared(known: Mapping[str, Document], given: Corpus) -> SyncChanges:
-    changes = SyncChanges([], [], [name for name in known if name not in given.places], [])
-    for document in given.documents:
-        if (old := known.get(document.id)) is None:
-            changes.added.append(document.id)
-        elif old[:4] != document[:4]:
-            changes.replaced.append(document.id)
-        else:
-            changes.unchanged.append(document.id)
-    return changes
+def _with_added(
+    edits: Edits,
+    documents: list[Document],
+    known: Known,
+    corpus: Corpus,
+    record: SourceRecord | None,
+) -> Edits:
+    """Records the documents that a sync would not read, or would read otherwise."""
+    read, added = _files_of(record), dict(edits.added)
+    removed = edits.among_removed(documents, corpus.numbered)
+    for document in documents:
+        file = corpus.files[document.id]
+        if file and file.parent.resolve() / file.name in read and document.id not in removed:
+            added.pop(document.id, None)
+        elif content_mark(document) != (old := content_mark(known.get(document.id))):
+            added.setdefault(document.id, old)
+    return dataclasses.replace(edits, added=added)
 
 
-def _is_other_kind(source: Path, recorded: ReadOptions) -> bool:
-    return source.is_file() and bool(recorded.include or recorded.exclude)
+def _files_of(record: SourceRecord | None) -> set[Path]:
+    if record is None or record.path is None:
+        return set()
+    if (path := Path(record.path)).is_dir():
+        with contextlib.suppress(DsiError):  # The source is not what is being added.
+            return {path / name for name in list_folder(path, record.reading, LeftOut()).names}
+    return {path}
 
 
-def _note_gone(known: Mapping[str, Document], root: Path) -> None:
-    from_files = (n for n, d in known.items() if d.file or n.endswith(whole_files.TEXT))
-    if gone := [
-        n for n in from_files if not any(os.path.exists(f"{root}/{n}{e}") for e in ("", ".gz"))
-    ]:
+def _note_gone(known: Known, edits: Edits, root: Path) -> None:
+    own = (name for name, document in known.items() if document.file and name not in edits.added)
+    if gone := [n for n in own if not any(os.path.exists(f"{root}/{n}{e}") for e in ("", ".gz"))]:
         count = console.counted(len(gone), "indexed file is", "indexed files are")
         console.note(f"{count} gone, which dsi sync would remove: {console.first_few(gone)}")

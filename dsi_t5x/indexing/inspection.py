@@ -1,12 +1,20 @@
 """Before training: names the texts that the model will not be able to learn."""
 
 import collections
+import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 
 from dsi_t5x import console
+from dsi_t5x.corpus import teacher
+from dsi_t5x.corpus.training_data import TrainingData
 from dsi_t5x.docids.words import STOP_WORDS
+from dsi_t5x.errors import DsiError
+from dsi_t5x.evaluation.summary import trained_on
+from dsi_t5x.indexing.contents import Contents
 from dsi_t5x.models.base import Model
-from dsi_t5x.models.corpus import TokenizedCorpus
+from dsi_t5x.models.losses import require_callable
+from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.records import Document, Query
 from dsi_t5x.store.build_folder import fixed_sample
 
@@ -15,41 +23,92 @@ _ENGLISH_ENCODERS = (
     "ibm-granite/granite-embedding-30m-english",
 )
 _MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_UNREADABLE = "mostly unknown to the tokenizer (choose a model for that script)"
 _WORDS_TO_JUDGE_BY = 200
 _MOST_UNREAD = 0.05
 _LEAST_STOP_WORDS = 0.1
 """English prose is about a third stop words, and other languages share a few of them."""
 
 
-def inspect_texts(corpus: TokenizedCorpus, queries: Sequence[Query], model: Model) -> None:
+def require_trainable(model: Model, data: TrainingData) -> None:
+    require_callable(model.settings.loss)
+    if data.teacher_scores and "margins" not in model.features:
+        raise DsiError(
+            "this model learns from no teacher; use pag, ripor, or a T5 with Ranking.t5_weight "
+            "above 0"
+        )
+
+
+def inspect_queries(contents: Contents, model: Model) -> None:
+    """Counts and names the queries that are unreadable, or both trained on and watched."""
+    data, queries = contents.data, contents.data.train.queries
+    encoded = model.tokenizer.encode_with_unknown_shares(query.text for query in queries)
+    _report(_unreadable(queries, (s for _, s in encoded)), "query is", "queries are", _UNREADABLE)
+    trained_on(data.dev.queries, queries, data.generated)
+    if data.teacher_scores:
+        teacher.require_usable(data.teacher_scores, data.train, data.generated, contents.by_id)
+
+
+def inspect_documents(
+    corpus: TokenizedCorpus, model: Model, beside: Sequence[Document] = ()
+) -> None:
     """Counts and names empty, unreadable and indistinguishable texts. All are still indexed."""
     documents, settings = corpus.documents, model.settings
     empty = [document.id for document in documents if not document.content]
     _report(empty, "document is", "documents are", "empty")
 
-    unreadable = "mostly unknown to the tokenizer (choose a model for that script)"
     unread = _unreadable(documents, corpus.unknown_shares)
-    _report(unread, "document is", "documents are", unreadable)
-    encoded = model.tokenizer.encode_with_unknown_shares(query.text for query in queries)
-    _report(_unreadable(queries, (s for _, s in encoded)), "query is", "queries are", unreadable)
-
+    _report(unread, "document is", "documents are", _UNREADABLE)
     is_unread = len(unread) > _MOST_UNREAD * len(documents)
     if settings.pretrained.weights in _ENGLISH_ENCODERS and (is_unread or _is_foreign(documents)):
         console.note(
             "The encoder knows English alone, and some of this text looks like another language. "
             f"For that, use --model {_MULTILINGUAL_ENCODER}"
         )
-    if settings.tasks.representation == "direct" and not model.warm_starts:
+    if _indexes_openings(model):
+        both = TokenizedCorpus.of(beside, model.tokenizer) + corpus
+        groups = (own for own in _twins(both, model) if own[-1] >= len(beside))
+        twins = [both.documents[place].id for own in groups for place in own]
         length = settings.tasks.document_length
-        openings = [ids[:length].tobytes() for ids in corpus.tokens]
-        counts = collections.Counter(openings)
-        twins = [d.id for d, o in zip(documents, openings, strict=True) if o and counts[o] > 1]
         problem = f"alike in the {length} tokens that are indexed (raise Tasks.document_length)"
         _report(twins, "document is", "documents are", problem)
 
 
+def told_from_twins(corpus: TokenizedCorpus, added: int, model: Model) -> TokenizedCorpus:
+    """An added document that begins as an older one does is indexed from where the two part.
+
+    It is shown far more often than the old one, whose place it would otherwise take.
+    """
+    tokens, first_added = list(corpus.tokens), len(corpus.tokens) - added
+    for first, *others in _twins(corpus, model) if added and _indexes_openings(model) else ():
+        for place in (place for place in others if place >= first_added):
+            pairs = zip(tokens[first], tokens[place], strict=False)
+            shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+            tokens[place] = tokens[place][shared:]
+    return dataclasses.replace(corpus, tokens=tokens)
+
+
+def _indexes_openings(model: Model) -> bool:
+    return model.settings.tasks.representation == "direct" and not model.warm_starts
+
+
+def _twins(corpus: TokenizedCorpus, model: Model) -> list[list[int]]:
+    """The places of different documents whose indexed tokens are the same, in groups."""
+    groups, length = collections.defaultdict(list), model.settings.tasks.document_length
+    for place, ids in enumerate(corpus.tokens):
+        if len(ids) and not corpus.numbers[place]:
+            groups[ids[:length].tobytes()].append(place)
+    return [places for places in groups.values() if places[1:]]
+
+
 def _is_foreign(documents: Sequence[Document]) -> bool:
-    words = [word for d in fixed_sample(documents) for word in d.content.lower().split()]
+    """Names, numbers and code belong to no language, so only plain lower-case words count."""
+    words = [
+        w
+        for d in fixed_sample(documents)
+        for w in d.content.split()
+        if w.isalpha() and w == w.lower()
+    ]
     stop_words = sum(word in STOP_WORDS for word in words)
     return len(words) >= _WORDS_TO_JUDGE_BY and stop_words < _LEAST_STOP_WORDS * len(words)
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from dsi_t5x.corpus.formats import libraries, whole_files
+from dsi_t5x.corpus.formats import libraries
 from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.reader import Source, is_path
 from dsi_t5x.errors import DsiError
@@ -23,7 +23,7 @@ def source_record(source: Source, reading: ReadOptions, index: Path) -> SourceRe
 
 def places_of(stored: StoredIndex, recorded: str) -> list[Path]:
     """Where a recorded path may be: as far from the index as it was then, or just where it was."""
-    if (record := stored.manifest.source) is None or record.index is None:
+    if (record := stored.source) is None or record.index is None:
         return [Path(recorded)]
     beside = Path(stored.location).resolve() / os.path.relpath(recorded, record.index)
     return list(dict.fromkeys([Path(os.path.normpath(beside)), Path(recorded)]))
@@ -41,10 +41,7 @@ def text_root(stored: StoredIndex, near: Source | None = None) -> str | None:
 
 def recorded_source(stored: StoredIndex) -> str:
     """What `sync` reads if it is given no source."""
-    record, root = stored.manifest.source, text_root(stored)
-    names = stored.table.rows
-    if record is None and root and all(_is_text_file_within(name) for name in names):
-        return root  # Format version 1 records only this.
+    record, root = stored.source, text_root(stored)
     if record is None or record.path is None:
         raise DsiError(f"{stored.location} records no source; give the source to sync with")
     if libraries.is_named(record.path):
@@ -56,7 +53,7 @@ def recorded_source(stored: StoredIndex) -> str:
 
 def record_now(stored: StoredIndex, root: str | None) -> SourceRecord | None:
     """The record of the source, with its paths as they are now. `root` is the text root."""
-    if (record := stored.manifest.source) is None:
+    if (record := stored.source) is None:
         return None
     path = record.path and recorded_source(stored)
     index = str(Path(stored.location).resolve()) if path or root else None
@@ -69,7 +66,3 @@ def _holding(folders: Iterable[Path], names: Collection[str]) -> str | None:
     counts = {f: sum(os.path.exists(f / path) for path in paths) for f in folders}
     # In a copy of a project, files may have changed that are still there in the original.
     return next((str(f) for f, n in counts.items() if n and 4 * n >= max(counts.values())), None)
-
-
-def _is_text_file_within(name: str) -> bool:
-    return name.lower().endswith(whole_files.TEXT) and not name.startswith("../")

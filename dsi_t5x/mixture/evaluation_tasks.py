@@ -12,14 +12,15 @@ from dsi_t5x.evaluation import summary
 from dsi_t5x.mixture.examples import indexing_inputs
 from dsi_t5x.mixture.preprocessors import NUMBERS
 from dsi_t5x.mixture.task_data import GetData, TaskData
-from dsi_t5x.models.corpus import TokenizedCorpus
-from dsi_t5x.nn.batching import Features
+from dsi_t5x.models.inputs import Input, query_inputs, word_rows
+from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.records import Query
 from dsi_t5x.store import remote
 
 INFER = "infer"
 _SPLITS = ("train", "dev", "test", INFER)
 
-Inputs = tuple[list[str], list[list[int]], Features]
+Inputs = tuple[list[str], list[Input]]
 Ranking = Sequence[tuple[str | None, str]]
 
 
@@ -60,33 +61,42 @@ def evaluation_mixture(
     return seqio.Mixture(f"{name}_eval", tasks, default_rate=1.0)
 
 
-def _queries(data: TaskData, split: str) -> Inputs:
+def lengths(data: TaskData, split: str) -> dict[str, int]:
+    """Those of training, or as much longer as search would read of this split's queries."""
+    has_queries = split in data.stored.manifest.splits or split == INFER
+    inputs, usual = _queries(data, split)[1] if has_queries else [], data.lengths
+    return usual | {
+        "inputs": max([usual["inputs"], *(len(own.tokens) for own in inputs)]),
+        "words": max([usual["words"], *(len(own.words) for own in inputs)]),
+    }
+
+
+def queries_of(data: TaskData, split: str) -> list[Query]:
     if split == INFER and data.queries:
-        queries = read_queries(remote.local_file(data.queries))
-    else:
-        data.stored.require_split(split)
-        queries = data.stored.split(split).queries
-    tasks, tokenizer = data.settings.tasks, data.stored.tokenizer
-    texts = [query.text for query in queries]
-    inputs = tokenizer.frame(tasks.query_prompt, tokenizer.encode(texts), tasks.query_length)
-    return [query.id for query in queries], inputs, data.model.query_features(texts)
+        return read_queries(remote.local_file(data.queries))
+    data.stored.require_split(split)
+    return data.stored.split(split).queries
+
+
+def _queries(data: TaskData, split: str) -> Inputs:
+    queries = queries_of(data, split)
+    return [query.id for query in queries], query_inputs(data.model, [q.text for q in queries])
 
 
 def _documents(data: TaskData, split: str) -> Inputs:
     documents = data.stored.files.read_sample()
     inputs = indexing_inputs(TokenizedCorpus.of(documents, data.stored.tokenizer), data.model)
-    return [document.id for document in documents], inputs, data.model.document_features(inputs)
+    return [document.id for document in documents], inputs
 
 
-def _dataset(
-    data: TaskData, split: str, ids: list[str], inputs: list[list[int]], features: Features
-) -> tf.data.Dataset:
+def _dataset(data: TaskData, split: str, ids: list[str], inputs: list[Input]) -> tf.data.Dataset:
     """Metrics find the answers by id. The targets are there for SeqIO's feature converter."""
-    columns = ids, tf.ragged.constant(inputs, tf.int32), dict(features)
+    words = word_rows(inputs, max(1, *(len(own.words) for own in inputs)))
+    columns = ids, tf.ragged.constant([own.tokens for own in inputs], tf.int32), words
     same = {"split": split, "targets": [data.maker.first_docid + END]}
     same = {name: tf.constant(value) for name, value in (same | {n: [0] for n in NUMBERS}).items()}
     rows = tf.data.Dataset.from_tensor_slices(columns)
-    return rows.map(lambda i, row, others: {"id": i, "inputs": row, **same, **others})
+    return rows.map(lambda i, row, own: {"id": i, "inputs": row, **same, "words": own})
 
 
 def _query_metrics(
@@ -103,7 +113,7 @@ def _query_metrics(
         split,
         stored.trained_on(settings.tasks),
         stored.generated_for(settings.tasks),
-        constrained=settings.decoding.constrained,
+        data.model,
     )
     for part in ("seen", "unseen"):
         result |= {f"{part}/{name}": value for name, value in result.pop(part).items()}

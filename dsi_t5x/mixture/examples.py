@@ -4,7 +4,7 @@ The files hold whole texts and no prompts, so they serve every setting of `Tasks
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,11 @@ import tensorflow as tf
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from dsi_t5x.corpus import teacher
-from dsi_t5x.corpus.generated import GeneratedQueries
 from dsi_t5x.mixture.record_files import write_sizes
 from dsi_t5x.models.base import MARGIN_UNIT, Model
 from dsi_t5x.models.choice import create_model
-from dsi_t5x.models.corpus import TokenizedCorpus
+from dsi_t5x.models.inputs import Input, document_inputs, query_inputs
+from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.store.stored_index import StoredIndex
 
@@ -40,18 +40,16 @@ def term_set(text: str) -> str:
     return " ".join(terms.values())
 
 
-def indexing_inputs(corpus: TokenizedCorpus, model: Model) -> list[list[int]]:
+def indexing_inputs(corpus: TokenizedCorpus, model: Model) -> list[Input]:
     """The input by which each document should find itself. For `inverted`, its first run."""
-    tasks, tokenizer = model.settings.tasks, model.tokenizer
-    texts = _term_sets(corpus, tokenizer) if tasks.representation == "set" else corpus.tokens
-    return tokenizer.frame(tasks.document_prompt, texts, tasks.document_length)
+    is_set = model.settings.tasks.representation == "set"
+    return document_inputs(model, _term_sets(corpus, model.tokenizer) if is_set else corpus.tokens)
 
 
 def write_examples(
     folder: Path,
     stored: StoredIndex,
     corpus: TokenizedCorpus,
-    generated: GeneratedQueries,
     model: Model,
 ) -> dict[str, int]:
     """Writes a record for each passage, and each query that asks for one. Returns the counts."""
@@ -66,7 +64,7 @@ def write_examples(
     ]
     for kind, queries in {
         "retrieval": teacher.real_queries(stored.split("train"), table.rows),
-        "generated": teacher.made_queries(generated, firsts),
+        "generated": teacher.made_queries(stored.files.read_generated(), dict.fromkeys(firsts)),
     }.items():
         pairs = [(query, name) for query in queries for name in query.relevant]
         texts, sizes[kind] = [query.text for query, _ in pairs], len(pairs)
@@ -79,7 +77,7 @@ def write_examples(
             kind,
             tokenizer.encode(texts),
             (table.target(rows[place]) for place in right),
-            model.query_features(texts).get("words", np.zeros((len(texts), 0), int)),
+            (own.words for own in query_inputs(model, texts, training=True)),
             (np.ravel([next(negatives) for _ in own]) for own in margins),
             ([round(MARGIN_UNIT * margin) for margin in own.values()] for own in margins),
         )
@@ -92,7 +90,7 @@ def restore_examples(stored: StoredIndex) -> None:
     model = create_model(stored.manifest.settings, stored.tokenizer)
     partial = files.examples.with_suffix(".partial")
     corpus = TokenizedCorpus.stored(files.read_documents(table), table, model.tokenizer)
-    write_examples(partial, stored, corpus, files.read_generated(), model)
+    write_examples(partial, stored, corpus, model)
     partial.rename(files.examples)
 
 
@@ -100,12 +98,14 @@ def _term_sets(corpus: TokenizedCorpus, tokenizer: Tokenizer) -> Iterable[list[i
     return tokenizer.encode(term_set(document.content) for document in corpus.documents)
 
 
-def _write(folder: Path, kind: str, *columns: Iterable[list[int] | np.ndarray]) -> None:
+def _write(folder: Path, kind: str, *columns: Iterable[Sequence[int] | np.ndarray]) -> None:
     with tf.io.TFRecordWriter(str(folder / FILES[kind])) as writer:
         for values in zip(*columns, strict=True):
             example = tf.train.Example()
             for name, ids in zip(_FEATURES[kind], values, strict=True):
-                example.features.feature[name].int64_list.value.extend(np.asarray(ids).tolist())
+                example.features.feature[name].int64_list.value.extend(
+                    np.asarray(ids, int).tolist()
+                )
             writer.write(example.SerializeToString())
     write_sizes(str(folder / FILES[kind]))
 

@@ -12,7 +12,7 @@ from dsi_t5x.corpus.teacher import TeacherScores, TrainingQuery
 from dsi_t5x.errors import DsiError
 from dsi_t5x.mixture.shards import Shards
 from dsi_t5x.models.choice import create_model
-from dsi_t5x.models.corpus import Embeddings, TokenizedCorpus
+from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn import hub
 from dsi_t5x.nn.cross_encoder import CrossEncoder
 from dsi_t5x.search.retriever import Retriever
@@ -20,7 +20,6 @@ from dsi_t5x.store.build_folder import WEIGHTS
 from dsi_t5x.store.manifest import MANIFEST, is_manifest
 from dsi_t5x.store.stored_index import StoredIndex
 
-UNQUANTISED = "unquantised"
 _QUERIES_PER_SHARD = 512
 
 Teacher = Callable[[Sequence[str], Sequence[int]], np.ndarray]
@@ -40,6 +39,8 @@ def score_negatives(
         raise DsiError(
             f"{stored.location} has no training queries; index with --qrels or --generated-queries"
         )
+    if teacher_name == "unquantised" and not Path(teacher_name).exists():
+        raise DsiError("the unquantised teacher is retired; give a cross-encoder or another index")
     _require_weights(stored)
     record = {"teacher": teacher_name, "version": hub.version(teacher_name), "negatives": count}
     record |= {"inputs": stored.manifest.inputs, "weights": stored.manifest.files[WEIGHTS].crc32}
@@ -66,7 +67,8 @@ def _require_weights(stored: StoredIndex) -> None:
 
 def _retriever(stored: StoredIndex) -> Retriever:
     _require_weights(stored)
-    model = create_model(stored.manifest.settings, stored.tokenizer).for_training()
+    # A set holds the words of its training queries, which would give their answers away.
+    model = create_model(stored.manifest.settings.changed("pag", asked_weight=0), stored.tokenizer)
     return Retriever(model, stored.read_weights(), stored.trie).constrained()
 
 
@@ -77,8 +79,6 @@ class _Miner:
         self._model = self._retriever.model
         documents = stored.files.read_documents(stored.table)
         self._corpus = TokenizedCorpus.stored(documents, stored.table, stored.tokenizer)
-        self._rows = np.array(self._corpus.rows_in(stored.table))
-        self._embeddings: dict[int, np.ndarray] = {}
 
     def scored(self, queries: Sequence[TrainingQuery], count: int, by: Teacher) -> TeacherScores:
         """A document is scored by the passage that training will pair with the query."""
@@ -96,12 +96,6 @@ class _Miner:
 
     def by(self, model: str) -> Teacher:
         passages = self._corpus.documents
-        if model == UNQUANTISED:
-            if not self._model.own_docids:
-                raise DsiError(
-                    "this index quantises nothing; as --teacher, give a cross-encoder or an index"
-                )
-            return self._unquantised
         if is_manifest(Path(model, MANIFEST)):
             other = StoredIndex.open(model)
             if missing := [name for name in self._table.rows if name not in other.table.rows]:
@@ -114,16 +108,3 @@ class _Miner:
             )
         score = CrossEncoder.from_pretrained(model).score
         return lambda texts, places: score(texts, [passages[place].content for place in places])
-
-    def _unquantised(self, texts: Sequence[str], places: Sequence[int]) -> np.ndarray:
-        rows, embed = self._rows[list(places)].tolist(), functools.partial(self._embed, places)
-        lost = self._model.quantisation_errors(
-            self._retriever.params, self._table, texts, rows, embed
-        )
-        return lost + self._retriever.score(texts, self._table.tokens[rows])
-
-    def _embed(self, places: Sequence[int]) -> Embeddings:
-        if new := sorted(set(places) - self._embeddings.keys()):
-            vectors = self._model.embed_passages(self._retriever.params, self._corpus.take(new))
-            self._embeddings.update(zip(new, vectors, strict=True))
-        return np.stack([self._embeddings[place] for place in places])

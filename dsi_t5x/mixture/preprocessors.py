@@ -1,14 +1,16 @@
 """Records into inputs and targets: the paper's document representations and indexing methods."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
+import numpy as np
 import tensorflow as tf
 
 from dsi_t5x.mixture.span_corruption import corrupt_spans, longest_spans
 from dsi_t5x.models.base import NEGATIVES, QUERY_WORDS, Model
-from dsi_t5x.nn.batching import Features
+from dsi_t5x.models.inputs import document_words, reads_document_words
 from dsi_t5x.settings import Tasks
 
 Example = Mapping[str, tf.Tensor]
@@ -27,7 +29,7 @@ class ExampleMaker:
     first_docid: int
     first_sentinel: int
     end: int
-    document_features: Callable[[Sequence[Sequence[int]]], Features]
+    document_words: Callable[[Sequence[int]], list[int]] | None
 
     @classmethod
     def create(cls, model: Model) -> Self:
@@ -40,7 +42,9 @@ class ExampleMaker:
             first_docid=model.settings.network.vocab_size,
             first_sentinel=tokenizer.size - 1,
             end=tokenizer.end,
-            document_features=model.document_features,
+            document_words=functools.partial(document_words, model)
+            if reads_document_words(model)
+            else None,
         )
 
     def lengths(self, depth: int) -> dict[str, int]:
@@ -126,10 +130,10 @@ class ExampleMaker:
         others = dict.fromkeys(NUMBERS, tf.constant([0])) | {
             "is_document": tf.constant([is_document])
         }
-        if is_document and "words" in self.document_features([]):
-            words = lambda ids: self.document_features([ids.tolist()])["words"][0]
+        if is_document and (read := self.document_words):
+            words = lambda ids: np.array(read(ids.tolist()), np.int32)
             found = tf.numpy_function(words, [prompted], tf.int32, stateful=False)
-            others["words"] = tf.reshape(found, [QUERY_WORDS])
+            others["words"] = tf.reshape(found, [-1])
         return {"inputs": prompted, "targets": targets, **others}
 
     def _ended(self, tokens: tf.Tensor) -> tf.Tensor:

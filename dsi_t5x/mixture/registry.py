@@ -9,13 +9,14 @@ from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
 from dsi_t5x.mixture import cache
 from dsi_t5x.mixture.evaluation_tasks import evaluation_mixture
+from dsi_t5x.mixture.run_settings import run_settings
 from dsi_t5x.mixture.task_data import GetData, TaskData
 from dsi_t5x.mixture.training_tasks import Mixture
-from dsi_t5x.models.choice import complete, create_model
+from dsi_t5x.models.choice import create_model
 from dsi_t5x.settings import Run
 from dsi_t5x.store import remote
-from dsi_t5x.store.build_folder import BENCHMARK
-from dsi_t5x.store.stored_index import CACHE, StoredIndex
+from dsi_t5x.store.build_folder import BENCHMARK, CACHE
+from dsi_t5x.store.stored_index import StoredIndex
 
 
 def register(name: str, data: GetData | None = None) -> None:
@@ -43,8 +44,8 @@ def cache_dir_of(data_dir: str, cache_dir: str | None) -> str:
 @functools.cache
 def data_from_gin(name: str) -> TaskData:
     """The data that gin names. A benchmark's mixture takes only that benchmark's folder."""
-    settings, run = complete(recipes.bound_values()), recipes.bound(Run)
-    stored = StoredIndex.open(run.data_dir)
+    stored = StoredIndex.open((run := recipes.bound(Run)).data_dir)
+    settings = run_settings(recipes.bound_values(), stored)
     marker = stored.files.path / BENCHMARK
     if name != cache.NAME and not (
         marker.exists() and json.loads(marker.read_bytes())["name"] == name

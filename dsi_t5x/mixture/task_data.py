@@ -12,6 +12,7 @@ from dsi_t5x.docids.trie import END
 from dsi_t5x.mixture.preprocessors import NUMBERS, ExampleMaker
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.inputs import count_cut
 from dsi_t5x.nn.tokenizer import EOS
 from dsi_t5x.settings import Settings
 from dsi_t5x.store.stored_index import StoredIndex
@@ -55,6 +56,13 @@ class TaskData:
     @property
     def rates(self) -> dict[str, float]:
         return self.settings.tasks.rates(self.sizes)
+
+    def count_cut(self) -> int:
+        """How many of the queries that a run trains on are cut. It says so if any are."""
+        tasks = self.settings.tasks
+        texts = [query.text for query in self.stored.trained_on(tasks).queries]
+        texts += [text for own in self.stored.generated_for(tasks).values() for text in own]
+        return count_cut(self.model, texts, training=True)
 
     @property
     def lengths(self) -> dict[str, int]:

@@ -1,43 +1,56 @@
-"""The models by name. No other file asks which one is in use."""
+"""The models by name, and the settings that each has no use for. No other file knows them."""
 
 from dsi_t5x import own_code
+from dsi_t5x.docids.schemes import QUANTISERS
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.base import Model
-from dsi_t5x.models.fast.model import FastModel
+from dsi_t5x.models.fast import FastModel
+from dsi_t5x.models.growth import GrowingModel
 from dsi_t5x.models.pag.model import PagModel
-from dsi_t5x.models.ripor.model import RiporModel
 from dsi_t5x.models.t5.model import T5Model
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.settings import Bindings, Settings
 
-MODELS: dict[str, type[Model]] = {
-    "t5": T5Model,
-    "fast": FastModel,
-    "pag": PagModel,
-    "ripor": RiporModel,
-}
+MODELS: dict[str, type[GrowingModel]] = {"t5": T5Model, "pag": PagModel, "ripor": PagModel}
 _OWN_CODE = ("architecture", "name"), ("loss", "function")
+_DECODER = ("emb_dim", "num_heads", "head_dim", "mlp_", "relative_")
 
 
-def model_class(settings: Settings) -> type[Model]:
-    name = settings.architecture.name or ("fast" if settings.fast.enabled else "t5")
+def model_class(settings: Settings) -> type[GrowingModel]:
+    name = settings.architecture.name or "t5"
     if own_code.is_reference(name):
-        if not (isinstance(own := own_code.find(name), type) and issubclass(own, Model)):
+        if not (isinstance(own := own_code.find(name), type) and issubclass(own, GrowingModel)):
             raise DsiError(f"{name} is no model; make it a subclass of dsi_t5x.extending.Model")
         return own
+    if name == "fast":
+        return FastModel
     if name not in MODELS:
         raise DsiError(f"there is no architecture {name!r}; choose from {', '.join(MODELS)}")
     return MODELS[name]
 
 
-def create_model(settings: Settings, tokenizer: Tokenizer) -> Model:
+def create_model(settings: Settings, tokenizer: Tokenizer) -> GrowingModel:
     return model_class(settings)(settings, tokenizer)
 
 
-def complete(bindings: Bindings) -> Settings:
-    """The settings that are bound. Those left open come with the weights, which may download."""
-    settings = Settings.of(bindings := with_own_code(bindings))
-    return Settings.of(model_class(settings).implied_settings(settings), bindings)
+def unused_settings(settings: Settings, docids: str) -> tuple[str, ...]:
+    """How the names begin of the settings that do nothing, for this model and kind of docid."""
+    name, unused = settings.architecture.name or "t5", ["Fast."]
+    if MODELS.get(name) is PagModel:
+        unused += ["Docids.", "Clustering.", "Ranking.t5_weight", "Tasks.docid_prompt"]
+        unused += [f"T5Config.{own}" for own in ("dropout_rate", "num_encoder_layers", "logits_")]
+        if not settings.network.num_decoder_layers:
+            unused += [f"T5Config.{own}" for own in _DECODER]
+        of_sets = "look_ahead", "sentence_weight", "asked_weight", "background"
+        unused += [f"Pag.{own}" for own in of_sets] if name == "ripor" else ["Ripor."]
+        return tuple(unused)
+    if name == "t5":
+        unused += ["Sets.size", "Pag.", "Ripor.", "Encoder."]
+        unused += [] if settings.ranking.t5_weight else ["Ranking."]
+    if docids in QUANTISERS:
+        unused += ["Clustering.k", "Clustering.c", "Clustering.balanced", "Codes.grid_positions"]
+    elif not (own_code.is_reference(docids) or own_code.is_reference(name)):
+        unused += ["Codes."] if docids == "semantic" else ["Codes.", "Clustering."]
+    return tuple(unused)
 
 
 def with_own_code(bindings: Bindings) -> Bindings:

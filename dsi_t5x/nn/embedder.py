@@ -13,7 +13,7 @@ from dsi_t5x import console
 from dsi_t5x.nn.batching import Tokens, run_batches
 from dsi_t5x.nn.model_card import read_card
 from dsi_t5x.nn.params import Params
-from dsi_t5x.nn.text_encoder import TextEncoder, encode, read_pretrained
+from dsi_t5x.nn.text_encoder import TextEncoder, embed, read_pretrained
 from dsi_t5x.nn.tokenizer import Tokenizer
 
 _LENGTH_STEP = 32
@@ -55,7 +55,7 @@ class Embedder:
                 rows.append(row)
                 inputs.append(np.array([*prompt, *ids[start : start + size], self.tokenizer.end]))
         vectors = np.zeros((len(set(rows)), self.encoder.pooled_dim), np.float32)
-        pool = lambda tokens: encode(self.encoder, self.params, tokens)[1]
+        pool = functools.partial(embed, self.encoder, self.params)
         for positions, pooled in run_batches(pool, inputs, None, _lengths(inputs, limit)):
             for i, vector in zip(positions, pooled, strict=False):
                 vectors[rows[i]] += len(inputs[i]) * vector

@@ -26,7 +26,10 @@ class TextEncoder(nn.Module):
     @property
     def sizes(self) -> BertConfig | T5Config:
         if (sizes := self.config.bert or self.config.t5) is None:
-            raise DsiError("the fast network needs a pretrained encoder; choose one with --model")
+            raise DsiError(
+                "this network starts from a pretrained encoder on the hub or in a folder; "
+                "choose one with --model, or use --recipe paper"
+            )
         return sizes
 
     @property
@@ -74,10 +77,10 @@ class TextEncoder(nn.Module):
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def encode(
+def embed(
     encoder: TextEncoder, params: Params, tokens: Int[Array, "batch length"]
-) -> tuple[Float[Array, "batch length state_dim"], Float[Array, "batch pooled_dim"]]:
-    return encoder.bind({"params": params})(tokens)
+) -> Float[Array, "batch pooled_dim"]:
+    return encoder.bind({"params": params})(tokens)[1]
 
 
 def read_pretrained(config: Encoder, model: str, tokenizer: Tokenizer) -> Tensors:

@@ -39,9 +39,9 @@ class Tokenizer:
         frame = [swap.get(i, i) for i in self._tokenizer.encode("").ids]
         *self._start, self.end = frame or [EOS]
         added = self._tokenizer.get_added_tokens_decoder()
-        self._special_ids = {i for i, token in added.items() if token.special} | {self.original_pad}
+        special_ids = {i for i, token in added.items() if token.special} | {self.original_pad}
         unknown = swap.get(self._original_unknown, self._original_unknown)
-        self._renumbered = swap | dict.fromkeys(self._special_ids, unknown)
+        self._renumbered = swap | dict.fromkeys(special_ids, unknown)
 
     @classmethod
     def from_pretrained(cls, model: str) -> Self:
@@ -62,15 +62,16 @@ class Tokenizer:
     def is_t5(self) -> bool:
         return [self._tokenizer.id_to_token(i) for i in range(3)] == ["<pad>", "</s>", "<unk>"]
 
-    def pieces(self) -> dict[int, str]:
-        """How each token of text is spelt, with RoBERTa's mark for a space changed to T5's."""
+    def whole_words(self) -> list[str]:
+        """The tokens that are words of two letters or more, in the order of their ids."""
         vocabulary = self._tokenizer.get_vocab()
-        is_by_bytes = isinstance(self._tokenizer.decoder, tokenizers.decoders.ByteLevel)
-        return {
-            self._renumbered.get(i, i): piece.replace("\u0120", "\u2581") if is_by_bytes else piece
-            for piece, i in vocabulary.items()
-            if i not in self._special_ids
-        }
+        pieces = sorted(vocabulary, key=vocabulary.__getitem__)
+        # RoBERTa and T5 mark the start of a word, and BERT its continuation.
+        marked = [piece[1:] for piece in pieces if piece[0] in "\u0120\u2581"]
+        marks_starts = len(marked) > len(pieces) // 10
+        return [
+            word for word in (marked if marks_starts else pieces) if word[1:] and word.isalpha()
+        ]
 
     def encode(self, texts: Iterable[str]) -> Iterator[list[int]]:
         """The ids of each text. One that spells `</s>` or `<pad>` does not get that token."""

@@ -1,9 +1,15 @@
 """Which documents a search may return: by their fields, and by their folder."""
 
 import collections
+import datetime
 import json
+import numbers
 import posixpath
+import re
+import unicodedata
+import uuid
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +22,10 @@ from dsi_t5x.records import Document
 
 Where = Mapping[str, Any]
 """For each column, the value that it must have, or a list of those that it may have."""
+_LISTS = list, tuple, set, frozenset
+_VALUES = str, numbers.Number, np.generic, datetime.date, uuid.UUID, PurePath
+_OPERATOR = re.compile(r"[<>]|[!=]=|=|[{\[].*[}\]]$")
+_EQUALITY = "a filter can only ask for a value, or for one of a list of values"
 
 
 class Filter(NamedTuple):
@@ -26,7 +36,12 @@ class Filter(NamedTuple):
     def of(cls, where: Where | None, under: str | Iterable[str] | None) -> Self:
         if not isinstance(where := where or {}, Mapping):
             raise DsiError(f"where is {where!r:.40}; give a dict, such as {{'team': 'ops'}}")
-        folders = (f"{posixpath.normpath(folder)}/" for folder in strings("under", under))
+        for column, value in where.items():
+            for item in value if isinstance(value, _LISTS) else [value]:
+                if not isinstance(item, _VALUES):
+                    raise DsiError(f"the filter on {column!r} is {value!r:.40}; {_EQUALITY}")
+        paths = (_composed(folder).replace("\\", "/") for folder in strings("under", under))
+        folders = (f"{posixpath.normpath(path)}/" for path in paths)
         return cls(
             tuple((str(column), _as_texts(value)) for column, value in where.items()),
             tuple(folder.removeprefix("./") for folder in folders),
@@ -48,9 +63,10 @@ class Catalogue:
 
     def __init__(self, documents: Iterable[tuple[int, Document]]) -> None:
         self.rows: dict[str, int] = {}
+        self._by_id: dict[str, int] = {}
         self._columns: dict[str, dict[str, list[int]]] = {}
         for row, document in documents:
-            self.rows[document.id] = row
+            self.rows[document.id] = self._by_id[_composed(document.id)] = row
             own = {"title": document.title} if document.title else {}
             for column, value in (own | dict(document.fields)).items():
                 values = self._columns.setdefault(column, collections.defaultdict(list))
@@ -59,26 +75,40 @@ class Catalogue:
 
     def passing(self, allowed: Filter) -> Int[np.ndarray, " documents"]:
         """The first rows of the documents that meet every condition."""
-        under = allowed.under or ("",)
-        rows = {row for name, row in self.rows.items() if name.startswith(under)}
+        rows = {row for folder in allowed.under or ("",) for row in self._under(folder)}
         for column, values in allowed.where:
             rows &= {row for value in values for row in self._having(column, value)}
         return np.array(sorted(rows), np.int32)
 
+    def _under(self, folder: str) -> list[int]:
+        if rows := [row for name, row in self._by_id.items() if name.startswith(folder)]:
+            return rows
+        known = sorted({f"{name.partition('/')[0]}/" for name in self.rows if "/" in name})
+        remedy = f"ids begin with {console.first_few(known)}" if known else "no id has a folder"
+        raise DsiError(f"no document is in the folder {folder!r}; {remedy}")
+
     def _having(self, column: str, value: str) -> list[int]:
         alike = [name for name in self._columns if name.strip().lower() == column.strip().lower()]
         if column in self._columns or len(alike) == 1:
-            return self._columns[column if column in self._columns else alike[0]].get(value, [])
+            values = self._columns[column if column in self._columns else alike[0]]
+            if value not in values and _OPERATOR.match(value):
+                raise DsiError(f"no document has {value!r:.40} as its {column!r}; {_EQUALITY}")
+            return values.get(value, [])
         if column == "id":
-            return [self.rows[value]] if value in self.rows else []
+            return [self._by_id[value]] if value in self._by_id else []
         known = console.first_few(["id", *self._columns])
         raise DsiError(f"no document has the field {column!r}; choose from {known}")
 
 
 def _as_texts(value: object) -> tuple[str, ...]:
     """Values are compared as text, so 2020, 2020.0 and "2020" are the same."""
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, _LISTS):
         return tuple(text for item in value for text in _as_texts(item))
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return (json.dumps(value) if isinstance(value, bool | dict) else str(value).strip(),)
+    return (json.dumps(value) if isinstance(value, bool | dict) else _composed(str(value)).strip(),)
+
+
+def _composed(text: str) -> str:
+    """macOS stores the accents of a file's name apart from its letters."""
+    return unicodedata.normalize("NFC", text)

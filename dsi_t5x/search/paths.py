@@ -6,20 +6,23 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Int
 
 from dsi_t5x.decoding.beam_search import Standing, follow_paths
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.models.base import Batch, Model
-from dsi_t5x.nn.batching import padded_batches, rows_of
+from dsi_t5x.models.inputs import query_inputs
 from dsi_t5x.nn.params import Params
 from dsi_t5x.search.retriever import Retriever
 
 _QUERIES_AT_ONCE = 16
 
 Path = dict[str, Any]
-"""A document's `id`, `docid` and `levels`, and its final `rank` or the level it was `lost_at`."""
+"""A document's `id`, `docid` and `levels`, and its final `rank` or the level it was `lost_at`.
+
+That rank is among documents. Each level's is among docids, of which a document may have several.
+"""
 
 
 def follow(
@@ -27,43 +30,34 @@ def follow(
     table: DocidTable,
     texts: Sequence[str],
     rows: Int[np.ndarray, "texts documents"],
-    k: int,
+    beams: int,
 ) -> list[list[Path]]:
-    """For each query, how the documents in its `rows` fare in a constrained search for `k` hits."""
-    inputs, beams = retriever.encode_queries(texts), retriever.beams(k)
-    model, features = retriever.model, retriever.model.query_features(texts)
+    """For each query, how the docids in its `rows` fare in a constrained search."""
+    inputs, retriever = query_inputs(retriever.model, texts), retriever.constrained()
+    rankings = retriever.rank(inputs, beams)
+    program = functools.partial(_follow, retriever.model, beams, retriever.params, retriever.trie)
     paths: list[list[Path]] = [[] for _ in texts]
-    for positions, tokens in padded_batches(inputs, _QUERIES_AT_ONCE, retriever.lengths(inputs)):
-        docids = table.tokens[rows[np.resize(positions, len(tokens))]]
-        batch = {"encoder_input_tokens": tokens, **rows_of(features, positions, len(tokens))}
-        found = _follow(model, retriever.params, retriever.trie, batch, docids, beams)
-        for i, position in enumerate(positions):
-            columns = np.broadcast_arrays(*(np.asarray(array)[i] for array in found))
-            paths[position] = [
-                _describe(table, row, Standing(*own))
-                for row, *own in zip(rows[position], *columns, strict=True)
-            ]
+    for place, found in retriever.run(program, inputs, _QUERIES_AT_ONCE, docids=table.tokens[rows]):
+        ranks = {table.ids[hit.row]: rank for rank, hit in enumerate(rankings[place], start=1)}
+        paths[place] = [
+            _describe(table, row, Standing(*own), ranks.get(table.ids[row]))
+            for row, *own in zip(rows[place], *np.broadcast_arrays(*found), strict=True)
+        ]
     return paths
 
 
-def progress(path: Path) -> tuple[float, int]:
+def progress(path: Path) -> tuple[float, int, int]:
     """Higher for a path that lasted longer, or ranked better where it ended."""
-    return path["lost_at"] or np.inf, -(path["rank"] or path["levels"][-1]["rank"])
+    return path["lost_at"] or np.inf, -(path["rank"] or 0), -path["levels"][-1]["rank"]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 5))
-def _follow(
-    model: Model,
-    params: Params,
-    trie: Trie,
-    batch: Batch,
-    docids: Int[Array, "batch documents depth"],
-    beams: int,
-) -> Standing:
-    return follow_paths(model.scorer(params, trie, batch), trie.walk(docids), num_beams=beams)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _follow(model: Model, beams: int, params: Params, trie: Trie, batch: Batch) -> Standing:
+    paths = trie.walk(jax.numpy.asarray(batch["docids"]))
+    return follow_paths(model.scorer(params, trie, batch), paths, num_beams=beams)
 
 
-def _describe(table: DocidTable, row: int, standing: Standing) -> Path:
+def _describe(table: DocidTable, row: int, standing: Standing, rank: int | None) -> Path:
     tokens, kept = table.docid(row).split(), standing.kept.tolist()
     lost_at = None if all(kept) else 1 + kept.index(False)
     levels = [
@@ -76,6 +70,5 @@ def _describe(table: DocidTable, row: int, standing: Standing) -> Path:
         }
         for level in range(lost_at or len(tokens))
     ]
-    rank = None if lost_at else int(standing.ranks[-1])
     names = {"id": table.ids[row], "docid": " ".join(tokens)}
-    return names | {"levels": levels, "rank": rank, "lost_at": lost_at}
+    return names | {"levels": levels, "rank": None if lost_at else rank, "lost_at": lost_at}

@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,16 +15,16 @@ from jaxtyping import Array, Float, Int
 from dsi_t5x import console, limits
 from dsi_t5x.decoding.beam_search import beam_search, hold_paths
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.trie import END, NONE, OWNERS, Trie
-from dsi_t5x.models.base import Batch, Model
-from dsi_t5x.models.corpus import Pairs
-from dsi_t5x.nn.batching import Features, rows_of, run_batches
+from dsi_t5x.docids.trie import END, NONE, Trie
+from dsi_t5x.models.base import QUERY_WORDS, Batch, Model
+from dsi_t5x.models.inputs import Input, framed_query, query_inputs, query_limit, word_rows
+from dsi_t5x.models.passages import Pairs
+from dsi_t5x.nn.batching import run_batches
 from dsi_t5x.nn.params import Params
-from dsi_t5x.search import programs
+from dsi_t5x.search import programs, shapes
 
-_SHORT_INPUTS = (16, 24, 36)
 _MORE_ON_ACCELERATORS = 8
-_WIDENING = 4
+_LONG_WORDS = 1_024
 _HELD = 16
 """The docids that are scored in one pass over a query."""
 
@@ -50,7 +51,6 @@ class Retriever:
     model: Model
     params: Params
     trie: Trie
-    precompute: Callable[[Batch], Batch] = dict
 
     def constrained(self) -> Self:
         """The same, but generating valid docids alone."""
@@ -58,110 +58,115 @@ class Retriever:
 
     def beams(self, k: int) -> int:
         """The width of a search for `k` hits."""
-        return beam_width(self.model, self.trie, k)
+        return shapes.beam_width(self.model, self.trie, k)
 
     def warm_up(self, batch: int) -> None:
         """Compiles what a search of one query needs, and one of exactly `batch` queries."""
-        features, end = self.model.query_features(["warm"] * batch), [self.model.tokenizer.end]
-        for length in self.lengths([]):
-            for count in {1, batch}:
-                self.rank([end * length] * count, 1, None, rows_of(features, range(count), count))
-        widest = len(self.trie.extras.get(OWNERS, ()))
+        end, lengths = [self.model.tokenizer.end], shapes.input_lengths(self.model)
+        for length, count in itertools.product(lengths, {1, batch}):
+            self.rank([Input(end * length)] * count, 1)
+        if (longest := len(framed_query(self.model, [])) + query_limit(self.model)) > lengths[-1]:
+            self.rank([Input(end * longest)], 1)
         width = self.beams(1)
-        while width < max(limits.K, widest) and self.beams(width + 1) > width:
-            self.rank([end], width := self.beams(width + 1), None, rows_of(features, [0], 1))
-
-    def encode_queries(self, texts: Sequence[str]) -> list[list[int]]:
-        tasks, tokenizer = self.model.settings.tasks, self.model.tokenizer
-        return tokenizer.frame(tasks.query_prompt, tokenizer.encode(texts), tasks.query_length)
+        while width < max(limits.K, self._docids) and self.beams(width + 1) > width:
+            self.rank([Input(end)], width := self.beams(width + 1))
 
     def search(
         self, texts: Sequence[str], k: int, label: str | None = None
     ) -> list[list[Candidate]]:
-        """Up to `k` documents for each query, best first. `label` names a progress bar.
+        """Up to `k` documents for each query, best first. `label` names a progress bar."""
+        return self.widening(query_inputs(self.model, texts), k, label)[0]
 
-        Where the passages of fewer than `k` documents fill the beam, it is widened.
-        """
-        inputs, features = self.encode_queries(texts), self.model.query_features(texts)
-        rankings, width = self.rank(inputs, k, label, features), self.beams(k)
-        while width < len(self.trie.extras.get(OWNERS, ())):
+    def widening(
+        self, inputs: Sequence[Input], k: int, label: str | None = None
+    ) -> tuple[list[list[Candidate]], int]:
+        """Widens the beam where the docids of too few documents fill it. Returns its last width."""
+        rankings, width = self.rank(inputs, k, label), self.beams(k)
+        while width < self._docids:
             if not (short := [i for i, ranking in enumerate(rankings) if len(ranking) < k]):
                 break
-            width, own = self.beams(width + 1), rows_of(features, short, len(short))
-            wider = self.rank([inputs[i] for i in short], width, None, own)
+            wider = self.rank([inputs[i] for i in short], width := self.beams(width + 1))
             for i, ranking in zip(short, wider, strict=True):
                 rankings[i] = ranking[:k]
-        return rankings
+        return rankings, width
 
     def rank(
-        self,
-        inputs: Sequence[Sequence[int]],
-        k: int,
-        label: str | None = None,
-        features: Features | None = None,
+        self, inputs: Sequence[Input], k: int, label: str | None = None
     ) -> list[list[Candidate]]:
-        """One beam search for each encoder input, and up to `k` of its candidates."""
+        """One beam search for each input, and up to `k` of its candidates."""
         beams, on_cpu = self.beams(k), jax.default_backend() == "cpu"
-        at_once = self.model.beams_at_once * (1 if on_cpu else _MORE_ON_ACCELERATORS)
-
-        def program(tokens: Int[np.ndarray, "batch inputs"], **others: np.ndarray) -> Decoded:
-            batch = self.precompute({"encoder_input_tokens": tokens, **others})
-            return generate(self.model, self.params, self.trie, batch, beams)
-
-        size, lengths = max(1, at_once // beams), self.lengths(inputs)
-        if beams > self.beams(1):  # Rare enough to have one shape.
-            size, lengths = 1 if on_cpu else size, lengths[-1:]
-        batches = run_batches(program, inputs, size, lengths, features)
+        at_once = shapes.beams_at_once(self.model) * (1 if on_cpu else _MORE_ON_ACCELERATORS)
+        is_wide = beams > self.beams(1)  # That is rare enough to have one shape.
+        size = 1 if is_wide and on_cpu else max(1, at_once // beams)
+        program = lambda batch: generate(self.model, self.params, self.trie, batch, beams)
 
         rankings: list[list[Candidate]] = [[] for _ in inputs]
         with console.progress_bar(label, len(inputs)) as bar:
-            for positions, (rows, scores, _) in batches:
-                for i, position in enumerate(positions):
-                    candidates = map(Candidate, rows[i, :k].tolist(), scores[i, :k].tolist())
-                    rankings[position] = [c for c in candidates if c.score > -np.inf]
-                bar.update(len(positions))
+            for place, (rows, scores, _) in self.run(program, inputs, size, one_length=is_wide):
+                candidates = map(Candidate, rows[:k].tolist(), scores[:k].tolist())
+                rankings[place] = [c for c in candidates if c.score > -np.inf]
+                bar.update()
         return rankings
 
-    def score(self, texts: Sequence[str], docids: Int[np.ndarray, "texts depth"]) -> list[float]:
-        """What a search would score each text's docid, whether or not its beam would keep it."""
-        runs = (list(own) for _, own in itertools.groupby(range(len(texts)), texts.__getitem__))
-        groups = [own[i : i + _HELD] for own in runs for i in range(0, len(own), _HELD)]
-        places = np.array([np.resize(own, _HELD) for own in groups], int).reshape(-1, _HELD)
-        asked, model = [texts[own[0]] for own in groups], self.constrained().model
-        inputs, scores = self.encode_queries(asked), np.zeros(len(texts))
-        features = {**model.query_features(asked), "places": places}
-
-        def program(tokens: Int[np.ndarray, "batch inputs"], **others: np.ndarray) -> Array:
-            held = docids[others.pop("places")]
-            batch = self.precompute({"encoder_input_tokens": tokens, **others})
-            return _score(model, self.params, self.trie, batch, held)
-
-        for positions, own in run_batches(program, inputs, 16, self.lengths(inputs), features):
-            scores[places[positions]] = own[: len(positions)]
-        return scores.tolist()
-
     def score_documents(self, table: DocidTable, pairs: Pairs) -> list[float]:
-        """For each query and document, the best score of that document's docids."""
-        rows = [table.rows_of(name) for _, name in pairs]
-        texts = [text for (text, _), own in zip(pairs, rows, strict=True) for _ in own]
-        scores = iter(self.score(texts, table.tokens[list(itertools.chain(*rows))]))
-        return [max(itertools.islice(scores, len(own))) for own in rows]
+        """For each query and document, the best score of that document's docids.
 
-    def lengths(self, inputs: Sequence[Sequence[int]]) -> tuple[int, ...]:
-        """What to pad to. The last is the most that a query can hold, which keeps shapes few."""
-        usual = len(self.encode_queries([""])[0]) + self.model.settings.tasks.query_length
-        longest = max([usual, *map(len, inputs)])
-        return *(length for length in _SHORT_INPUTS if length < longest), longest
+        That is what a search would score it, whether or not its beam would keep it.
+        """
+        wanted = [(text, row) for text, name in pairs for row in table.rows_of(name)]
+        groups = [
+            (text, own[start : start + _HELD])
+            for text, same in itertools.groupby(wanted, operator.itemgetter(0))
+            for own in [[row for _, row in same]]
+            for start in range(0, len(own), _HELD)
+        ]
+        held = np.array([np.resize(rows, _HELD) for _, rows in groups], int).reshape(-1, _HELD)
+        model, scores = self.constrained().model, dict[tuple[str, int], float]()
+        program = functools.partial(_score, model, self.params, self.trie)
+        inputs = query_inputs(model, [text for text, _ in groups])
+        for place, own in self.run(program, inputs, _HELD, docids=table.tokens[held]):
+            scores |= {
+                (groups[place][0], r): s for r, s in zip(held[place], own.tolist(), strict=True)
+            }
+        return [max(scores[text, row] for row in table.rows_of(name)) for text, name in pairs]
 
+    def run(
+        self,
+        program: Callable[[Batch], Any],
+        inputs: Sequence[Input],
+        size: int,
+        one_length: bool = False,
+        **others: np.ndarray,
+    ) -> Iterator[tuple[int, Any]]:
+        """Yields each input's place and its part of what `program` makes of its batch.
 
-def beam_width(model: Model, trie: Trie, k: int) -> int:
-    """For a `k` above the usual width it is a power of 4, so that few programs are compiled."""
-    decoding = model.settings.decoding
-    usual = decoding.beam_size or model.usual_beam(len(trie.token))
-    if k <= usual:
-        return usual
-    rounded = next(width for n in itertools.count() if (width := _WIDENING**n) >= k)
-    return max(usual, min(rounded, len(trie.token))) if decoding.constrained else rounded
+        An input that is longer than those of training runs alone, in a shape of its own.
+        """
+        lengths = shapes.input_lengths(self.model)
+        is_long = [len(i.tokens) > lengths[-1] or len(i.words) > QUERY_WORDS for i in inputs]
+        for long in set(is_long):
+            places = [place for place, own in enumerate(is_long) if own == long]
+            group, width = [inputs[place] for place in places], QUERY_WORDS
+            padded: Sequence[int] = lengths[-1:] if one_length else lengths
+            if long:
+                padded = [
+                    max(lengths[-1], len(framed_query(self.model, [])) + query_limit(self.model))
+                ]
+                width = 1 << (max(_LONG_WORDS, *(len(own.words) for own in group)) - 1).bit_length()
+            features = {name: rows[places] for name, rows in others.items()}
+            features |= {"words": word_rows(group, width)} if "words" in self.model.features else {}
+            call = lambda tokens, **more: program({"encoder_input_tokens": tokens, **more})
+            tokens = [own.tokens for own in group]
+            for positions, result in run_batches(
+                call, tokens, 1 if long else size, padded, features
+            ):
+                for i, position in enumerate(positions):
+                    yield places[position], jax.tree.map(operator.itemgetter(i), result)
+
+    @property
+    def _docids(self) -> int:
+        """How many there are, if some document has several."""
+        return 0 if self.trie.owners is None else len(self.trie.owners)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 4))
@@ -178,18 +183,16 @@ def _decode(model: Model, num_beams: int, params: Params, trie: Trie, batch: Bat
     tokens = jnp.where(beams.paths == NONE, END, scorer.tree.tokens(beams.paths))
     rows = trie.documents(beams.nodes) if constrained else trie.find(tokens)
     decoded = Decoded(rows, beams.scores, tokens)
-    if OWNERS in trie.extras:
-        owners = jnp.where(rows == NONE, -1 - jnp.arange(num_beams), trie.extras[OWNERS][rows])
+    if trie.owners is not None:
+        owners = jnp.where(rows == NONE, -1 - jnp.arange(num_beams), trie.owners[rows])
         return jax.vmap(_each_document_once)(decoded, owners)
     return decoded
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _score(
-    model: Model, params: Params, trie: Trie, batch: Batch, docids: Int[Array, "batch held depth"]
-) -> Float[Array, "batch held"]:
-    scorer = model.scorer(params, trie, batch)
-    return hold_paths(scorer, trie.walk(docids), num_beams=_HELD).scores[..., -1]
+def _score(model: Model, params: Params, trie: Trie, batch: Batch) -> Float[Array, "batch held"]:
+    scorer, paths = model.scorer(params, trie, batch), trie.walk(jnp.asarray(batch["docids"]))
+    return hold_paths(scorer, paths, num_beams=_HELD).scores[..., -1]
 
 
 def _each_document_once(decoded: Decoded, owners: Int[Array, " beams"]) -> Decoded:

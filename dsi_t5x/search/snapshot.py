@@ -10,16 +10,18 @@ import numpy as np
 
 from dsi_t5x import console, limits
 from dsi_t5x.corpus.fields import to_query
-from dsi_t5x.docids.trie import NONE, OWNERS, Trie
+from dsi_t5x.docids.trie import NONE, Trie
 from dsi_t5x.docids.words import matches, words
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.choice import model_class
+from dsi_t5x.models.inputs import cut_notice, query_inputs
 from dsi_t5x.nn.matmul import transpose_kernels
 from dsi_t5x.records import Document
 from dsi_t5x.search import paths
 from dsi_t5x.search.filters import Catalogue, Filter
 from dsi_t5x.search.hits import Hit, passage_of
 from dsi_t5x.search.retriever import Retriever
+from dsi_t5x.search.shapes import with_room
 from dsi_t5x.store.stored_index import StoredIndex
 
 NO_FILTER = Filter()
@@ -60,7 +62,7 @@ class Snapshot:
         settings = self.stored.manifest.settings
         model = self._model_class(settings, self._tokenizer)
         params = transpose_kernels(self._read_weights(), settings.network.dtype)
-        return Retriever(model, params, model.with_room(self._trie))
+        return Retriever(model, params, with_room(model, self._trie))
 
     @functools.cached_property
     def catalogue(self) -> Catalogue:
@@ -108,8 +110,13 @@ class Snapshot:
             for text, ranking in zip(texts, rankings, strict=True)
         ]
 
-    def doubt(self, text: str, hits: Sequence[Hit]) -> str | None:
-        """Why the hits of a query mean little, however they score."""
+    def notes(self, text: str, hits: Sequence[Hit] = ()) -> list[str]:
+        """Why the hits of a query may mean little, however they score."""
+        [read] = query_inputs(model := self.retriever.model, [text])
+        cut = f"the query is cut: {cut_notice(model)}" if read.is_cut else None
+        return [note for note in (cut, self._doubt(text, hits)) if note]
+
+    def _doubt(self, text: str, hits: Sequence[Hit]) -> str | None:
         if not hits:
             return None
         [(_, unknown_share)] = self._tokenizer.encode_with_unknown_shares([text])
@@ -127,16 +134,18 @@ class Snapshot:
         return self.retriever.score_documents(self.stored.table, [(text, name) for name in ids])
 
     def embed(self, texts: Sequence[str], as_queries: bool) -> np.ndarray:
-        return self.retriever.model.embedder_of(self.retriever.params, as_queries).embed(texts)
+        return self.retriever.model.embedder(self.retriever.params, as_queries).embed(texts)
 
     def explain(self, text: str, k: int, document: str | None, beam: int | None) -> dict[str, Any]:
-        table, retriever = self.stored.table, self.searching(k, beam)[0].constrained()
+        table, (retriever, k) = self.stored.table, self.searching(k, beam)
+        retriever = retriever.constrained()
         self._require([] if document is None else [document])
-        rows = [hit.row for hit in retriever.search([text], k)[0]]
+        [hits], width = retriever.widening(query_inputs(retriever.model, [text]), k)
+        rows = [hit.row for hit in hits]
         watched = rows if document is None else [*rows, *table.rows_of(document)]
-        (found,) = paths.follow(retriever, table, [text], np.array([watched]), k)
+        (found,) = paths.follow(retriever, table, [text], np.array([watched]), width)
         named = max(found[len(rows) :], key=paths.progress, default=None)
-        return {"beam": retriever.beams(k), "hits": found[: len(rows)], "document": named}
+        return {"beam": width, "hits": found[: len(rows)], "document": named}
 
     def _require(self, ids: Sequence[str]) -> None:
         if unknown := [name for name in ids if name not in self.stored.table.rows]:
@@ -145,7 +154,7 @@ class Snapshot:
             )
 
     def _hit(self, query: str, row: int, score: float) -> Hit:
-        (document, docid), spans = self._documents[row], self._trie.extras.get("spans")
+        (document, docid), spans = self._documents[row], self._trie.spans
         span = None if spans is None else tuple(np.asarray(spans)[row].tolist())
         passage: Any = functools.partial(passage_of, document, span, query, self._language)
         return Hit(
@@ -161,8 +170,8 @@ class Snapshot:
     def _restrict(self, allowed: Filter) -> tuple[Trie, int]:
         if (found := self._restricted.get(allowed)) is None:
             rows = firsts = self.catalogue.passing(allowed)
-            if OWNERS in self._trie.extras:
-                rows = np.flatnonzero(np.isin(np.asarray(self._trie.extras[OWNERS]), firsts))
+            if self._trie.owners is not None:
+                rows = np.flatnonzero(np.isin(np.asarray(self._trie.owners), firsts))
             found = self.retriever.trie.restricted(rows), len(firsts)
             self._restricted = dict([*self._restricted.items(), (allowed, found)][-_FILTERS_KEPT:])
         return found
@@ -173,7 +182,7 @@ class Snapshot:
 
     @functools.cached_property
     def _words(self) -> np.ndarray:
-        if (known := self.retriever.model.known_words(self._trie)) is not None:
-            return known
+        if self._trie.words is not None:
+            return np.asarray(self._trie.words)
         found = {word for _, d in self._documents for word in words(d.content, self._language)}
         return np.array(sorted(found | {0}), np.int32)

@@ -44,7 +44,7 @@ def create_server(location: str) -> MCPServer:
         def call(snapshot: Snapshot) -> dict[str, Any]:
             [hits] = snapshot.search(checked_queries([query], k), k, Filter.of(where, under))
             short = [{n: v for n, v in as_json(hit).items() if n != "text"} for hit in hits]
-            return {"hits": short, "notes": list(filter(None, [snapshot.doubt(query, hits)]))}
+            return {"hits": short, "notes": snapshot.notes(query, hits)}
 
         return read(call)
 

@@ -117,8 +117,8 @@ def _answer_together(
         for (asked, future), hits in zip(group, found, strict=False):
             hits = [hit for hit in hits if latest is snapshot or _still_holds(latest, hit)]
             answer: dict[str, Any] = {"hits": list(map(as_json, hits[: asked.k]))}
-            doubt = snapshot.doubt(asked.text, hits)
-            future.set_result(answer | {"notes": [doubt]} if doubt else answer)
+            notes = snapshot.notes(asked.text, hits)
+            future.set_result(answer | {"notes": notes} if notes else answer)
     except Exception as error:  # It is raised again in each request.
         for _, future in group:
             if not future.done():

@@ -27,6 +27,7 @@ from dsi_t5x.nn.params import Params
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.records import Document, Judgement, Query
 from dsi_t5x.store.documents import MappedDocuments, read_documents, write_documents
+from dsi_t5x.store.edits import Edits
 
 _DOCUMENTS = "corpus.jsonl"
 _OFFSETS = "corpus-offsets.npy"
@@ -41,6 +42,9 @@ _TEACHER = "teacher-scores.jsonl"
 WEIGHTS = "weights.safetensors"
 _GIN = "config.gin"
 _CURVES = "curves.json"
+_EDITS = "edits.json"
+CACHE = "cache"
+"""Where SeqIO's cache goes unless told otherwise, beside the builds."""
 SAMPLE_SIZE = 256
 
 TRAINING_OUTPUT = (WEIGHTS, "checkpoints", "tensorboard")
@@ -125,9 +129,8 @@ class BuildFolder:
         write_records(queries, split.queries)
         grades = split.grades.items()
         write_records(qrels, (Judgement(q, *pair) for q, row in grades for pair in row.items()))
-        path = self.path / f"{name}-{_OWN_DOCUMENTS}"
-        if (own := sorted(split.own_documents)) or path.exists():
-            path.write_text(json.dumps(own), encoding="utf-8")
+        if own := sorted(split.own_documents):
+            (self.path / f"{name}-{_OWN_DOCUMENTS}").write_text(json.dumps(own), encoding="utf-8")
 
     def split_files(self, name: str) -> tuple[Path, Path]:
         """A split's queries and judgements."""
@@ -196,6 +199,14 @@ class BuildFolder:
 
     def write_gin(self, text: str) -> None:
         (self.path / _GIN).write_text(text, encoding="utf-8")
+
+    def write_edits(self, edits: Edits) -> None:
+        (self.path / _EDITS).write_text(json.dumps(dataclasses.asdict(edits)), encoding="utf-8")
+
+    def read_edits(self) -> Edits | None:
+        if not (path := self.path / _EDITS).exists():
+            return None
+        return pydantic.TypeAdapter(Edits).validate_json(path.read_bytes())
 
     def write_curves(self, curves: Curves) -> None:
         (self.path / _CURVES).write_text(json.dumps(curves), encoding="utf-8")

@@ -4,25 +4,25 @@ import dataclasses
 import json
 import zlib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pydantic
 
 from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.errors import DsiError
-from dsi_t5x.settings import Settings
+from dsi_t5x.store import upgrades
 from dsi_t5x.store.integrity import REMEDY, Checksum, require_plain
 
 MANIFEST = "manifest.json"
 BUILD_PATTERN = r"^build-[0-9]+$"
+DOCUMENTS = "documents"
 TEACHER = "teacher scores"
 """Among the inputs, if there are any."""
 FURTHER = "further training"
 """Among the inputs, once `dsi train` has gone on from the build."""
 _FORMAT = "dsi-t5x"
-VERSION = 2
-_READABLE = (1, 2)
-"""Version 2 only adds to version 1, which therefore needs no migration."""
+VERSION = 3
+_READABLE = (1, 2, 3)
 _CHECKSUM = "crc32"
 _LARGEST = 1 << 20
 
@@ -54,6 +54,9 @@ class SourceRecord:
     """Where the index was then, if it has files. When it moves, they may move with it."""
     reading: ReadOptions = USUAL
 
+    def moved_to(self, index: Path) -> Self:
+        return dataclasses.replace(self, index=str(index.resolve()))
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Manifest:
@@ -64,13 +67,15 @@ class Manifest:
     recipe: str
     docids: str
     seed: int
-    settings: Settings
+    settings: upgrades.StoredSettings
     inputs: dict[str, str]
     """A digest of each input, by which the same command knows that it is up to date."""
+    unrecorded: tuple[str, ...] = ()
+    """The settings and inputs that the release which built it did not know."""
     docid_fingerprint: str
     documents: int
-    passages: int | None = None
-    """How many docids the documents have. In version 1, each has one."""
+    passages: int
+    """How many docids the documents have."""
     training_pairs: int
     generated_pairs: int
     text_root: str | None
@@ -88,7 +93,7 @@ class Manifest:
     def sizes(self) -> dict[str, int]:
         """How many records of each kind there are to train on."""
         return {
-            "indexing": self.passages or self.documents,
+            "indexing": self.passages,
             "retrieval": self.training_pairs,
             "generated": self.generated_pairs,
         }
@@ -118,7 +123,9 @@ def read_manifest(folder: Path) -> Manifest:
     if content.pop(_CHECKSUM, None) != _checksum(content):
         raise DsiError(f"{path} is damaged or was edited; {REMEDY}")
     try:
-        return pydantic.TypeAdapter(Manifest).validate_python(content)
+        return pydantic.TypeAdapter(Manifest).validate_python(upgrades.manifest(content))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise DsiError(f"{path} is damaged ({error}); {REMEDY}") from error
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))

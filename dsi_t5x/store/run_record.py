@@ -12,16 +12,17 @@ from dsi_t5x.settings import Settings
 from dsi_t5x.store import remote
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint
+from dsi_t5x.store.upgrades import StoredSettings
 
 RECORD = "dsi-run.json"
-_FREE_TO_CHANGE = ("dtype", "_rate", "frozen", "warm_start", "memory_epochs")
-"""The endings of the settings that trained weights do not depend on."""
+_FIXED, _FREE = ("Architecture.", "Encoder.", "T5Config.", "Tasks."), ("dtype", "_rate")
+"""How the names begin of the settings that weights depend on, and how the exceptions end."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunRecord:
     recipe: str
-    settings: Settings
+    settings: StoredSettings
     seed: int
     batch_size: int
     docid_fingerprint: str
@@ -50,10 +51,10 @@ class RunRecord:
             return record
         raise DsiError(f"{checkpoint} has no {RECORD} beside it; copy that from its model folder")
 
-    def write(self, model_dir: str) -> None:
-        remote.write_text(
-            remote.join(model_dir, RECORD), json.dumps(dataclasses.asdict(self), indent=2)
-        )
+    def write(self, model_dir: str, unapplied: tuple[str, ...] = ()) -> None:
+        """Leaves out the settings whose names begin as one of `unapplied` does."""
+        content = dataclasses.asdict(self) | {"settings": self.settings.sections(unapplied)}
+        remote.write_text(remote.join(model_dir, RECORD), json.dumps(content, indent=2))
 
     def require_data(self, where: str, docid_fingerprint: str, tokenizer: str) -> None:
         """With other docids or another tokenizer, weights return plausible nonsense."""
@@ -76,10 +77,5 @@ def model_dir_of(checkpoint: str) -> str:
 
 
 def _fixed(settings: Settings) -> dict[str, Any]:
-    sections = settings.architecture, settings.fast, settings.encoder, settings.network
-    return {
-        f"{type(section).__name__}.{name}": value
-        for section in (*sections, settings.codes, settings.sets, settings.tasks)
-        for name, value in dataclasses.asdict(section).items()
-        if not name.endswith(_FREE_TO_CHANGE)
-    }
+    named = settings.by_name().items()
+    return {name: v for name, v in named if name.startswith(_FIXED) and not name.endswith(_FREE)}

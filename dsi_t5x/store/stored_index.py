@@ -4,24 +4,24 @@ import dataclasses
 import functools
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Self
 
 from dsi_t5x.corpus.generated import GeneratedQueries
 from dsi_t5x.corpus.splits import Split
+from dsi_t5x.corpus.training_data import TrainingData
 from dsi_t5x.docids.levels import levels
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.nn.params import Params
 from dsi_t5x.nn.tokenizer import Tokenizer
+from dsi_t5x.records import Document
 from dsi_t5x.settings import Tasks
-from dsi_t5x.store import integrity, remote
-from dsi_t5x.store.build_folder import BULKY, GENERATED, WEIGHTS, BuildFolder
-from dsi_t5x.store.manifest import MANIFEST, Manifest, read_manifest
-
-CACHE = "cache"
-"""Where, inside the folder, SeqIO's cache goes unless told otherwise."""
+from dsi_t5x.store import integrity, remote, upgrades
+from dsi_t5x.store.build_folder import BULKY, CACHE, GENERATED, WEIGHTS, BuildFolder
+from dsi_t5x.store.edits import Edits
+from dsi_t5x.store.manifest import MANIFEST, Manifest, SourceRecord, read_manifest
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -82,6 +82,26 @@ class StoredIndex:
             else Split()
         )
 
+    @functools.cached_property
+    def source(self) -> SourceRecord | None:
+        source, root = self.manifest.source, self.manifest.text_root
+        if source is None and root and upgrades.is_folder_of_texts(self.table.rows):
+            return SourceRecord(path=root, index=None)
+        return source
+
+    def edits(self, documents: Collection[Document]) -> Edits:
+        if (edits := self.files.read_edits()) is not None:
+            return edits
+        from_folder = bool(self.source and self.source.path == self.manifest.text_root)
+        return Edits(added=dict.fromkeys(upgrades.added_by_hand(documents, from_folder), ""))
+
+    def training_data(self) -> TrainingData:
+        return TrainingData(
+            **{name: self.split(name) for name in self.manifest.splits},
+            generated=self.files.read_generated(),
+            teacher_scores=self.files.read_teacher_scores(),
+        )
+
     def trained_on(self, tasks: Tasks) -> Split:
         """The queries that a run with these settings trains on."""
         return self.split("train") if tasks.retrieval_rate else Split()
@@ -113,7 +133,7 @@ class StoredIndex:
         return {
             "recipe": manifest["recipe"],
             "documents": manifest["documents"],
-            "passages": manifest["passages"] or manifest["documents"],
+            "passages": manifest["passages"],
             "training_queries": len(training.queries),
             "seen_documents": len(training.relevant_documents & self.table.rows.keys()),
             "docids": manifest["docids"],

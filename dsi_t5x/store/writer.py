@@ -21,8 +21,15 @@ import filelock
 from dsi_t5x import console
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import integrity
-from dsi_t5x.store.build_folder import RECORDS, BuildFolder
-from dsi_t5x.store.manifest import BUILD_PATTERN, MANIFEST, Manifest, is_manifest, read_manifest
+from dsi_t5x.store.build_folder import CACHE, RECORDS, BuildFolder
+from dsi_t5x.store.manifest import (
+    BUILD_PATTERN,
+    DOCUMENTS,
+    MANIFEST,
+    Manifest,
+    is_manifest,
+    read_manifest,
+)
 
 MARKER = "dsi-inputs.json"
 _LOCK = ".dsi-lock"
@@ -82,18 +89,42 @@ def commit(build: BuildFolder, manifest: Manifest) -> None:
     checksums = {path.name: integrity.checksum(path) for path in files if path.name[0] != "."}
     staged.write_text(dataclasses.replace(manifest, files=checksums).to_json(), encoding="utf-8")
     integrity.flush([*files, *build.examples.glob("*"), staged, build.path])
+    old = existing_index(out, overwrite=True)
+    if old and old.inputs.get(DOCUMENTS) != manifest.inputs.get(DOCUMENTS):
+        for task in (out / CACHE).glob("dsi_*"):  # Those hold the tokens of the old text.
+            shutil.rmtree(task, ignore_errors=True)
     staged.replace(out / MANIFEST)
     integrity.flush([out])
     _delete_leftovers(build, _builds(out))
 
 
+def require_vacant(out: Path, overwrite: bool) -> None:
+    if existing_index(out, overwrite) and not overwrite:
+        raise DsiError(f"{out} already holds an index; choose another folder, or use --overwrite")
+
+
+def unfinished(out: Path, manifest: Manifest) -> list[Path]:
+    """The builds beside the index's own. A command is writing them, or was cut short."""
+    return [path for path in _builds(out) if path.name != manifest.build]
+
+
 def tidy(out: Path) -> None:
-    """Deletes what a kill just after a commit left behind, which may hold removed text."""
-    build = BuildFolder(out / read_manifest(out).build)
-    if _earlier(build) or any(path.exists() for path in (out / _SCRATCH, *build.work)):
+    """Deletes what a killed command left, which may hold text that the index does not.
+
+    An unfinished run on the index's own documents stays, so that it can resume.
+    """
+
+    def leftovers() -> tuple[BuildFolder, list[Path]]:
+        build, own = BuildFolder(out / (now := read_manifest(out)).build), now.inputs[DOCUMENTS]
+        resumes = lambda p: _number(p) > _number(build.path) and own in (p / MARKER).read_text()
+        return build, [path for path in unfinished(out, now) if not resumes(path)]
+
+    build, others = leftovers()
+    if others or any(path.exists() for path in (out / _SCRATCH, *build.work)):
         with _locked(out):
-            build = BuildFolder(out / read_manifest(out).build)
-            _delete_leftovers(build, _earlier(build))
+            _delete_leftovers(*leftovers())
+        for path in others:
+            console.note(f"Deleted {path}, which a command had left unfinished.")
 
 
 @contextlib.contextmanager
@@ -117,35 +148,35 @@ def _folder_for(out: Path, marker: str) -> Path:
     last = current and out / current.build
     if last and last.is_dir() and not (last.is_symlink() or os.path.lexists(last / MARKER)):
         (last / MARKER).write_text("{}", encoding="utf-8")
-    unfinished = [path for path in _builds(out) if not (current and path.name == current.build)]
-    integrity.require_plain(unfinished)
-    for path in unfinished:
+    others = [path for path in _builds(out) if not (current and path.name == current.build)]
+    integrity.require_plain(others)
+    for path in others:
         if (path / MARKER).read_bytes() == marker.encode():
             return path
-    if unfinished:
+    if others:
         console.note(f"The unfinished run in {out} had other inputs or settings. Starting anew.")
     numbers = itertools.count(max(map(_number, _builds(out)), default=0) + 1)
     path = next(p for n in numbers if not os.path.lexists(p := out / f"build-{n}"))
+    _delete(others)
     (scratch := out / _SCRATCH).mkdir()
     (scratch / MARKER).write_text(marker, encoding="utf-8")
     return scratch.rename(path)
 
 
 def _delete_leftovers(build: BuildFolder, builds: list[Path]) -> None:
-    for path in builds:
-        if path != build.path:
-            shutil.rmtree(path.rename(path.with_name(_SCRATCH)))
+    _delete([path for path in builds if path != build.path])
     for path in build.work:
         shutil.rmtree(path, ignore_errors=True)
+
+
+def _delete(builds: list[Path]) -> None:
+    for path in builds:
+        shutil.rmtree(path.rename(path.with_name(_SCRATCH)))
 
 
 def _builds(out: Path) -> list[Path]:
     named = (path for path in out.iterdir() if re.match(BUILD_PATTERN, path.name))
     return [path for path in named if not path.is_symlink() and (path / MARKER).is_file()]
-
-
-def _earlier(build: BuildFolder) -> list[Path]:
-    return [path for path in _builds(build.path.parent) if _number(path) < _number(build.path)]
 
 
 def _number(build: Path) -> int:

@@ -7,10 +7,12 @@ import numpy as np
 
 from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
-from dsi_t5x.indexing.job import FROM_T5X
-from dsi_t5x.models.choice import create_model
+from dsi_t5x.indexing.digests import FROM_T5X
+from dsi_t5x.models.base import shapes
+from dsi_t5x.models.choice import create_model, unused_settings
 from dsi_t5x.nn.params import matching
-from dsi_t5x.settings import Settings
+from dsi_t5x.pretrained import network_weights, weights_for_run
+from dsi_t5x.settings import Settings, Training
 from dsi_t5x.store import remote, run_record, t5x_checkpoint, writer
 from dsi_t5x.store.build_folder import TRAINING_OUTPUT, Curves
 from dsi_t5x.store.manifest import TrainingSummary
@@ -26,15 +28,10 @@ def to_checkpoint(stored: StoredIndex, out: str, settings: Settings | None, seed
         raise DsiError(f"{out} is not empty; choose a new folder")
     manifest, table = stored.manifest, stored.table
     if settings is None:
-        settings, params = manifest.settings, stored.read_weights()
-        params = {
-            name: params[name]
-            for name in create_model(settings, stored.tokenizer).shapes(stored.trie)
-        }
+        settings = manifest.settings
+        params = network_weights(create_model(settings, stored.tokenizer), stored)
     else:
-        model = create_model(settings, stored.tokenizer)
-        model.require_suited(stored)
-        params = model.weights_for_run(stored, seed)
+        params = weights_for_run(create_model(settings, stored.tokenizer), stored, seed)
     state = {
         "target": params,
         "state": {"step": np.zeros((), np.int32)},
@@ -61,20 +58,21 @@ def to_index(source: str, stored: StoredIndex, out: str, *, overwrite: bool) -> 
     record.require_data(checkpoint, table.fingerprint, stored.tokenizer.digest)
     # Pods compute in bfloat16. The weights are float32, which a CPU multiplies faster.
     settings = record.settings.changed("network", dtype="float32")
+    if settings.training == Training():  # The run had T5X's own schedule, and recorded none.
+        settings = dataclasses.replace(settings, training=stored.manifest.settings.training)
 
     with remote.writing(out) as root:
-        if writer.existing_index(root, overwrite) and not overwrite:
-            raise DsiError(
-                f"{out} already holds an index; choose another folder, or use --overwrite"
-            )
+        writer.require_vacant(root, overwrite)
         model, tensors = create_model(settings, stored.tokenizer), read_tensors(checkpoint)
-        params = matching(model.shapes(stored.trie), tensors, checkpoint)
+        params = matching(shapes(model, stored.trie), tensors, checkpoint)
         params = model.after_training(stored.read_weights, params)
         inputs = stored.manifest.inputs | {"settings": FROM_T5X}
         with writer.new_build(root, inputs) as folder:
             ignore = shutil.ignore_patterns(*TRAINING_OUTPUT)
             shutil.copytree(stored.files.path, folder.path, ignore=ignore, dirs_exist_ok=True)
-            folder.write_gin(recipes.as_gin(settings))
+            folder.write_gin(
+                recipes.as_gin(settings, unused_settings(settings, stored.manifest.docids))
+            )
             folder.write_curves(_curves(checkpoint))
             folder.write_weights(params, table.fingerprint)
             manifest = dataclasses.replace(

@@ -15,9 +15,11 @@ from t5x import adafactor, metrics, models
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.mixture.task_data import FeatureConverter
-from dsi_t5x.models.base import Batch, Model
+from dsi_t5x.models.base import Batch, Model, random_variables
+from dsi_t5x.models.losses import objective
 from dsi_t5x.nn.params import Params
-from dsi_t5x.search.retriever import beam_width, generate
+from dsi_t5x.search.retriever import generate
+from dsi_t5x.search.shapes import beam_width
 
 Variables = Mapping[str, Any]
 
@@ -48,7 +50,7 @@ class DsiModel(models.EncoderDecoderModel):
         arrays = self.trie.arrays()
         return flax.core.freeze(
             {
-                **self.model.random_variables(self.trie, rng),
+                **random_variables(self.model, self.trie, rng),
                 "trie": jax.tree.map(jnp.zeros_like, arrays),
                 "trie_axes": {
                     f"{name}_axes": AxisMetadata(_PLAIN_AXES[: array.ndim])
@@ -66,7 +68,7 @@ class DsiModel(models.EncoderDecoderModel):
     ) -> tuple[Float[Array, ""], Any]:
         trie = self.trie.with_arrays(flax_mutables["trie"]) if flax_mutables else self.trie
         frozen = {n: jax.lax.stop_gradient(params[n]) for n in self.model.frozen() & set(params)}
-        loss = self.model.objective({**params, **frozen}, trie, batch, dropout_rng)
+        loss = objective(self.model, {**params, **frozen}, trie, batch, dropout_rng)
         examples = jnp.array(len(batch["encoder_input_tokens"]))
         summaries = {
             "loss": metrics.AveragePerStep(total=loss),

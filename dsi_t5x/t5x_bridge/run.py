@@ -13,13 +13,16 @@ from t5x import utils
 from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation import summary
-from dsi_t5x.mixture import cache, registry
+from dsi_t5x.mixture import cache, evaluation_tasks, registry
 from dsi_t5x.mixture.evaluation_tasks import INFER
 from dsi_t5x.mixture.task_data import TaskData
+from dsi_t5x.models.inputs import count_cut
+from dsi_t5x.models.losses import require_callable
 from dsi_t5x.settings import Pod, Run
 from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.t5x_checkpoint import step_of
 from dsi_t5x.t5x_bridge import model_folder
+from dsi_t5x.t5x_bridge.applied import unapplied_settings
 from dsi_t5x.t5x_bridge.model import DsiModel
 from dsi_t5x.t5x_bridge.partitioner import Partitioner
 from dsi_t5x.t5x_bridge.slices import require_divisible
@@ -33,7 +36,7 @@ def data() -> TaskData:
 
 
 def model() -> DsiModel:
-    data().model.require_suited(data().stored)
+    require_callable(data().settings.loss)
     stored = data().stored
     hits = max(summary.depth(stored.split(name)) for name in ("dev", _run().split))
     return DsiModel(data().model, stored.trie, registry.vocabulary(_run().mixture), hits)
@@ -53,6 +56,8 @@ def partitioner() -> Partitioner:
 def model_dir() -> str:
     """The folder to train in. A new one gets a record of the run, and an old one must match it."""
     run, settings, stored = _run(), data().settings, data().stored
+    unapplied = unapplied_settings(run.recipe, settings, stored.manifest.docids)
+    data().count_cut()
     if record := RunRecord.read(run.model_dir):
         record.require_match(run.model_dir, stored, settings)
         if record.converted:
@@ -74,7 +79,7 @@ def model_dir() -> str:
             batch_size=run.batch_size,
             docid_fingerprint=stored.table.fingerprint,
             tokenizer=stored.tokenizer.digest,
-        ).write(run.model_dir)
+        ).write(run.model_dir, unapplied)
     multihost_utils.sync_global_devices("run record written")
     return run.model_dir
 
@@ -115,7 +120,9 @@ def evaluation_dataset() -> utils.DatasetConfig:
 
 
 def inference_dataset() -> utils.DatasetConfig:
-    return _dataset(f"{_run().mixture}_queries", INFER if data().queries else _run().split)
+    split = INFER if data().queries else _run().split
+    count_cut(data().model, [query.text for query in evaluation_tasks.queries_of(data(), split)])
+    return _dataset(f"{_run().mixture}_queries", split)
 
 
 def one_machine_schedule() -> Callable[[Int[Array, ""]], Float[Array, ""]]:
@@ -128,8 +135,9 @@ def _dataset(
     name: str, split: str, shuffle: bool = False, use_cached: bool = False
 ) -> utils.DatasetConfig:
     run = _run()
+    lengths = data().lengths if shuffle else evaluation_tasks.lengths(data(), split)
     return utils.DatasetConfig(
-        name, data().lengths, split, run.batch_size, shuffle, run.seed, use_cached=use_cached
+        name, lengths, split, run.batch_size, shuffle, run.seed, use_cached=use_cached
     )
 
 

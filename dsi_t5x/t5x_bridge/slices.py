@@ -7,7 +7,7 @@ from typing import Self
 
 from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import complete
+from dsi_t5x.pretrained import complete
 from dsi_t5x.settings import Pod, Run, Settings
 
 # A v4 slice is named for its cores, two to a chip, and a v5e slice for its chips.

@@ -9,6 +9,7 @@ from jaxtyping import PRNGKeyArray, PyTree
 from t5x import utils
 
 from dsi_t5x import recipes
+from dsi_t5x.pretrained import weights_for_run
 from dsi_t5x.settings import Run
 from dsi_t5x.t5x_bridge import run
 
@@ -19,7 +20,7 @@ class StateInitializer(utils.TrainStateInitializer):
     def from_scratch(self, init_rng: PRNGKeyArray) -> Any:
         state, data = super().from_scratch(init_rng), run.data()
         stored = data.stored
-        params = data.model.weights_for_run(stored, recipes.bound(Run).seed)
+        params = weights_for_run(data.model, stored, recipes.bound(Run).seed)
         return state.replace_params(_laid_out_like(state.params, params)).replace_flax_mutables(
             _laid_out_like(state.flax_mutables, {"trie": stored.trie.arrays()})
         )

@@ -49,8 +49,8 @@ Budget = StepBudget | TimeBudget
 class TrainingLength:
     """What the user asked for: steps, or minutes from now, or neither."""
 
-    steps: int | None
-    minutes: float | None
+    steps: int | None = None
+    minutes: float | None = None
     started: float = dataclasses.field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 import statistics
 from collections.abc import Callable, Container, Sequence, Set
-from typing import Self
+from typing import Self, cast
 
 import jax
 
@@ -11,8 +11,9 @@ from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.mixture.examples import indexing_inputs
 from dsi_t5x.models.base import Model
-from dsi_t5x.models.corpus import Addition, TokenizedCorpus
-from dsi_t5x.nn.batching import Features
+from dsi_t5x.models.growth import Addition, GrowingModel, Removal
+from dsi_t5x.models.inputs import Input, query_inputs
+from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.build_folder import fixed_sample
 from dsi_t5x.store.stored_index import StoredIndex
@@ -31,31 +32,29 @@ class HitsCheck:
     """Encoder inputs, each with the rows of the documents that it should find."""
 
     subject: str
-    inputs: list[list[int]]
+    inputs: list[Input]
     relevant: Sequence[Set[int]]
-    features: Features | None = None
     probe: Probe = _unchanged
     """Turns the index into the one that is searched."""
     own_rows: Sequence[Container[int]] = ()
     """For each input that is itself a document, the rows that do not count."""
 
     @classmethod
-    def dev(cls, stored: StoredIndex, retriever: Retriever, count: int) -> Self | None:
+    def dev(cls, stored: StoredIndex, model: Model, count: int) -> Self | None:
         split, table = stored.split("dev"), stored.table
         if not (queries := fixed_sample(split.queries, count)):
             return None
-        texts = [query.text for query in queries]
-        inputs, features = retriever.encode_queries(texts), retriever.model.query_features(texts)
+        inputs = query_inputs(model, [query.text for query in queries])
         known = (split.grades[query.id].keys() & table.rows.keys() for query in queries)
         relevant = [{row for name in names for row in table.rows_of(name)} for names in known]
         is_own = (q.id in split.own_documents and q.id in table.rows for q in queries)
         own = [table.rows_of(q.id) if yes else () for q, yes in zip(queries, is_own, strict=True)]
-        return cls("the dev queries", inputs, relevant, features, own_rows=own)
+        return cls("the dev queries", inputs, relevant, own_rows=own)
 
     @classmethod
     def own_texts(cls, stored: StoredIndex, model: Model, sample: TokenizedCorpus) -> Self:
         inputs, rows = indexing_inputs(sample, model), _own_rows(stored.table, sample)
-        return cls("the documents", inputs, rows, model.document_features(inputs))
+        return cls("the documents", inputs, rows)
 
     @classmethod
     def held_out_spans(cls, stored: StoredIndex, start: Retriever, sample: TokenizedCorpus) -> Self:
@@ -67,18 +66,14 @@ class HitsCheck:
         probe: Probe = _unchanged
         tasks, tokenizer = model.settings.tasks, model.tokenizer
         length = tasks.held_out_length or tasks.query_length
-        ends = [tokens[-length:].tolist() for tokens in sample.tokens]
+        ends = [tokenizer.decode(tokens[-length:].tolist()) for tokens in sample.tokens]
         if model.own_docids:
             table, probe = _without_ends(start, table, sample, length, stored.manifest.seed)
-        inputs = tokenizer.frame(tasks.query_prompt, ends, length)
-        features = model.query_features([tokenizer.decode(ids) for ids in ends])
-        return cls("held-out spans", inputs, _own_rows(table, sample), features, probe)
+        return cls("held-out spans", query_inputs(model, ends), _own_rows(table, sample), probe)
 
     def __call__(self, retriever: Retriever) -> tuple[float, ...]:
         """Hits@1, then Hits@2 and so on, which break its ties."""
-        rankings = self.probe(retriever).rank(
-            self.inputs, DEPTH + any(self.own_rows), None, self.features
-        )
+        rankings = self.probe(retriever).rank(self.inputs, DEPTH + any(self.own_rows))
         for ranking, own in zip(rankings, self.own_rows, strict=False):
             ranking[:] = [candidate for candidate in ranking if candidate.row not in own]
         pairs = list(zip(rankings, self.relevant, strict=True))
@@ -92,14 +87,21 @@ def _without_ends(
     start: Retriever, table: DocidTable, sample: TokenizedCorpus, length: int, seed: int
 ) -> tuple[DocidTable, Probe]:
     """The index as it would be had these passages lacked their last `length` tokens."""
-    model, tokenizer = start.model, start.model.tokenizer
+    model, tokenizer = cast(GrowingModel, start.model), start.model.tokenizer
     shortened = [
         d._replace(text=d.text[: min(tokenizer.token_starts(d.text)[-length:], default=0)])
         for d in sorted(sample.documents, key=lambda d: d.core)
     ]
     new = TokenizedCorpus.of(shortened, tokenizer)
+    leaving = Removal({document.id for document in shortened}, sample, [])
     addition = Addition(
-        old_table=table, kept=[], new=new, pairs=[], tokenizer=tokenizer, search=list, seed=seed
+        old_table=table,
+        leaving=leaving,
+        new=new,
+        whole=lambda: new,
+        pairs=[],
+        wanted=list,
+        seed=seed,
     )
     other, params = model.grow(model.unlearn(start.params, table, sample, []), addition)
     moved = [name for name in params if params[name] is not start.params[name]]

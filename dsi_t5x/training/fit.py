@@ -10,7 +10,7 @@ from dsi_t5x import console
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
-from dsi_t5x.models.corpus import TokenizedCorpus
+from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn.params import Params
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.build_folder import SAMPLE_SIZE, fixed_sample
@@ -22,12 +22,12 @@ from dsi_t5x.training.step import TrainStep, choose_batch_size
 
 _POOR_ACCURACY = 0.5
 _COMPARED = 2_000
-"""Queries or spans on which a warm start is compared with what training made of it."""
+"""Queries on which a warm start is compared with what training made of it."""
 _INDEXED_AGAIN = 500
 
 
 class Fit:
-    """One run from `params`. Its steps and its checks share what the frozen weights compute."""
+    """One run from `params`."""
 
     def __init__(
         self, data: TaskData, corpus: TokenizedCorpus, params: Params, seed: int | None = None
@@ -35,20 +35,19 @@ class Fit:
         model, stored, rows = data.model, data.stored, range(len(corpus.documents))
         self._data, self._batch_size = data, choose_batch_size(data.settings.training.batch_size)
         self._seed = stored.manifest.seed if seed is None else seed
-        self._start = Retriever(model, params, stored.trie, model.precomputer(params))
+        self._start = Retriever(model, params, stored.trie)
         self._sample = lambda count: corpus.take(fixed_sample(rows, count))
         self._documents = HitsCheck.own_texts(stored, model, self._sample(SAMPLE_SIZE))
-        self._dev = HitsCheck.dev(stored, self._start, SAMPLE_SIZE)
+        self._dev = HitsCheck.dev(stored, model, SAMPLE_SIZE)
 
     def run(self, length: TrainingLength) -> tuple[Params, TrainingSummary]:
         """A warm start is given back if training made it worse."""
         model, stored, start = self._data.model, self._data.stored, self._start
         if not model.warm_starts:
             return self._summarised(self.train(length))
-        began, check = time.monotonic(), HitsCheck.dev(stored, start, _COMPARED)
+        began, check = time.monotonic(), HitsCheck.dev(stored, model, _COMPARED)
         if check is None:
-            count = _INDEXED_AGAIN if model.own_docids else _COMPARED
-            check = HitsCheck.held_out_spans(stored, start, self._sample(count))
+            check = HitsCheck.held_out_spans(stored, start, self._sample(_INDEXED_AGAIN))
         before = check(start)
         console.note(f"Before training, Hits@1 is {before[0]:.1%} on {check.subject}.")
         trained = self.train(length, reserve=time.monotonic() - began)
@@ -57,10 +56,6 @@ class Fit:
         if is_worse := after < before:
             console.note("The ranking was better before training, so those weights are kept.")
             trained = trained._replace(params=start.params, scores=self._scores(start.params))
-        else:
-            trained = trained._replace(
-                params=model.after_training(lambda: start.params, trained.params)
-            )
         return self._summarised(trained, kept_warm_start=is_worse)
 
     def train(self, length: TrainingLength, reserve: float = 0.0) -> TrainingResult:
@@ -73,9 +68,10 @@ class Fit:
         devices = console.counted(
             jax.local_device_count(), f"{jax.default_backend().upper()} device"
         )
+        data.count_cut()
         console.note(f"Training on {devices}, in batches of {size}.")
         trained = train(
-            TrainStep(data.model, start.params, start.trie, self._seed, start.precompute),
+            TrainStep(data.model, start.params, start.trie, self._seed),
             batches_from=functools.partial(batches, data, size, self._seed),
             check=self._scores,
             training=training,

@@ -4,6 +4,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from dsi_t5x.models.fast.model import FastModel
 from scipy import sparse, special
 
 from dsi_t5x import Document, DsiError, Index
@@ -12,9 +13,8 @@ from dsi_t5x.docids.trie import Trie, node_paths
 from dsi_t5x.indexing.inspection import inspect_texts
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
-from dsi_t5x.models.corpus import TokenizedCorpus
 from dsi_t5x.models.fast import terms, token_memory
-from dsi_t5x.models.fast.model import FastModel
+from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn.embedder import Embedder
 from dsi_t5x.search.retriever import Retriever, beam_width
 from dsi_t5x.store.stored_index import StoredIndex

@@ -6,21 +6,21 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
+from dsi_t5x.models.pag.table import Docids
 
 from dsi_t5x import Document, DsiError, Index
 from dsi_t5x.decoding.beam_search import path_log_probs
+from dsi_t5x.docids import word_choice
+from dsi_t5x.docids.packing import pack, unpack
 from dsi_t5x.docids.quantisation import fit_codebooks, quantise
+from dsi_t5x.docids.word_choice import PassageWords
+from dsi_t5x.docids.word_sets import WordSets, set_scores
 from dsi_t5x.docids.words import words
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
-from dsi_t5x.models.corpus import TokenizedCorpus
-from dsi_t5x.models.pag import word_choice
 from dsi_t5x.models.pag.decoder import PrefixDecoder
 from dsi_t5x.models.pag.model import PagModel
-from dsi_t5x.models.pag.packing import pack, unpack
-from dsi_t5x.models.pag.sets import WordSets, set_scores
-from dsi_t5x.models.pag.table import Docids
-from dsi_t5x.models.pag.word_choice import Wording
+from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.search.retriever import Retriever, beam_width, generate
 from dsi_t5x.settings import Codes
 from dsi_t5x.store.stored_index import StoredIndex
@@ -64,7 +64,7 @@ def matrix(sets, rows):
 
 def made_up(count, vocabulary, rng):
     some = lambda: rng.integers(1, vocabulary, rng.integers(0, 5)).tolist()
-    return [Wording([some(), some(), some()], asked=some()) for _ in range(count)]
+    return [PassageWords([some(), some(), some()], asked=some()) for _ in range(count)]
 
 
 def test_it_starts_in_closed_form_and_finds_exact_terms(stored):
@@ -211,7 +211,10 @@ def test_set_scores_and_their_gradient_are_a_matrix_products():
 
 def test_a_set_keeps_the_rarest_words_and_still_counts_the_others():
     sets = word_choice.with_passages(
-        word_choice.EMPTY, [Wording([own]) for own in ([5, 6, 7], [5, 6, 8], [5, 9])], 0, size=2
+        word_choice.EMPTY,
+        [PassageWords([own]) for own in ([5, 6, 7], [5, 6, 8], [5, 9])],
+        0,
+        size=2,
     )
     assert (sets.words.tolist(), sets.counts.tolist()) == ([0, 5, 6, 7, 8, 9], [0, 3, 2, 1, 1, 1])
     assert [sets.words[row[:, 0] > 0].tolist() for row in matrix(sets, 3)] == [
@@ -271,11 +274,11 @@ def test_what_pag_cannot_do_is_refused(tmp_path, options, message):
 
 
 def test_a_word_knows_its_sentence_and_whether_a_query_brought_it():
-    wording = Wording([[5, 6], [6, 7, 8]], title=[8], asked=[7, 9])
+    wording = PassageWords([[5, 6], [6, 7, 8]], title=[8], asked=[7, 9])
     entries = {(word, origin): rest for word, origin, *rest in wording.entries().tolist()}
     text = {(5, 1): [0, 1], (6, 0): [0, 2], (7, 4): [0, 1], (8, 0): [0, 2]}
     assert entries == text | {(7, 7): [1, 2], (9, 7): [0, 1]}
-    sets = word_choice.with_passages(word_choice.EMPTY, [wording, Wording([[7]])], 0, size=9)
+    sets = word_choice.with_passages(word_choice.EMPTY, [wording, PassageWords([[7]])], 0, size=9)
     left = word_choice.with_rows(sets, np.array([False, True]))
     assert (left.words.tolist(), left.counts.tolist()) == ([0, 7], [0, 1])
 

@@ -3,13 +3,13 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from dsi_t5x.models.pag.table import Docids
+from dsi_t5x.models.ripor import memory
 
 from dsi_t5x import Document, DsiError, Index
+from dsi_t5x.docids.word_choice import PassageWords
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
-from dsi_t5x.models.pag.table import Docids
-from dsi_t5x.models.pag.word_choice import Wording
-from dsi_t5x.models.ripor import memory
 from dsi_t5x.settings import Codes, Ripor, Settings
 from dsi_t5x.store.stored_index import StoredIndex
 from tests.dummies import build_pag
@@ -49,7 +49,7 @@ def test_a_docid_scores_the_sum_of_its_codes_logits(stored):
 def test_a_words_row_recalls_its_strength_in_each_passage():
     settings = Settings(codes=Codes(), ripor=Ripor(word_rows=512))
     codes = np.random.default_rng(0).integers(32, size=(100, 132))
-    passages = [Wording([[1 + row // 2] * 3 + [200 + row] * 125]) for row in range(100)]
+    passages = [PassageWords([[1 + row // 2] * 3 + [200 + row] * 125]) for row in range(100)]
     params = memory.memorised(memory.blank(codes, settings, 0), codes, passages, 32)
     signatures = params["memory_rows"]["embedding"][32 * np.arange(132) + codes].sum(axis=1)
     recalled = params["word_rows"]["embedding"][1:51] @ signatures.T / (768 * np.sqrt(132))

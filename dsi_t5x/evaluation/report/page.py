@@ -71,7 +71,8 @@ def _outcomes(answers: Answers) -> tuple[dict[str, int], list[Miss]]:
             pairs += [(query, row) for name in known for row in table.rows_of(name)]
 
     rows = np.array([row for _, row in pairs], int)[:, None]
-    followed = paths.follow(answers.retriever, table, [q.text for q, _ in pairs], rows, DEPTH)
+    retriever, texts = answers.retriever, [query.text for query, _ in pairs]
+    followed = paths.follow(retriever, table, texts, rows, retriever.beams(DEPTH))
     furthest: dict[Query, paths.Path] = {}
     for (query, _), (path,) in zip(pairs, followed, strict=True):
         furthest[query] = max(furthest.get(query, path), path, key=paths.progress)

@@ -6,8 +6,8 @@ from flax import linen as nn
 from jaxtyping import Array, Float, Int, PyTree
 
 from dsi_t5x.decoding.beam_search import Level, Scorer
+from dsi_t5x.docids.packing import unpack
 from dsi_t5x.docids.trie import Trie
-from dsi_t5x.models.pag.packing import unpack
 from dsi_t5x.nn.layers import Dense, KeysValues, RMSNorm, vector
 from dsi_t5x.nn.t5_stacks import DecoderStack, PaddingBias, padding_bias
 from dsi_t5x.settings import T5Config

@@ -1,185 +1,179 @@
-"""The pag model: its passages, docids, search and growth."""
+"""The pag model. With `Architecture.name = 'ripor'`, a memory of words takes its sets' place.
+
+Neither is its paper's model: the network is a pretrained retrieval encoder, by default with no
+decoder, and the docids are computed from each passage's text.
+"""
 
 import dataclasses
-import operator
-from collections.abc import Callable, Container, Sequence
-from typing import Self
+from collections.abc import Callable
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from dsi_t5x import console
-from dsi_t5x.decoding.beam_search import Scorer
+from dsi_t5x.decoding.beam_search import Scorer, hold_paths
+from dsi_t5x.docids.passage_docids import PassageDocids
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
-from dsi_t5x.docids.words import stemmer, words
+from dsi_t5x.docids.words import stemmer
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.base import QUERY_WORDS, Batch
-from dsi_t5x.models.corpus import Addition, Beginning, Embeddings, TokenizedCorpus
-from dsi_t5x.models.on_encoder import PASSAGE_ENCODER, ModelOnEncoder, passage_encoder
+from dsi_t5x.models.base import Batch
+from dsi_t5x.models.growth import Addition, GrowingModel, NewCorpus, Removal
+from dsi_t5x.models.losses import TRAINING_BEAMS, level_losses
+from dsi_t5x.models.pag import word_memory
 from dsi_t5x.models.pag.decoder import PrefixDecoder, with_decoder
-from dsi_t5x.models.pag.network import PagNetwork, Reading, Words
-from dsi_t5x.models.pag.packing import unpack
-from dsi_t5x.models.pag.scoring import pag_scorer, word_scores
-from dsi_t5x.models.pag.start import Passages
-from dsi_t5x.models.pag.table import Docids
-from dsi_t5x.models.pretrained import hub_model
-from dsi_t5x.models.ranking import level_losses
-from dsi_t5x.nn.batching import Features
-from dsi_t5x.nn.layers import padded_rows
-from dsi_t5x.nn.params import Params
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.models.pag.network import PagNetwork
+from dsi_t5x.models.pag.scoring import code_scorer, pag_scorer, word_scores
+from dsi_t5x.models.pag.start import EmbeddedPassages
+from dsi_t5x.models.passages import Pairs, TokenizedCorpus
+from dsi_t5x.nn import text_encoder
+from dsi_t5x.nn.embedder import Embedder
+from dsi_t5x.nn.model_card import read_card
+from dsi_t5x.nn.params import Params, Tensors
+from dsi_t5x.nn.text_encoder import TextEncoder
+from dsi_t5x.settings import Bindings
 
-_NARROWEST_BEAM, _WIDEST_BEAM, _NODES_A_BEAM = 256, 1_024, 256
+_PASSAGE_ENCODER = "passage_encoder"
+"""Beside the network's weights, once `encoder` has been trained: the one that made the docids."""
 
 
-class PagModel(ModelOnEncoder):
+class PagModel(GrowingModel):
     features = ("is_document", "words", "negatives", "margins")
-    unused_settings = ("clustering", "fast")
+    warm_starts = True
     own_docids = "rq"
-    beams_at_once = 4_096
 
-    def require_fit(self) -> None:
-        super().require_fit()
-        if (language := self.settings.sets.language) is not None:
-            stemmer(language)
-
-    def require_suited(self, stored: StoredIndex) -> None:
-        ours, theirs = self.settings, stored.manifest.settings
-        same = ["architecture", "codes", "sets", "ripor", "encoder"]
-        same += ["pretrained"] * bool(hub_model(ours))
-        layers = {settings.network.num_decoder_layers for settings in (ours, theirs)}
-        if len(layers) > 1 or any(getattr(ours, name) != getattr(theirs, name) for name in same):
+    def __post_init__(self) -> None:
+        settings, tasks = self.settings, self.settings.tasks
+        if tasks.writes_text or not settings.decoding.constrained:
             raise DsiError(
-                f"{stored.location} holds no docids for these settings; prepare it with the run's "
-                "recipe, model, decoder, Codes, Sets and Ripor"
+                "this network writes nothing but valid docids; for other indexing methods and "
+                "for unconstrained decoding, use --recipe paper"
             )
-        super().require_suited(stored)
+        if settings.word_memory and settings.sets.size:
+            raise DsiError("ripor has no sets; bind Sets.size = 0, or use --recipe pag")
+        if bert := settings.encoder.bert:
+            prompts = map(self.tokenizer.encode_prompt, (tasks.query_prompt, tasks.document_prompt))
+            room = bert.max_position_embeddings - max(map(len, prompts)) - 2
+            if max(tasks.query_length, tasks.document_length) > room:
+                raise DsiError(
+                    f"the encoder reads {room} tokens of text at most; lower Tasks.query_length "
+                    "and Tasks.document_length"
+                )
+        if settings.sets.language is not None:
+            stemmer(settings.sets.language)
+        super().__post_init__()
 
     def network(self, trie: Trie) -> PagNetwork:
-        return PagNetwork(self.settings.encoder, self.settings.codes, self.settings.network)
+        settings = self.settings
+        return PagNetwork(settings.encoder, settings.codes, settings.network, settings.word_memory)
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
-        asked, reading = self.read(params, trie, batch)
-        scorer, config = self.plain_scorer(trie, asked, reading), self.settings.network
-        if not config.num_decoder_layers:
+        tokens, pag = jnp.asarray(batch["encoder_input_tokens"]), self.settings.pag
+        network = self.network(trie).bind({"params": params})
+        query = network.read(tokens, words := jnp.asarray(batch.get("words", 0 * tokens[:, :1])))
+        if self.settings.word_memory:
+            scorer = code_scorer(trie, query.logits)
+        else:
+            by_words = word_scores(self, trie, words, query)
+            scorer = pag_scorer(trie, query.logits, by_words, pag.look_ahead)
+        if not (config := self.settings.network).num_decoder_layers:
             return scorer
-        books = self.network(trie).bind({"params": params}).codebooks()
-        decoder = PrefixDecoder(config, reading.states.shape[-1], books.shape[-1])
-        inputs = reading.states, jnp.asarray(batch["encoder_input_tokens"])
-        return with_decoder(scorer, trie, decoder, params["decoder"], books, inputs)
+        books = network.codebooks()
+        decoder = PrefixDecoder(config, query.states.shape[-1], books.shape[-1])
+        return with_decoder(scorer, trie, decoder, params["decoder"], books, (query.states, tokens))
 
-    def plain_scorer(self, trie: Trie, asked: Words, reading: Reading) -> Scorer:
-        """A document's text comes with no `words`, so the codes alone have to find it."""
-        by_words = word_scores(trie, asked, reading, self.settings.pag)
-        return pag_scorer(trie, reading.logits, by_words, self.settings.pag.look_ahead)
-
-    def read(self, params: Params, trie: Trie, batch: Batch) -> tuple[Words, Reading]:
-        asked = jnp.asarray(batch.get("words", 0 * batch["encoder_input_tokens"][:, :1]))
-        return asked, self.network(trie).bind({"params": params}).read(batch, asked)
+    def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
+        """At each level, the softmax spans all that a beam would weigh there."""
+        scorer, paths = self.scorer(params, trie, batch), trie.walk(self.docids(batch))[:, None]
+        return hold_paths(scorer, paths, num_beams=TRAINING_BEAMS).log_probs.sum(axis=(1, 2))
 
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
-        scorer = self.for_training().scorer(params, trie, batch)
-        losses = level_losses(scorer, trie, batch, self.settings.network.vocab_size)
-        return losses.total(self.settings.ranking)
-
-    def for_training(self) -> Self:
-        """A set holds the words of its training queries, which would give their answers away."""
-        return self.changed("pag", asked_weight=0.0)
-
-    def quantisation_errors(
-        self,
-        params: Params,
-        table: DocidTable,
-        texts: Sequence[str],
-        rows: Sequence[int],
-        embed: Callable[[], Embeddings],
-    ) -> Float[np.ndarray, " texts"]:
-        codes, network = self.settings.codes, self.network(table.trie).bind({"params": params})
-        books, own = np.asarray(network.codebooks()), table.extras["codes"][list(rows)]
-        kept = sum(map(operator.getitem, books, unpack(own, codes.size, codes.positions).T))
-        distinct, places = np.unique(np.array(texts, object), return_inverse=True)
-        queries = self.embedder(params["encoder"], True).embed(distinct.tolist())[places]
-        lost = embed() - params["centre"] - kept
-        return np.asarray((network.query_vector(queries) * lost).sum(axis=1))
-
-    def query_features(self, texts: Sequence[str]) -> Features:
-        rows = np.zeros((len(texts), QUERY_WORDS), np.int32)
-        for row, text in zip(rows, texts, strict=True):
-            distinct = list(dict.fromkeys(words(text, self.settings.sets.language)))[:QUERY_WORDS]
-            row[: len(distinct)] = distinct
-        return {"words": rows}
-
-    def usual_beam(self, nodes: int) -> int:
-        """It doubles as the nodes pass a power of 2, which `with_room` never makes them do."""
-        width = (1 << (nodes - 1).bit_length()) // _NODES_A_BEAM
-        return min(max(_NARROWEST_BEAM, width), _WIDEST_BEAM)
-
-    def with_room(self, trie: Trie) -> Trie:
-        """Each size is rounded up by a quarter at most."""
-
-        def length(size: int) -> int:
-            return size + -size % max(padded_rows(1), 1 << max(0, size.bit_length() - 3))
-
-        padded, size = trie.padded(length), self.settings.codes.size
-        return dataclasses.replace(padded, root_width=size, width=size, num_tokens=size + 2)
-
-    def known_words(self, trie: Trie) -> np.ndarray | None:
-        return np.asarray(trie.extras["words"]) if self.settings.sets.size else None
+        scorer = self.changed("pag", asked_weight=0.0).scorer(params, trie, batch)
+        return level_losses(scorer, trie, self.docids(batch), batch).total(self.settings.ranking)
 
     def frozen(self) -> set[str]:
         """The rows are also the codebooks, by which added documents get their codes."""
-        return {"centre", "code_rows", PASSAGE_ENCODER, *self.settings.pag.frozen}
+        return {"centre", "code_rows", _PASSAGE_ENCODER, *self.settings.pag.frozen}
+
+    def embedder(self, params: Params, for_queries: bool) -> Embedder:
+        tasks, encoder = self.settings.tasks, TextEncoder(self.settings.encoder)
+        if for_queries:
+            return Embedder(encoder, params["encoder"], self.tokenizer, tasks.query_prompt)
+        return Embedder(encoder, _passage_encoder(params), self.tokenizer, tasks.document_prompt)
+
+    @classmethod
+    def implied_settings(cls, pretrained: str) -> Bindings:
+        card = read_card(pretrained)
+        return {
+            "encoder": dataclasses.asdict(card.encoder),
+            "network": {"vocab_size": TextEncoder(card.encoder).vocab_size},
+            "tasks": {"query_prompt": card.query_prompt, "document_prompt": card.document_prompt},
+        }
+
+    def read_pretrained(self) -> Tensors:
+        name = str(self.settings.pretrained.weights)
+        tensors = text_encoder.read_pretrained(self.settings.encoder, name, self.tokenizer)
+        return {f"encoder/{path}": tensor for path, tensor in tensors.items()}
+
+    # Growth.
 
     def passages(self, corpus: TokenizedCorpus) -> TokenizedCorpus:
         prompt = self.tokenizer.encode_prompt(self.settings.tasks.document_prompt)
         return corpus.cut(self.settings.encoder.max_length - len(prompt) - 1, self.tokenizer)
 
-    def begin(self, beginning: Beginning) -> tuple[DocidTable, Callable[[], Params]]:
-        encoder = self.encoder_params(beginning.pretrained())
-        passages = Passages.of(self, encoder, beginning.corpus, beginning.embed(), beginning.pairs)
-        docids, params = self.start(passages, encoder, beginning.seed)
-        table = docids.table(self.settings.codes)
-        if self.settings.network.num_decoder_layers:
-            params |= self.random_params(table.trie, beginning.seed, without=tuple(params))
+    def begin(self, new: NewCorpus) -> tuple[DocidTable, Callable[[], Params]]:
+        settings = self.settings
+        tensors = {name.removeprefix("encoder/"): t for name, t in new.pretrained().items()}
+        encoder = TextEncoder(settings.encoder).filled(tensors, str(settings.pretrained.weights))
+        vectors = new.embed(self.embedder({"encoder": encoder}, for_queries=False))
+        passages = EmbeddedPassages.of(self, encoder, new.passages, vectors, new.pairs)
+        table, params = passages.start(encoder, new.seed)
+        if settings.network.num_decoder_layers:
+            params |= self.random_params(table.trie, new.seed, without=tuple(params))
         return table, lambda: params
-
-    def start(self, passages: Passages, encoder: Params, seed: int) -> tuple[Docids, Params]:
-        return passages.start(encoder, seed)
-
-    def taken_in(self, passages: Passages, docids: Docids, params: Params) -> Params:
-        """The weights for passages that have the last of these docids. Here they need none."""
-        return params
-
-    def weights_for_run(self, stored: StoredIndex, seed: int) -> Params:
-        if not hub_model(self.settings):
-            return super().weights_for_run(stored, seed)
-        return {name: own for name, own in stored.read_weights().items() if name != PASSAGE_ENCODER}
 
     def after_training(self, start: Callable[[], Params], trained: Params) -> Params:
         """Passages that a trained encoder embedded would outscore those that are there already."""
         if "encoder" in self.frozen():
             return trained
-        return trained | {PASSAGE_ENCODER: passage_encoder(start())}
+        return trained | {_PASSAGE_ENCODER: _passage_encoder(start())}
 
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
         """New passages are quantised like the old. Once the corpus has doubled, all start anew."""
-        new, encoder = addition.new, passage_encoder(params)
-        old = Docids.of(addition.old_table).without(addition.leaving)
-        if refits := len(old.ids) + len(new.documents) >= 2 * old.fitted_on:
+        old, encoder = self._without(addition.old_table, addition.leaving), _passage_encoder(params)
+        if refits := len(old.ids) + len(addition.new.documents) >= 2 * old.fitted_on:
             console.note("The corpus has doubled, so every document is getting new docids.")
-        corpus = addition.corpus if refits else new
-        embeddings = self.embed_passages(params, corpus)
-        passages = Passages.of(self, encoder, corpus, embeddings, addition.pairs)
+        corpus, embedder = (
+            addition.whole() if refits else addition.new,
+            self.embedder(params, False),
+        )
+        with console.progress_bar("Embedding", len(corpus.tokens)) as bar:
+            vectors = embedder.embed_tokens(corpus.tokens, True, bar.update)
+        passages = EmbeddedPassages.of(self, encoder, corpus, vectors, addition.pairs)
         if not refits:
-            docids = passages.after(old, params)
-            return docids.table(self.settings.codes), self.taken_in(passages, docids, params)
-        docids, fresh = self.start(passages, encoder, addition.seed)
+            return passages.after(old, params)
+        table, fresh = passages.start(encoder, addition.seed)
         trained = {name: params[name] for name in ("encoder", "vector_out", "word_gates")}
-        return docids.table(self.settings.codes), params | fresh | trained
+        return table, params | fresh | trained
 
-    def retire(self, table: DocidTable, ids: Container[str]) -> DocidTable:
-        return Docids.of(table).without(ids).table(self.settings.codes)
+    def unlearn(
+        self, params: Params, table: DocidTable, gone: TokenizedCorpus, pairs: Pairs
+    ) -> Params:
+        if not (self.settings.word_memory and gone.documents):
+            return params
+        codes = PassageDocids.of(table).unpacked(self.settings.codes, gone.rows_in(table))
+        words = gone.words(pairs, self.tokenizer, self.settings.sets.language)
+        return word_memory.memorised(params, codes, words, self.settings.codes.size, sign=-1)
+
+    def retire(self, table: DocidTable, ids: Removal) -> DocidTable:
+        return self._without(table, ids).table(self.settings.codes)
+
+    def _without(self, table: DocidTable, gone: Removal) -> PassageDocids:
+        words = gone.passages.words(gone.pairs, self.tokenizer, self.settings.sets.language)
+        return PassageDocids.of(table).without(gone, words)
+
+
+def _passage_encoder(params: Params) -> Params:
+    return params[_PASSAGE_ENCODER if _PASSAGE_ENCODER in params else "encoder"]

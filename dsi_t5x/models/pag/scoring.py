@@ -13,11 +13,20 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from dsi_t5x.decoding.beam_search import Level, Scorer
+from dsi_t5x.docids.packing import unpack
 from dsi_t5x.docids.trie import NONE, ROOT, Trie
-from dsi_t5x.models.pag.network import Reading, Words
-from dsi_t5x.models.pag.packing import unpack
-from dsi_t5x.models.pag.sets import ANYWHERE, ASKED, SENTENCES, WordSets, set_scores
-from dsi_t5x.settings import Pag
+from dsi_t5x.docids.word_sets import (
+    ANYWHERE,
+    ASKED,
+    SENTENCES,
+    WordSets,
+    inverse_frequency,
+    places_in,
+)
+from dsi_t5x.models.base import Model
+from dsi_t5x.models.pag.common_words import common_words
+from dsi_t5x.models.pag.network import EncodedQuery, Words
+from dsi_t5x.models.pag.set_scores import set_scores
 
 Nodes = Int[Array, "batch beams"]
 Children = Int[Array, "#batch beams width"]
@@ -46,20 +55,31 @@ class _Leaders(NamedTuple):
         return bonuses.at[beams].max(jnp.where(is_above, self.scores[:, None], -jnp.inf))
 
 
-def word_scores(trie: Trie, words: Words, reading: Reading, pag: Pag) -> Scores:
-    """A query's words share one unit of weight, in proportion to how rare they are."""
-    sets = WordSets.of(trie.extras)
-    places = sets.places(words)
-    rarities = sets.rarities(places) * (places > 0)
+def word_scores(model: Model, trie: Trie, words: Words, query: EncodedQuery) -> Scores:
+    """A query's words share one unit of weight, in proportion to how rare they are.
+
+    A small corpus says little about that, so its counts are joined by those of `Pag.background`
+    passages of ordinary text. With those, a word that the corpus lacks keeps its share too.
+    """
+    pag, sets = model.settings.pag, WordSets.of(trie.extras)
+    places = places_in(sets.words, words)
+    counts, has_share = sets.counts[places], places > 0
+    if pag.background:
+        common, chances = common_words(model.tokenizer, model.settings.sets.language)
+        counts += pag.background * jnp.asarray(chances)[places_in(common, words)]
+        has_share = words > 0
+    rarities = inverse_frequency(counts, sets.totals[0] + pag.background) * has_share
     shares = rarities / jnp.maximum(rarities.sum(axis=1, keepdims=True), 1e-9)
-    shares *= 1 + _LOOKUP_BOOST * shares / jnp.maximum(sets.counts[places], 1)
-    sums = set_scores(len(trie.extras["codes"]), sets, places, shares * reading.word_factors)
+    shares *= 1 + _LOOKUP_BOOST * shares / jnp.maximum(counts, 1)
+    sums = set_scores(len(trie.extras["codes"]), sets, places, shares * query.word_factors)
+    # A set holds the words of its training queries, which in training would give the answers away.
+    asked_weight = pag.asked_weight if model.training_key is None else 0
     # XLA would copy a slice of the sums before it took their maximum.
     best_sentence = functools.reduce(jnp.maximum, (sums[..., own] for own in SENTENCES))
     return (
         sums[..., ANYWHERE]
-        + pag.asked_weight * sums[..., ASKED]
-        + pag.sentence_weight * reading.sentence_factor * best_sentence
+        + asked_weight * sums[..., ASKED]
+        + pag.sentence_weight * query.sentence_factor * best_sentence
     )
 
 

@@ -6,15 +6,13 @@ import numpy as np
 from flax import traverse_util
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from dsi_t5x import console
 from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.base import Batch, Model
-from dsi_t5x.models.corpus import Addition
-from dsi_t5x.models.pretrained import hub_model
-from dsi_t5x.models.ranking import level_losses
+from dsi_t5x.models.base import Batch
+from dsi_t5x.models.growth import Addition, GrowingModel
+from dsi_t5x.models.losses import level_losses
 from dsi_t5x.models.t5.docid_rows import with_docid_rows
 from dsi_t5x.models.t5.network import DocidT5
 from dsi_t5x.models.t5.scoring import t5_scorer
@@ -24,34 +22,19 @@ from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params, Tensors
 from dsi_t5x.nn.text_encoder import TextEncoder
 from dsi_t5x.nn.tokenizer import EOS
-from dsi_t5x.settings import Bindings, Encoder, Ranking, Settings
+from dsi_t5x.settings import Bindings, Encoder
 
 
-class T5Model(Model):
-    unused_settings = ("codes", "sets", "pag", "ripor")
-
-    @property
-    def features(self) -> tuple[str, ...]:
-        is_ranked = self.settings.ranking.t5_weight or self.settings.loss.function
-        return ("is_document", "negatives", "margins") if is_ranked else ()
-
-    @classmethod
-    def implied_settings(cls, settings: Settings) -> Bindings:
-        name = hub_model(settings)
-        return {"network": t5_weights.pretrained_sizes(name)} if name else {}
-
-    def require_fit(self) -> None:
+class T5Model(GrowingModel):
+    def __post_init__(self) -> None:
         if not self.tokenizer.is_t5:
             raise DsiError(
                 "the tokenizer does not begin with <pad>, </s> and <unk>; a T5 network needs a T5 "
                 "tokenizer, and a data folder prepared with --recipe paper, qg or keywords"
             )
-        ranking = self.settings.ranking
-        if ranking.t5_weight and self.settings.tasks.writes_text:
+        if self.settings.ranking.t5_weight and self.settings.tasks.writes_text:
             raise DsiError("the ranking loss needs the indexing method 'inputs2targets'")
-        if not ranking.t5_weight and ranking != Ranking():
-            console.note("A T5 has no use for Ranking while Ranking.t5_weight is 0.")
-        super().require_fit()
+        super().__post_init__()
 
     def network(self, trie: Trie) -> DocidT5:
         return DocidT5(self.settings.network, trie.num_tokens, self.settings.tasks.writes_text)
@@ -61,7 +44,7 @@ class T5Model(Model):
         return t5_scorer(self.network(trie), params, trie, inputs, self.settings.decoding)
 
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
-        by_token = self._token_log_probs(params, trie, batch, None)
+        by_token = self._token_log_probs(params, trie, batch, self.training_key)
         return jnp.sum(by_token * batch["decoder_loss_weights"], axis=-1)
 
     def loss(
@@ -73,7 +56,7 @@ class T5Model(Model):
         if not ranking.t5_weight:
             return loss
         scorer = self.changed("decoding", constrained=True).scorer(params, trie, batch)
-        losses = level_losses(scorer, trie, batch, self.settings.network.vocab_size)
+        losses = level_losses(scorer, trie, self.docids(batch), batch)
         return loss + ranking.t5_weight * losses.total(ranking)
 
     def _token_log_probs(
@@ -87,19 +70,21 @@ class T5Model(Model):
         labels = batch["decoder_target_tokens"][..., None] - network.first_output
         return jnp.take_along_axis(log_probs, labels, axis=-1, mode="clip")[..., 0]
 
-    def sparse_table(self) -> str | None:
-        return None if self.settings.tasks.writes_text else "token_embedder"
+    @classmethod
+    def implied_settings(cls, pretrained: str) -> Bindings:
+        return {"network": t5_weights.pretrained_sizes(pretrained)}
 
-    def read_hugging_face(self, name: str) -> Tensors:
+    def read_pretrained(self) -> Tensors:
+        name = str(self.settings.pretrained.weights)
         return t5_weights.read_hugging_face(name, self.settings.network)
 
-    def from_tensors(self, tensors: Tensors, table: DocidTable, seed: int) -> Params:
+    def first_weights(self, pretrained: Tensors, table: DocidTable, seed: int) -> Params:
         # END is spelt by no text, and starts as T5's own end of sequence.
         spellings = [ids or [EOS] for ids in self.tokenizer.encode(table.vocabulary)]
-        tensors = with_docid_rows(tensors, spellings, seed, table.codebook)
-        return super().from_tensors(tensors, table, seed)
+        tensors = with_docid_rows(pretrained, spellings, seed, table.codebook)
+        return super().first_weights(tensors, table, seed)
 
-    def embedder_of(self, params: Params, for_queries: bool) -> Embedder:
+    def embedder(self, params: Params, for_queries: bool) -> Embedder:
         """The mean of the encoder's states."""
         tasks, config = self.settings.tasks, self.settings.network
         words = params["token_embedder"]["embedding"]
@@ -109,10 +94,10 @@ class T5Model(Model):
         return Embedder(TextEncoder(Encoder(t5=config)), own, self.tokenizer, prompt)
 
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
-        """A document goes where the T5 already looks for its text. New tokens get new rows."""
-        table, used = addition.table_beside(addition.search()), len(addition.old_table.vocabulary)
+        """New tokens get new rows, which start as they do in a new index."""
+        table, used = addition.table(), len(addition.old_table.vocabulary)
         tensors = {
             name: np.asarray(tensor)[: used if name.startswith("docid_") else None]
             for name, tensor in traverse_util.flatten_dict(params, sep="/").items()
         }
-        return table, self.from_tensors(tensors, table, addition.seed)
+        return table, self.first_weights(tensors, table, addition.seed)

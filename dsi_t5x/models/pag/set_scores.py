@@ -1,53 +1,20 @@
-"""Set docids, stored word by word, so that a query reads only the passages that hold its words."""
+"""Sums a query's word weights over the sets that hold its words, with a gradient."""
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-STRENGTH_BITS = 4
-STRONGEST = (1 << STRENGTH_BITS) - 1
-ROW_SHIFT = STRENGTH_BITS + 3
-ANYWHERE, SENTENCES, ASKED = 0, range(1, 7), 7
-"""A word's origins: the title or several sentences, one sentence alone, and known queries."""
+from dsi_t5x.docids.word_sets import ANYWHERE, ASKED, ROW_SHIFT, STRENGTH_BITS, STRONGEST, WordSets
+
 _CHUNK = 512
 
 Places = Int[Array, "batch words"]
 Weights = Float[Array, "batch words"]
 Scores = Float[Array, "batch rows origins"]
-
-
-class WordSets(NamedTuple):
-    """The word at place `i` is in the sets of `postings[starts[i] : starts[i + 1]]`.
-
-    Place 0 is for padding and unknown words. Its one posting has no strength.
-    """
-
-    words: Int[Any, " vocabulary"]
-    """In ascending order."""
-    counts: Int[Any, " vocabulary"]
-    """How many passages have each word, whether or not their sets had room for it."""
-    starts: Int[Any, " vocabulary+1"]
-    postings: Int[Any, " postings"]
-    """A row of the docid table, then the bits of the word's origin and strength there."""
-    totals: Int[Any, " 2"]
-    """The number of passages, and the words of an average one."""
-
-    @classmethod
-    def of(cls, extras: Mapping[str, Any]) -> Self:
-        return cls(*(extras[name] for name in cls._fields))
-
-    def places(self, words: Int[Array, "batch words"]) -> Places:
-        places = jnp.searchsorted(self.words, words)
-        return jnp.where(self.words[places] == words, places, 0)
-
-    def rarities(self, places: Places) -> Weights:
-        """Each word's inverse document frequency, as in BM25."""
-        counts = self.counts[places]
-        return jnp.log1p(jnp.maximum(self.totals[0] - counts + 0.5, 0) / (counts + 0.5))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

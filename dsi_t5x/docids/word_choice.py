@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from dsi_t5x.models.pag.sets import (
+from dsi_t5x.docids.word_sets import (
     ANYWHERE,
     ASKED,
     ROW_SHIFT,
@@ -16,6 +16,7 @@ from dsi_t5x.models.pag.sets import (
     STRENGTH_BITS,
     STRONGEST,
     WordSets,
+    inverse_frequency,
 )
 
 # BM25's k1 and b.
@@ -27,13 +28,16 @@ _BLOCK = 16_384
 EMPTY = WordSets(*(np.array(values, np.int32) for values in ([0], [0], [0, 1], [0], [0, 0])))
 
 
-class Wording(NamedTuple):
+class PassageWords(NamedTuple):
     """A passage's words, with their repeats."""
 
     sentences: Sequence[Sequence[int]]
     title: Sequence[int] = ()
     asked: Sequence[int] = ()
     """Those of the known queries that it answers."""
+
+    def distinct(self) -> set[int]:
+        return set(itertools.chain(self.title, self.asked, *self.sentences))
 
     def entries(self) -> Int[np.ndarray, "entries 4"]:
         """Each word of the text and then of the queries, with its origin and two counts.
@@ -53,7 +57,7 @@ class Wording(NamedTuple):
 
 
 class Bags(NamedTuple):
-    """The `Wording.entries` of some passages, in their order."""
+    """The `PassageWords.entries` of some passages, in their order."""
 
     rows: Int[np.ndarray, " entries"]
     words: Int[np.ndarray, " entries"]
@@ -63,7 +67,7 @@ class Bags(NamedTuple):
     sizes: Int[np.ndarray, " passages"]
 
     @classmethod
-    def of(cls, passages: Iterable[Wording]) -> Self:
+    def of(cls, passages: Iterable[PassageWords]) -> Self:
         bags = [passage.entries() for passage in passages]
         sizes, (words, origins, *times) = np.array([len(b) for b in bags]), np.concatenate(bags).T
         rows = np.repeat(np.arange(len(bags), dtype=np.int32), sizes)
@@ -79,7 +83,7 @@ class Bags(NamedTuple):
 
 
 def with_passages(
-    sets: WordSets, passages: Iterable[Wording], first_row: int, size: int
+    sets: WordSets, passages: Iterable[PassageWords], first_row: int, size: int
 ) -> WordSets:
     """`sets` and a new one of up to `size` words for each passage."""
     passages = iter(passages)
@@ -97,7 +101,7 @@ def with_passages(
     total = int(sets.totals[0]) + sum(len(bags.sizes) for bags in blocks)
     length = np.prod(sets.totals, dtype=float) + sum((b.after - b.before).sum() for b in blocks)
     average = max(1, round(length / total))
-    rarities = np.log1p(np.maximum(total - counts + 0.5, 0) / (counts + 0.5), dtype=np.float32)
+    rarities = inverse_frequency(counts, total).astype(np.float32)
     rarities[counts > max(_COMMON_SHARE * total, _COMMON_COUNT)] = 0
 
     entries = [np.stack([place_of(sets.words)[_places_of_postings(sets)], sets.postings])]
@@ -121,13 +125,17 @@ def _chosen(
     return np.stack([places[chosen], postings])
 
 
-def with_rows(sets: WordSets, kept: Bool[np.ndarray, " rows"]) -> WordSets:
-    """The sets of the `kept` rows alone, numbered anew from 0."""
+def with_rows(
+    sets: WordSets, kept: Bool[np.ndarray, " rows"], gone: Iterable[PassageWords]
+) -> WordSets:
+    """The sets of the `kept` rows, numbered anew from 0. No word of the others alone is left."""
     numbers = np.maximum(np.cumsum(kept, dtype=np.int32) - 1, 0)
     rows, places = sets.postings >> ROW_SHIFT, _places_of_postings(sets)
     stays = kept[rows] | (places == 0)
-    leaving = np.unique([places[~stays], rows[~stays]], axis=1)[0]
+    words = np.array([word for passage in gone for word in passage.distinct()], np.int32)
+    leaving = np.searchsorted(sets.words, words[np.isin(words, sets.words)])
     counts = sets.counts - np.bincount(leaving, minlength=len(sets.words))
+    counts = np.maximum(counts, np.isin(np.arange(len(counts)), places[stays & (places > 0)]))
     is_used = (counts > 0) | (sets.words == 0)
     owners = (np.cumsum(is_used) - 1)[places[stays]]
     postings = (numbers[rows] << ROW_SHIFT | sets.postings % (1 << ROW_SHIFT))[stays]

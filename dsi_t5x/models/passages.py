@@ -4,33 +4,23 @@ import collections
 import dataclasses
 import functools
 import zlib
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from dsi_t5x.corpus.generated import GeneratedQueries
-from dsi_t5x.corpus.splits import Split
 from dsi_t5x.docids import passages
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.nn.params import Tensors
+from dsi_t5x.docids.word_choice import PassageWords
+from dsi_t5x.docids.words import words
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.records import Document
-from dsi_t5x.settings import Tasks
 
 Embeddings = Float[np.ndarray, "passages dim"]
 Pairs = Sequence[tuple[str, str]]
 """Queries' texts, each with the id of a document that answers it."""
-
-
-def known_pairs(
-    train: Split, generated: GeneratedQueries, ids: Container[str], tasks: Tasks
-) -> Pairs:
-    """The training queries and generated ones that these settings let a model learn from."""
-    real = [(query.text, name) for query, name in train.pairs(ids)]
-    made = [(text, name) for name, texts in generated.items() if name in ids for text in texts]
-    return real * bool(tasks.retrieval_rate) + made * bool(tasks.generated_rate)
+_TITLE_REPEATS = 3
 
 
 class _Passage(NamedTuple):
@@ -90,6 +80,9 @@ class TokenizedCorpus:
     def take(self, places: Iterable[int]) -> Self:
         return self._join(map(self._passage, places))
 
+    def __add__(self, other: Self) -> Self:
+        return self._join(own._passage(i) for own in (self, other) for i in range(len(own.tokens)))
+
     def rows_in(self, table: DocidTable) -> list[int]:
         return [table.rows[d.id] + n for d, n in zip(self.documents, self.numbers, strict=True)]
 
@@ -107,6 +100,23 @@ class TokenizedCorpus:
             same = [place for place in own[name] if self.starts[place] == start]
             found.append(same[zlib.crc32(text.encode()) % len(same)])
         return found
+
+    def queries(self, pairs: Pairs, tokenizer: Tokenizer) -> dict[int, list[str]]:
+        """Those of the queries that ask for these documents, by their passages' places."""
+        ids, found = {document.id for document in self.documents}, collections.defaultdict(list)
+        pairs = [(text, name) for text, name in pairs if name in ids]
+        for place, (text, _) in zip(self.places(pairs, tokenizer), pairs, strict=True):
+            found[place].append(text)
+        return dict(found)
+
+    def words(
+        self, pairs: Pairs, tokenizer: Tokenizer, language: str | None
+    ) -> Iterator[PassageWords]:
+        read, queries = functools.partial(words, language=language), self.queries(pairs, tokenizer)
+        for place, document in enumerate(self.documents):
+            sentences = list(map(read, passages.sentences(document.text)))
+            title, asked = read(document.title), read(" ".join(queries.get(place, ())))
+            yield PassageWords(sentences, title * _TITLE_REPEATS, asked)
 
     def _passage(self, place: int) -> _Passage:
         return _Passage(*(column[place] for column in vars(self).values()))
@@ -128,50 +138,3 @@ def _parts(
     pieces = [document._replace(text=document.text[start:end]) for start, end in spans]
     for number, passage in enumerate(_tokenised(pieces, tokenizer)):
         yield passage._replace(number=number, start=spans[number][0])
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class Beginning:
-    """What a new index can be made from. The slow parts are computed only if they are called."""
-
-    corpus: TokenizedCorpus
-    pairs: Pairs
-    pretrained: Callable[[], Tensors]
-    embed: Callable[[], Embeddings]
-    chosen_table: Callable[[], DocidTable]
-    """The docids of the scheme or the file that the user chose."""
-    seed: int
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class Addition:
-    """Documents on their way into an index."""
-
-    old_table: DocidTable
-    kept: Sequence[Document]
-    new: TokenizedCorpus
-    removed: frozenset[str] = frozenset()
-    """The ids that leave at the same time, with nothing in their place."""
-    pairs: Pairs
-    tokenizer: Tokenizer
-    search: Callable[[], list[int]]
-    """For each new document, the row of the old one that the model finds by its text."""
-    seed: int
-
-    @functools.cached_property
-    def corpus(self) -> TokenizedCorpus:
-        """All that the index will hold, with the new documents last. This tokenises the old."""
-        if not self.kept:
-            return self.new
-        old = TokenizedCorpus.stored(self.kept, self.old_table, self.tokenizer)
-        columns = zip(vars(old).values(), vars(self.new).values(), strict=True)
-        return TokenizedCorpus(*(a + b for a, b in columns))
-
-    @property
-    def leaving(self) -> set[str]:
-        return {*self.removed, *(document.id for document in self.new.documents)}
-
-    def table_beside(self, neighbours: Sequence[int]) -> DocidTable:
-        """The table in which each new document is a sibling of the old one in that row."""
-        ids = [document.id for document in self.new.documents]
-        return self.old_table.without(self.leaving).with_siblings(ids, neighbours)

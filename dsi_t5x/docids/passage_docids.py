@@ -1,4 +1,4 @@
-"""PAG's docids, as a docid table.
+"""Docids of two parts, quantised codes and a set of words, as a docid table.
 
 The trie branches on a passage's first few codes, and then on a number that parts passages with the
 same ones. The last token, `...`, stands for the other codes and the set, which are in the extras.
@@ -7,22 +7,22 @@ same ones. The last token, `...`, stands for the other codes and the set, which 
 import dataclasses
 import itertools
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Int
 
+from dsi_t5x.docids import word_choice
+from dsi_t5x.docids.packing import unpack
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.models.pag import word_choice
-from dsi_t5x.models.pag.packing import unpack
-from dsi_t5x.models.pag.sets import WordSets
+from dsi_t5x.docids.word_sets import WordSets
 from dsi_t5x.settings import Codes
 
 REST = "..."
 
 
-class Docids(NamedTuple):
+class PassageDocids(NamedTuple):
     """A row for each passage."""
 
     ids: Sequence[str]
@@ -38,18 +38,18 @@ class Docids(NamedTuple):
         sets, fitted_on = WordSets.of(extras), int(extras["fit"][0])
         return cls(table.ids, extras["spans"], extras["codes"], sets, fitted_on)
 
-    def without(self, ids: Container[str]) -> Self:
+    def without(self, ids: Container[str], words: Iterable[word_choice.PassageWords]) -> Self:
         """No weights belong to a row or a node, so a removed passage leaves no row behind."""
         kept = np.array([name not in ids for name in self.ids])
         return self._replace(
             ids=list(itertools.compress(self.ids, kept)),
             spans=self.spans[kept],
             codes=self.codes[kept],
-            sets=word_choice.with_rows(self.sets, kept),
+            sets=word_choice.with_rows(self.sets, kept, words),
         )
 
-    def unpacked(self, codes: Codes, first: int = 0) -> Int[np.ndarray, "_rows positions"]:
-        return unpack(self.codes[first:], codes.size, codes.positions)
+    def unpacked(self, codes: Codes, rows: Sequence[int]) -> Int[np.ndarray, "_rows positions"]:
+        return unpack(self.codes[list(rows)], codes.size, codes.positions)
 
     def table(self, codes: Codes) -> DocidTable:
         branching = min(codes.positions, 1 + math.ceil(math.log(self.fitted_on, codes.size)))

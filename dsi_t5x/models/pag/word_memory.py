@@ -11,9 +11,8 @@ from collections.abc import Iterable
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import sparse
 
-from dsi_t5x.models.pag.word_choice import Bags, Wording
+from dsi_t5x.docids.word_choice import Bags, PassageWords
 from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params
 from dsi_t5x.settings import Settings
@@ -46,9 +45,11 @@ def blank(codes: PassageCodes, settings: Settings, seed: int) -> Params:
 
 
 def memorised(
-    params: Params, codes: PassageCodes, passages: Iterable[Wording], size: int, sign: int = 1
+    params: Params, codes: PassageCodes, passages: Iterable[PassageWords], size: int, sign: int = 1
 ) -> Params:
     """The weights, with these passages' words as well. A `sign` of -1 takes them out again."""
+    from scipy import sparse  # Search does without it.
+
     rows, passages = np.asarray(params["memory_rows"]["embedding"]), iter(passages)
     table = np.array(params["word_rows"]["embedding"])
     for start in range(0, len(codes), _BLOCK):

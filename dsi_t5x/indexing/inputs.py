@@ -1,0 +1,100 @@
+"""Reads and checks all that a build is given, before any slow work."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+from dsi_t5x import console, recipes
+from dsi_t5x.arguments import BuildArguments
+from dsi_t5x.corpus.options import ReadOptions, strings
+from dsi_t5x.corpus.reader import Source, is_path
+from dsi_t5x.corpus.sources import Corpus, read_corpus
+from dsi_t5x.corpus.splits import Split
+from dsi_t5x.corpus.training_data import TrainingData
+from dsi_t5x.errors import DsiError
+from dsi_t5x.indexing.contents import Contents
+from dsi_t5x.indexing.docid_choice import DocidChoice
+from dsi_t5x.indexing.locating import source_record
+from dsi_t5x.models.choice import model_class, unused_settings
+from dsi_t5x.pretrained import complete
+from dsi_t5x.settings import FOR_THE_RUN
+from dsi_t5x.store.manifest import MANIFEST, Manifest, is_manifest
+from dsi_t5x.store.stored_index import StoredIndex
+
+
+def read_inputs(
+    source: Source, out: Path, given: BuildArguments, with_test: bool = False
+) -> tuple[Contents, Corpus]:
+    """The documents and the queries. `source` may be another index."""
+    reading = ReadOptions.among("documents", given)
+    if is_path(source) and is_manifest(Path(source, MANIFEST)):
+        contents = _of_index(StoredIndex.open(os.fspath(source)), out, reading)
+        corpus = Corpus(places=dict.fromkeys(contents.by_id, os.fspath(source)))
+    else:
+        corpus, record = read_corpus(source, reading), source_record(source, reading, out)
+        contents = Contents(
+            documents=corpus.documents,
+            data=TrainingData(),
+            text_root=corpus.text_root,
+            source=record,
+        )
+    data = contents.data.with_files(given, corpus.places, reading, corpus.splits)
+    if with_test and (test := corpus.splits.get("test")):
+        try:
+            data = dataclasses.replace(data, test=Split.read(*test, corpus.places, reading))
+        except DsiError as error:  # No build depends on it.
+            console.note(f"The test split is left out: {error}")
+    return dataclasses.replace(contents, data=data), corpus
+
+
+def describe(contents: Contents) -> str:
+    training, data = "no judged queries to train on (zero-shot)", contents.data
+    if data.train.queries and contents.settings.tasks.retrieval_rate:
+        training = f"{console.counted(len(data.train.queries), 'query', 'queries')} to train on"
+    watched = f"{len(data.dev.queries):,}" if data.dev.queries else "none"
+    documents = console.counted(len(contents.documents), "document")
+    return f"Read {documents}, {training} and {watched} to watch."
+
+
+def with_settings(
+    contents: Contents, corpus: Corpus, given: BuildArguments, existing: Manifest | None
+) -> tuple[Contents, DocidChoice]:
+    """Reads gin, and refuses any binding that this build would not apply."""
+    own = existing.recipe if existing and existing.recipe in recipes.names("recipes") else None
+    recipe = given.get("recipe") or recipes.choose(given, own)
+    read = recipes.read(recipe, given.get("model"), strings("gin", given.get("gin")))
+    if read.names_own_model and not (given.get("recipe") or own or recipe == recipes.PAPER):
+        return with_settings(contents, corpus, {**given, "recipe": recipes.PAPER}, existing)
+    settings = complete(read.for_teacher(bool(contents.data.teacher_scores)))
+
+    seed, embeddings = given.get("seed") or 0, given.get("embeddings")
+    docids = given.get("docids") or settings.docids.default
+    choice = DocidChoice.read(corpus.places, docids, embeddings, seed)
+    if (own_docids := model_class(settings).own_docids) and choice.identity != "semantic":
+        raise DsiError(f"{recipe} makes its own docids; leave out --docids and --embeddings")
+    unused = unused_settings(settings, kind := own_docids or choice.kind)
+    unused += ("Clustering.encoder",) * (embeddings is not None)
+    unused += ("Docids.",) * bool(given.get("docids")) + ("Generation.",) * bool(
+        contents.data.generated
+    )
+    remedy = "leave it out, or choose another --recipe or --docids"
+    read.refuse(unused, f"does nothing with the recipe {recipe} and {kind} docids; {remedy}")
+    if given.get("prepare_only"):
+        later = tuple(name for name in FOR_THE_RUN if not (own_docids and name == "Tasks."))
+        read.refuse(later, "does nothing to a prepared folder; give it to the command that trains")
+    chosen = dataclasses.replace(contents, recipe=recipe, docids=kind, settings=settings, seed=seed)
+    return chosen, choice
+
+
+def _of_index(stored: StoredIndex, out: Path, reading: ReadOptions) -> Contents:
+    if reading.include or reading.exclude:
+        raise DsiError("include and exclude choose among a folder's files, and not an index's")
+    old = Contents.of(stored)
+    source = old.source.moved_to(out) if old.source and old.source.index else old.source
+    return Contents(
+        documents=old.documents,
+        data=dataclasses.replace(old.data, teacher_scores={}),
+        text_root=old.text_root,
+        source=source,
+        edits=old.edits,
+    )

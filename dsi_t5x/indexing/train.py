@@ -1,0 +1,64 @@
+"""`dsi train`: a change that trains on from an index's weights."""
+
+import dataclasses
+from pathlib import Path
+
+from dsi_t5x import console, recipes
+from dsi_t5x.arguments import TrainingArguments
+from dsi_t5x.corpus.options import ReadOptions, strings
+from dsi_t5x.corpus.reader import PathLike
+from dsi_t5x.errors import DsiError
+from dsi_t5x.indexing.change import MoreTraining, change
+from dsi_t5x.indexing.contents import Contents
+from dsi_t5x.indexing.docid_choice import checked_seed
+from dsi_t5x.models.choice import unused_settings, with_own_code
+from dsi_t5x.settings import FOR_THE_RUN, Settings
+from dsi_t5x.store import writer
+from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.training.budget import TrainingLength
+
+_FREE = (*FOR_THE_RUN, "Pag.frozen", "Pag.look_ahead")
+_FIXED = ("_method", "_prompt")
+
+
+def train(old: StoredIndex, folder: PathLike | None, given: TrainingArguments) -> None:
+    length = TrainingLength(given.get("steps"), given.get("minutes"))
+    out, overwrite = Path(old.location if folder is None else folder), bool(given.get("overwrite"))
+    if out.resolve() != Path(old.location).resolve():
+        writer.require_vacant(out, overwrite)
+
+    before, read = Contents.of(old), recipes.read(None, None, strings("gin", given.get("gin")))
+    settings = _overridden(before, read, given.get("teacher_scores") is not None)
+    if given.get("qrels") is not None and not settings.tasks.retrieval_rate:
+        raise DsiError("the index trains on no judged queries; raise Tasks.retrieval_rate")
+    data = before.data.with_files(given, before.by_id, ReadOptions.among("queries", given), {})
+    source = before.source.moved_to(out) if before.source and before.source.index else before.source
+
+    seed = given.get("seed")
+    how = MoreTraining(
+        length=length,
+        is_asked=True,
+        seed=None if seed is None else checked_seed(seed),
+        keeps_rate="Training.learning_rate" in read.overrides,
+    )
+    after = dataclasses.replace(before, settings=settings, data=data, source=source)
+    change(old, before, after, how, out)
+    console.note(f"Trained {out}.")
+
+
+def _overridden(before: Contents, read: recipes.GinValues, has_teacher: bool) -> Settings:
+    """Refuses to change what the weights or the docids were made for."""
+    old, then = dataclasses.asdict(before.settings), before.settings.by_name()
+    if "Loss.function" in read.overrides:
+        del old["loss"]  # Its arguments were for another function.
+    bindings = read.for_teacher(has_teacher and not before.settings.ranking.t5_weight)
+    settings = Settings.of(old, with_own_code(bindings))
+    for name, value in settings.by_name().items():
+        if value != then[name] and (name.endswith(_FIXED) or not name.startswith(_FREE)):
+            raise DsiError(
+                f"the index was made with {name} = {then[name]!r}, which training cannot change; "
+                "index again"
+            )
+    unused = unused_settings(settings, before.docids)
+    read.refuse(unused, f"does nothing with the recipe {before.recipe}; leave it out")
+    return settings

@@ -1,0 +1,80 @@
+"""The steps of a build or a change that need the mixture. Each imports TensorFlow when it runs."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from dsi_t5x.corpus.generated import read_generated
+from dsi_t5x.corpus.training_data import TrainingData
+from dsi_t5x.indexing.contents import Contents
+from dsi_t5x.models.base import Model
+from dsi_t5x.models.growth import GrowingModel
+from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.nn.params import Params
+from dsi_t5x.records import Document
+from dsi_t5x.store.build_folder import BuildFolder
+from dsi_t5x.store.manifest import TrainingSummary
+from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.training.budget import TrainingLength, usual_steps
+
+
+def needs_queries(contents: Contents, documents: Sequence[Document]) -> bool:
+    """Whether the recipe generates queries, and the user has brought none for these documents."""
+    is_brought = any(document.id in contents.data.generated for document in documents)
+    return bool(documents and contents.settings.generation.per_document and not is_brought)
+
+
+def with_generated(
+    contents: Contents, documents: Sequence[Document], folder: BuildFolder
+) -> Contents:
+    if not needs_queries(contents, documents):
+        return contents
+    from dsi_t5x.mixture.query_shards import generate
+
+    generate(documents, contents.settings.generation, contents.seed, str(folder.generating))
+    data = contents.data.with_generated(read_generated(folder.generating))
+    return dataclasses.replace(contents, data=data)
+
+
+def is_worthwhile(
+    model: Model, stored: StoredIndex, length: TrainingLength, data: TrainingData
+) -> bool:
+    """A warm start trains only if it is told to, or has enough to learn from."""
+    settings = model.settings
+    if length.is_given or data.teacher_scores or settings.loss.function or not model.warm_starts:
+        return True
+    return usual_steps(settings, stored.manifest.sizes, settings.training.batch_size or 1) > 0
+
+
+def write_examples(
+    stored: StoredIndex, model: Model, records: TokenizedCorpus
+) -> Mapping[str, int]:
+    from dsi_t5x.mixture import examples
+
+    return examples.write_examples(stored.files.examples, stored, records, model)
+
+
+def train(
+    stored: StoredIndex,
+    model: GrowingModel,
+    passages: TokenizedCorpus,
+    params: Params,
+    length: TrainingLength,
+    *,
+    added: int = 0,
+    seed: int | None = None,
+) -> tuple[Params, TrainingSummary]:
+    """Repeats the last `added` passages until they are half of the records (Mehta et al. 2023)."""
+    from dsi_t5x.mixture.task_data import TaskData
+    from dsi_t5x.training.fit import Fit
+
+    rows = list(range(len(passages.documents)))
+    repeats = max(1, round(len(rows) / (added or len(rows))) - 1)
+    sizes = write_examples(
+        stored, model, passages.take(rows + rows[len(rows) - added :] * (repeats - 1))
+    )
+    model = model.changed("training", epochs=model.settings.training.epochs / repeats)
+    fit = Fit(TaskData(stored, model, written=sizes), passages, params, seed)
+    trained, summary = fit.run(length)
+    if summary.kept_warm_start:
+        return trained, summary
+    return model.after_training(lambda: params, trained), summary

@@ -1,0 +1,37 @@
+"""Which settings `t5x.train` applies. It refuses to be given any other, and records no other."""
+
+import gin
+
+from dsi_t5x import recipes
+from dsi_t5x.errors import DsiError
+from dsi_t5x.models.choice import unused_settings
+from dsi_t5x.settings import FOR_THE_DATA, Settings
+
+_OF_THE_SCHEDULE = ("Training.learning_rate", "Training.warmup")
+_OF_THE_LOOP = tuple(f"Training.{n}" for n in ("batch", "epochs", "query", "min", "max", "check"))
+_MACROS = "BATCH_SIZE, TRAIN_STEPS, PERIOD"
+_OF_OTHER_RUNS = ("INFER_DIR",)
+
+
+def unapplied_settings(recipe: str, settings: Settings, docids: str) -> tuple[str, ...]:
+    """How their names begin. Only a recipe or a model's file may bind them."""
+    files = [f"gin/recipes/{recipe}.gin"] if recipe in recipes.names("recipes") else []
+    read = recipes.overriding({n: v for file in files for n, v in recipes.values_in(file).items()})
+    unused = unused_settings(settings, docids)
+    # The data folder's own settings have been checked against it.
+    of_the_run = tuple(name for name in unused if not name.startswith(FOR_THE_DATA))
+    read.refuse(of_the_run, f"does nothing with the recipe {recipe}; leave it out")
+    read.refuse(_OF_THE_LOOP, f"is for dsi index; under T5X, set {_MACROS} or another macro")
+    for macro in set(recipes.unused_macros()).difference(_OF_OTHER_RUNS):
+        raise DsiError(f"nothing uses the gin macro {macro}; gin/runs has the names that are used")
+
+    if "one_machine_schedule" not in gin.config_str():
+        read.refuse(_OF_THE_SCHEDULE, "is for train_short.gin; set LEARNING_RATE or WARMUP_STEPS")
+        return *unused, "Training."
+    usual = recipes.values_in("gin/runs/train.gin")
+    for macro in usual.keys() & {"LEARNING_RATE", "WARMUP_STEPS"}:
+        if gin.query_parameter(f"%{macro}") != usual[macro]:
+            raise DsiError(
+                f"train_short.gin has no use for {macro}; bind {' or '.join(_OF_THE_SCHEDULE)}"
+            )
+    return *unused, *_OF_THE_LOOP
