@@ -22,7 +22,7 @@ def test_the_recorded_gin_config_gives_the_same_settings():
         "paper", "tiny", ["Tasks.query_prompt = 'it\\'s %a @b\\n'", "Clustering.c=7"]
     )
     assert settings.clustering.c == 7
-    assert resolve("paper", None, [as_gin(settings)]) == settings
+    assert resolve("paper", None, [as_gin(settings, ("Fast.",))]) == settings
 
 
 def test_bindings_do_not_leak_between_calls_or_into_the_callers_config():
@@ -70,7 +70,7 @@ def test_reading_gin_downloads_nothing_and_is_quiet_outside_the_clone(
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(hub, "_find", None)
-    assert read("qg", "small", [])["network"]["mlp_dim"] == 2_048
+    assert read("qg", "small", []).bindings["network"]["mlp_dim"] == 2_048
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
@@ -78,20 +78,26 @@ def test_reading_gin_downloads_nothing_and_is_quiet_outside_the_clone(
     ("options", "recipe"),
     [
         ({}, "pag"),
-        ({"model": "minilm", "bindings": ["Tasks.query_length = 9"]}, "pag"),
-        ({"bindings": ["Fast.memory_dim = 9"]}, "fast"),
-        ({"bindings": ["Fast.memory_dim = 9"], "existing": "pag"}, "fast"),
-        ({"bindings": ["Clustering.c = 9"]}, "fast"),
-        ({"needs_fast": True}, "fast"),
-        ({"needs_fast": True, "existing": "ripor"}, "ripor"),
-        ({"existing": "fast"}, "fast"),
+        ({"model": "minilm", "gin": ["Clustering.c = 9"]}, "pag"),
+        ({"prepare_only": True}, "paper"),
+        ({"prepare_only": True, "existing": "ripor"}, "ripor"),
         ({"model": "base"}, "paper"),
-        ({"docid_kind": "atomic"}, "paper"),
-        ({"docid_kind": "atomic", "existing": "qg"}, "qg"),
+        ({"embeddings": "vectors.npy"}, "paper"),
+        ({"docids": "atomic"}, "paper"),
+        ({"docids": "atomic", "existing": "qg"}, "qg"),
     ],
 )
 def test_the_recipe_of_a_build_that_names_none(options, recipe):
-    assert choose(**{"model": None, "docid_kind": "semantic"} | options) == recipe
+    assert choose(options, options.get("existing")) == recipe
+
+
+@pytest.mark.parametrize(
+    ("recipe", "binding"),
+    [("fast", ""), ("pag", "Fast.enabled = True"), ("pag", "Architecture.name = 'fast'")],
+)
+def test_fast_says_what_to_use_instead(recipe, binding):
+    with pytest.raises(DsiError, match="use --recipe pag"):
+        read(recipe, None, [binding])
 
 
 def test_a_macro_that_a_binding_uses_is_no_mistake():

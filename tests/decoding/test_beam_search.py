@@ -7,9 +7,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from dsi_t5x.decoding.beam_search import Scorer, beam_search, path_log_probs
+from dsi_t5x.decoding.beam_search import Scorer, beam_search
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END, NONE, Trie
+from tests.models.scores import path_log_probs
 
 BATCH, STATES, TOKENS = 2, 101, 5
 

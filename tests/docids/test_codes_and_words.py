@@ -10,7 +10,7 @@ from dsi_t5x.docids.levels import levels
 from dsi_t5x.docids.table import DocidTable, Entry, checked_table
 from dsi_t5x.models.t5.docid_rows import with_docid_rows
 from dsi_t5x.settings import Clustering, Codes
-from tests.dummies import TOPICS, build_fast, build_t5
+from tests.dummies import TOPICS, build_t5
 
 VECTORS = np.random.default_rng(0).normal(size=(200, 12)).astype(np.float32)
 
@@ -74,11 +74,10 @@ def test_levels_count_codes_collisions_and_shared_prefixes():
     assert second == pytest.approx((2, 3, 2, 3 / 2 ** (2 / 3), 3, 0, 0))
 
 
-@pytest.mark.parametrize("build", [build_t5, build_fast])
-def test_a_document_with_two_docids_is_found_once_and_removed_whole(documents, tmp_path, build):
+def test_a_document_with_two_docids_is_found_once_and_removed_whole(documents, tmp_path):
     rows = [f"{name}\t{number // 4} {number % 4}" for number, name in enumerate(TOPICS)]
     (table := tmp_path / "table.tsv").write_text("\n".join(["id\tdocid", *rows, "comet\t3 0"]))
-    index = build(documents, tmp_path / "index", docids=table, steps=2)
+    index = build_t5(documents, tmp_path / "index", docids=table, steps=2)
     hits = index.search(TOPICS["comet"], k=20)
     assert sorted(hit.id for hit in hits) == sorted(TOPICS)
     found = index.score(TOPICS["comet"], [hit.id for hit in hits])

@@ -10,8 +10,8 @@ from dsi_t5x.mixture import order, record_files
 from dsi_t5x.mixture.examples import term_set
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.models.inputs import query_inputs
 from dsi_t5x.nn.tokenizer import EOS
-from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store import remote
 from dsi_t5x.store.stored_index import StoredIndex
 
@@ -116,8 +116,8 @@ def test_training_and_search_tokenise_alike(pipeline):
     texts = ["Où est le CAFÉ?", "  spaced\tout\n", "東京 2020", "a </s> b <pad> <extra_id_0>", TEXT]
     pairs = [(Query(str(row), text), str(row)) for row, text in enumerate(texts)]
     made = pipeline(texts, pairs, indexing_rate=1e-9)
-    retriever = Retriever(made.data.model, {}, made.prepared.trie)
-    searched = [(ids, made.docid(row)) for row, ids in enumerate(retriever.encode_queries(texts))]
+    inputs = query_inputs(made.data.model, texts)
+    searched = [(own.tokens, made.docid(row)) for row, own in enumerate(inputs)]
     assert sorted(made.examples(len(texts))) == sorted(searched)
     assert all(ids.count(EOS) == 1 and max(ids) < 32_000 for ids, _ in searched)
 

@@ -103,3 +103,16 @@ def test_the_tutorials_commands(dsi, beir, tmp_path, monkeypatch):
         status, printed, notes = dsi(*command)
         assert status == 0, notes
     assert re.search(r"^\| mine-seed\\\*\.run \(2 seeds\) \| [\d.]+ ± ", printed, re.MULTILINE)
+
+
+def test_a_loss_of_your_own_has_the_dropout_of_the_usual_one(beir, tmp_path):
+    """With gamma at 0 the example is the usual loss times a constant, which Adafactor ignores."""
+    plain = [f"Loss.function = '{FOCAL}:focal'", "Loss.arguments = {'gamma': 0}"]
+    losses = []
+    for name, gin in {"usual": [], "own": plain}.items():
+        build_t5(
+            beir, tmp_path / name, ["T5Config.dropout_rate = 0.5", *gin], docids="naive", steps=3
+        )
+        [(_, loss)] = StoredIndex.open(str(tmp_path / name)).files.read_curves()["train/loss"]
+        losses.append(loss)
+    assert losses[1] == pytest.approx(2 * losses[0], rel=1e-3)  # A docid has two tokens.

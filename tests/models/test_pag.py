@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 import subprocess
 import sys
@@ -6,27 +7,32 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
-from dsi_t5x.models.pag.table import Docids
 
-from dsi_t5x import Document, DsiError, Index
-from dsi_t5x.decoding.beam_search import path_log_probs
+from dsi_t5x import Document, DsiError, Index, recipes
 from dsi_t5x.docids import word_choice
 from dsi_t5x.docids.packing import pack, unpack
+from dsi_t5x.docids.passage_docids import PassageDocids
 from dsi_t5x.docids.quantisation import fit_codebooks, quantise
 from dsi_t5x.docids.word_choice import PassageWords
-from dsi_t5x.docids.word_sets import WordSets, set_scores
+from dsi_t5x.docids.word_sets import WordSets
 from dsi_t5x.docids.words import words
+from dsi_t5x.mixture.run_settings import run_settings
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.models.inputs import query_inputs
+from dsi_t5x.models.pag.common_words import common_words
 from dsi_t5x.models.pag.decoder import PrefixDecoder
 from dsi_t5x.models.pag.model import PagModel
+from dsi_t5x.models.pag.set_scores import set_scores
 from dsi_t5x.models.passages import TokenizedCorpus
-from dsi_t5x.search.retriever import Retriever, beam_width, generate
+from dsi_t5x.search.retriever import Retriever, generate
+from dsi_t5x.search.shapes import beam_width
 from dsi_t5x.settings import Codes
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import usual_steps
 from dsi_t5x.training.checks import HitsCheck
 from tests.dummies import TOPICS, build_pag, folder, resolve
+from tests.models.scores import path_log_probs, query_batch, scores_of
 
 MANUAL = Document("manual", "\n\n".join([*list(TOPICS.values())[:4] * 6, "Set max_retries to 7."]))
 VERSIONS = [Document("old", "Release 1.2.3 of it."), Document("new", "Release 1.3.2 of it.")]
@@ -82,13 +88,21 @@ def test_it_starts_in_closed_form_and_finds_exact_terms(stored):
 def test_a_wide_beam_gives_each_document_the_score_of_its_best_docid(stored):
     model, params, table = TaskData.of(stored).model, stored.read_weights(), stored.table
     text, size, sets = "Retries of lava, unheard of", 4, WordSets.of(table.extras)
-    [query] = model.embedder(params["encoder"], for_queries=True).embed([text])
+    [query] = model.embedder(params, for_queries=True).embed([text])
     rows = np.asarray(params["code_rows"]["embedding"])[: 20 * size].reshape(20, size, -1)
     vectors = rows[np.arange(20), unpack(table.extras["codes"], size, 20)].sum(axis=1)
-    rarities = np.log1p((len(table.ids) - sets.counts + 0.5) / (sets.counts + 0.5))
-    rarities *= np.isin(sets.words, words(text, "english"))
-    shares = rarities / rarities.sum()
-    sums = (shares + 5 * shares**2 / sets.counts.clip(1)) @ matrix(sets, len(table.ids))
+    asked, chances = (
+        set(words(text, "english")),
+        dict(zip(*common_words(model.tokenizer, "english"), strict=True)),
+    )
+    own = dict(zip(sets.words, sets.counts, strict=True))
+    counts = {word: own.get(word, 0) + 1_000 * chances.get(word, 0) for word in asked}
+    rarities = {
+        w: np.log1p((len(table.ids) + 1_000 - n + 0.5) / (n + 0.5)) for w, n in counts.items()
+    }
+    shares = np.array([rarities.get(word, 0) for word in sets.words]) / sum(rarities.values())
+    boosts = 5 * shares**2 / [max(1, counts.get(word, 1)) for word in sets.words]
+    sums = (shares + boosts) @ matrix(sets, len(table.ids))
     by_words = sums[:, 0] + sums[:, 7] + 0.4 * sums[:, 1:7].max(axis=1)
     by_codes = vectors @ (query - params["centre"] / 2)
     scores = np.exp(params["log_scales"][:2]) @ np.stack([by_codes, by_words])
@@ -108,7 +122,7 @@ def test_the_look_ahead_keeps_the_best_set_in_a_beam_of_one(stored):
 
 def test_the_look_ahead_does_not_sort_every_passage(stored):
     model = TaskData.of(stored).model.changed("pag", look_ahead=4)
-    batch = {"encoder_input_tokens": np.ones((1, 8), int), **model.query_features(["lava"])}
+    batch = query_batch(model, "lava")
     program = generate.lower(model, stored.read_weights(), stored.trie, batch, 2).compile()
     sorts = [line for line in program.as_text().splitlines() if " sort(" in line]
     assert not [line for line in sorts if f"f32[1,{len(stored.table.ids)}]" in line]
@@ -118,7 +132,7 @@ def test_a_beam_that_one_documents_passages_fill_is_widened(stored):
     model = TaskData.of(stored).model.changed("decoding", beam_size=1)
     params = stored.read_weights() | {"log_scales": np.array([0, 9, 0], np.float32)}
     retriever, texts = Retriever(model, params, stored.trie), ["lava violin yeast snow strings"]
-    [narrow] = retriever.rank(retriever.encode_queries(texts), 3, None, model.query_features(texts))
+    [narrow] = retriever.rank(query_inputs(model, texts), 3)
     [found] = retriever.search(texts, 3)
     assert len(narrow) < len({stored.table.ids[hit.row] for hit in found}) == 3
 
@@ -171,7 +185,7 @@ def test_training_reads_the_queries_words_and_lowers_the_loss(corpus, tmp_path):
     data = TaskData.of(stored)
     batch = next(batches(data, 8, seed=0))
     is_query = batch["is_document"][:, 0] == 0
-    assert (batch["words"][is_query] == data.model.query_features(["max_retries"])["words"]).all()
+    assert (batch["words"][is_query] == query_batch(data.model, "max_retries")["words"]).all()
     assert not batch["words"][~is_query].any()
     targets = batch["decoder_target_tokens"][is_query] - data.maker.first_docid
     assert (targets == stored.table.tokens[stored.table.rows_of("manual")[-1]]).all()
@@ -179,11 +193,11 @@ def test_training_reads_the_queries_words_and_lowers_the_loss(corpus, tmp_path):
 
 def test_the_loss_weighs_prefixes_apart_from_whole_docids(stored):
     model, params = TaskData.of(stored).model, jax.device_put(stored.read_weights())
-    batch = model.query_features(["lava"]) | {
+    batch = query_batch(model, "lava") | {
         "encoder_input_tokens": np.array([[2, 7, 3]]),
         "decoder_target_tokens": model.settings.network.vocab_size + stored.table.tokens[:1],
     }
-    scorer = model.for_training().scorer(params, stored.trie, batch)
+    scorer = model.changed("pag", asked_weight=0).scorer(params, stored.trie, batch)
     levels = (
         -path_log_probs(scorer, stored.trie.walk(stored.table.tokens[:1]), num_beams=16)[0]
         / stored.trie.depth
@@ -248,16 +262,26 @@ def test_packed_codes_come_back(size):
 
 def test_many_equal_passages_get_distinct_docids_under_narrow_nodes():
     zeros = np.zeros((200, 2), np.int32)
-    table = Docids([*map(str, range(200))], zeros, zeros, word_choice.EMPTY, 200).table(Codes())
+    table = PassageDocids([*map(str, range(200))], zeros, zeros, word_choice.EMPTY, 200).table(
+        Codes()
+    )
     assert len({table.docid(row) for row in range(200)}) == 200
     assert table.trie.width == 32
 
 
-def test_a_run_must_match_the_folders_codes(stored):
-    model = TaskData.of(stored).model
-    model.require_suited(stored)
-    with pytest.raises(DsiError, match="holds no docids for these settings"):
-        model.changed("sets", language=None).require_suited(stored)
+@pytest.mark.parametrize("binding", ["Sets.language = None", "Tasks.retrieval_rate = 0"])
+def test_a_run_must_match_what_the_folders_docids_were_made_with(stored, binding):
+    run = lambda *own: run_settings(recipes.read("pag", folder(), own).bindings, stored)
+    assert run().codes == stored.manifest.settings.codes != Codes()
+    with pytest.raises(DsiError, match=f"was prepared with {binding.split()[0]}"):
+        run(binding)
+
+
+def test_a_removed_passage_takes_even_the_words_that_its_set_had_no_room_for():
+    passages = [PassageWords([[5, 6, 7, 8]]), PassageWords([[5, 9]])]
+    sets = word_choice.with_passages(word_choice.EMPTY, passages, 0, size=2)
+    left = word_choice.with_rows(sets, np.array([False, True]), passages[:1])
+    assert (left.words.tolist(), left.counts.tolist()) == ([0, 5, 9], [0, 1, 1])
 
 
 @pytest.mark.parametrize(
@@ -279,18 +303,22 @@ def test_a_word_knows_its_sentence_and_whether_a_query_brought_it():
     text = {(5, 1): [0, 1], (6, 0): [0, 2], (7, 4): [0, 1], (8, 0): [0, 2]}
     assert entries == text | {(7, 7): [1, 2], (9, 7): [0, 1]}
     sets = word_choice.with_passages(word_choice.EMPTY, [wording, PassageWords([[7]])], 0, size=9)
-    left = word_choice.with_rows(sets, np.array([False, True]))
+    left = word_choice.with_rows(sets, np.array([False, True]), [wording])
     assert (left.words.tolist(), left.counts.tolist()) == ([0, 7], [0, 1])
 
 
 def test_training_does_not_see_the_words_that_a_query_gave_to_its_set(stored):
     model, params = TaskData.of(stored).model, stored.read_weights()
-    docid = stored.table.tokens[[stored.table.rows["volcano"]]]
     seen, unseen, no_sets = (
-        Retriever(m, p, stored.trie).score(["zzyzx"], docid)[0]
+        scores_of(Retriever(m, p, stored.trie), stored, "zzyzx", ["volcano"])[0]
         for m, p in [
             (model, params),
-            (model.for_training(), params),
+            (
+                dataclasses.replace(
+                    model.changed("pag", look_ahead=8), training_key=jax.random.key(0)
+                ),
+                params,
+            ),
             (model, params | {"word_gates": 0 * params["word_gates"]}),
         ]
     )
@@ -329,11 +357,11 @@ def test_a_decoder_starts_silent_and_then_shifts_the_vector_for_each_code(corpus
     assert scores(index) == pytest.approx(scores(Index.load(stored.location)), abs=1e-3)
 
     own = StoredIndex.open(str(tmp_path))
-    model, params, docids = TaskData.of(own).model, own.read_weights(), own.table.tokens[:4]
-    before = Retriever(model, params, own.trie).score(["lava"] * 4, docids)
+    model, params, docids = TaskData.of(own).model, own.read_weights(), own.table.ids[:4]
+    before = scores_of(Retriever(model, params, own.trie), own, "lava", docids)
     with mock.patch.object(PrefixDecoder, "__call__", lambda s, m, rows, _, c: (0 * rows + 1, c)):
-        after = Retriever(model.changed("pag", look_ahead=9), params, own.trie).score(
-            ["lava"] * 4, docids
+        after = scores_of(
+            Retriever(model.changed("pag", look_ahead=9), params, own.trie), own, "lava", docids
         )
     rows = np.asarray(params["code_rows"]["embedding"])[:80].reshape(20, 4, -1)
     vectors = rows[np.arange(20), unpack(own.table.extras["codes"][:4], 4, 20)].sum(axis=1)

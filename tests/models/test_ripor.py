@@ -3,16 +3,17 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from dsi_t5x.models.pag.table import Docids
-from dsi_t5x.models.ripor import memory
 
 from dsi_t5x import Document, DsiError, Index
+from dsi_t5x.docids.passage_docids import PassageDocids
 from dsi_t5x.docids.word_choice import PassageWords
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.models.pag import word_memory as memory
 from dsi_t5x.settings import Codes, Ripor, Settings
 from dsi_t5x.store.stored_index import StoredIndex
 from tests.dummies import build_pag
+from tests.models.scores import query_batch
 
 SIZES = ["Ripor.word_rows = 4096", "Ripor.dim = 128", "Pag.set_weight = 20"]
 
@@ -36,10 +37,9 @@ def test_the_weights_find_words_that_no_docid_holds(stored):
 
 def test_a_docid_scores_the_sum_of_its_codes_logits(stored):
     model, text = TaskData.of(stored).model, "Lava and camels"
-    tokens = model.tokenizer.frame("", model.tokenizer.encode([text]), 64)
-    batch = {"encoder_input_tokens": np.array(tokens), **model.query_features([text])}
-    [logits] = model.read(jax.device_put(stored.read_weights()), stored.trie, batch)[1].logits
-    codes = Docids.of(stored.table).unpacked(model.settings.codes)
+    network = model.network(stored.trie).bind({"params": stored.read_weights()})
+    [logits] = network.read(*map(jax.device_put, query_batch(model, text).values())).logits
+    codes = PassageDocids.of(stored.table).unpacked(model.settings.codes, range(12))
     sums = logits[np.arange(20), codes].sum(axis=1).tolist()
     expected = dict(zip(stored.table.ids, sums, strict=True))
     hits = Index.load(stored.location).search(text, k=32)
@@ -74,7 +74,9 @@ def test_it_trains_by_default_on_the_words_of_spans(documents, tmp_path):
     batch = next(batches(data, 8, seed=0))
     texts = [data.model.tokenizer.decode(ids[ids > 0]) for ids in batch["encoder_input_tokens"]]
     assert batch["words"][:, 0].all()
-    np.testing.assert_array_equal(batch["words"], data.model.query_features(texts)["words"])
+    np.testing.assert_array_equal(
+        batch["words"], [query_batch(data.model, text)["words"][0] for text in texts]
+    )
 
 
 def test_sets_are_refused(tmp_path):

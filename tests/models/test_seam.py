@@ -1,20 +1,17 @@
 """A model and a docid scheme that the package has never heard of."""
 
-import re
-from pathlib import Path
-
 import jax
 import jax.numpy as jnp
 import pytest
 from flax import linen as nn
 
-import dsi_t5x
 from dsi_t5x import Document, DsiError, Index
-from dsi_t5x.decoding.beam_search import Scorer, path_log_probs
+from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.schemes import SCHEMES
-from dsi_t5x.models.base import Model
+from dsi_t5x.extending import Model
 from dsi_t5x.models.choice import MODELS
 from tests.dummies import build_t5
+from tests.models.scores import path_log_probs
 
 ROOM = 128
 
@@ -74,7 +71,7 @@ def test_a_toy_model_and_scheme_build_search_add_and_remove(monkeypatch, documen
     }
 
     monkeypatch.delitem(MODELS, "toy")
-    with pytest.raises(DsiError, match="no architecture 'toy'; choose from t5, fast, pag"):
+    with pytest.raises(DsiError, match="no architecture 'toy'; choose from t5, pag"):
         Index.load(tmp_path).search("lava")
 
 
@@ -96,7 +93,17 @@ def test_a_scheme_whose_docids_cannot_be_told_apart_is_refused(
         build_t5(["one", "two", "three"], tmp_path, docids="mine", prepare_only=True)
 
 
-def test_one_file_asks_which_model_is_in_use():
-    package, asks = Path(dsi_t5x.__file__).parent, re.compile(r"fast\.enabled|architecture\.name")
-    files = [path for path in package.rglob("*.py") if asks.search(path.read_text())]
-    assert files == [package / "models" / "choice.py"]
+def test_the_interfaces_stay_small():
+    public = lambda kind: {
+        n for n, v in vars(kind).items() if n[0] != "_" and hasattr(v, "__get__")
+    }
+    assert len(public(Model.__base__)) <= 14
+    assert public(Model) == {
+        "passages",
+        "begin",
+        "after_training",
+        "grow",
+        "unlearn",
+        "retire",
+        "forget",
+    }

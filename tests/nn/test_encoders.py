@@ -136,8 +136,8 @@ def test_a_folder_fine_tuned_in_place_makes_its_index_stale(tmp_path, capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["intfloat/e5-small-v2", "google-t5/t5-small"])
-def test_other_encoders_index_and_search(tmp_path, beir, quick, model):
-    index = Index.build(beir, tmp_path, recipe="fast", model=model, **quick)
+def test_other_encoders_index_and_search(tmp_path, beir, model):
+    index = Index.build(beir, tmp_path, model=model, steps=4)
     assert index.evaluate(beir)["hits@1"] == 1
 
 

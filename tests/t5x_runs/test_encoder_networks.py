@@ -6,15 +6,15 @@ import shutil
 import numpy as np
 import pytest
 
-from dsi_t5x import DsiError, Index
+from dsi_t5x import Index
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
-from dsi_t5x.models.choice import create_model
+from dsi_t5x.pretrained import weights_for_run
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.t5x_checkpoint import read_tensors
 from dsi_t5x.t5x_bridge.model_folder import logged_metrics
 from dsi_t5x.training.step import TrainStep
-from tests.dummies import TOPICS, resolve
+from tests.dummies import TOPICS
 from tools import cache_tasks, convert_checkpoint
 
 pytestmark = pytest.mark.t5x
@@ -23,7 +23,6 @@ pytestmark = pytest.mark.t5x
 @pytest.mark.parametrize(
     ("recipe", "gin", "tables", "frozen"),
     [
-        ("fast", ["Clustering.c=4"], ["node_rows", "node_memory"], "token_weights"),
         ("pag", ["T5Config.num_decoder_layers=1"], ["code_rows"], "centre"),
         ("ripor", [], ["word_rows", "memory_rows"], "centre"),
     ],
@@ -37,9 +36,8 @@ def test_sharded_it_trains_and_evaluates_as_on_one_machine(
     data, model, generated = tmp_path / "data", tmp_path / "model", tmp_path / "generated.jsonl"
     generated.write_text('{"_id": "comet", "queries": ["what has a tail"]}')
     options = {"recipe": recipe, "model": "minilm", "gin": gin, "generated_queries": generated}
-    if recipe != "fast":
-        (scores := tmp_path / "scores.json").write_text('{"t1": {"volcano": 3, "comet": -1}}')
-        options["teacher_scores"] = scores
+    (scores := tmp_path / "scores.json").write_text('{"t1": {"volcano": 3, "comet": -1}}')
+    options["teacher_scores"] = scores
     Index.build(beir, data, prepare_only=True, **options)
     assert dsi(data, app=cache_tasks.app)[0] == 0
     run = t5x(
@@ -51,7 +49,7 @@ def test_sharded_it_trains_and_evaluates_as_on_one_machine(
     prepared = StoredIndex.open(str(data))
     settings = prepared.manifest.settings
     ours = TaskData.of(prepared)
-    params = ours.model.weights_for_run(prepared, seed=0)
+    params = weights_for_run(ours.model, prepared, seed=0)
     step = TrainStep(ours.model, params, prepared.trie, seed=0)
     batch = next(batches(ours, 16, seed=0))
     state, loss = step(step.initial_state(), batch, 0, settings.training.learning_rate / 10)
@@ -76,16 +74,6 @@ def test_sharded_it_trains_and_evaluates_as_on_one_machine(
     assert (theirs["hits@1"], theirs["mrr@10"]) == (result["hits@1"], result["mrr@10"]) == (1, 1)
 
 
-@pytest.mark.parametrize(
-    ("recipe", "message"),
-    [("fast", "no warm start"), ("pag", "no docids for these"), ("qg", "no generated queries")],
-)
-def test_a_folder_prepared_for_another_recipe_is_refused(prepared, recipe, message):
-    stored = StoredIndex.open(str(prepared))
-    with pytest.raises(DsiError, match=message):
-        create_model(resolve(recipe, None, []), stored.tokenizer).require_suited(stored)
-
-
 def test_both_runners_drop_a_querys_own_document(t5x, dsi, beir, tmp_path):
     source, data, model = (
         shutil.copytree(beir, tmp_path / "beir"),
@@ -99,7 +87,18 @@ def test_both_runners_drop_a_querys_own_document(t5x, dsi, beir, tmp_path):
     (source / "qrels/test.tsv").write_text(f"chess\t{second}\t1\n")
     Index.build(source, data, recipe="pag", model="minilm", prepare_only=True)
     assert (
-        dsi("to-t5x", data, "--out", model, "--model", "minilm", app=convert_checkpoint.app)[0] == 0
+        dsi(
+            "to-t5x",
+            data,
+            "--out",
+            model,
+            "--recipe",
+            "pag",
+            "--model",
+            "minilm",
+            app=convert_checkpoint.app,
+        )[0]
+        == 0
     )
     t5x.finish(t5x(data, model, [], recipe="pag").start("eval"))
     theirs = logged_metrics(str(model / "eval-test"), "queries")[0]

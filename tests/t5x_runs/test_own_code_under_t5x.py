@@ -3,6 +3,7 @@ import pytest
 from dsi_t5x import Index
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.models.losses import objective
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.t5x_bridge.model_folder import logged_metrics
 from tests.t5x_runs.conftest import CHECKOUT
@@ -26,6 +27,6 @@ def test_a_users_model_loss_and_docids_train_and_evaluate(t5x, beir, tmp_path):
     ours = TaskData.of(stored := StoredIndex.open(str(data)))
     params, batch = ours.model.weights_for_run(stored, seed=0), next(batches(ours, 16, seed=0))
     [event] = EventAccumulator(str(model / "train")).Reload().Tensors("loss")
-    loss = float(ours.model.objective(params, stored.trie, batch, None))
+    loss = float(objective(ours.model, params, stored.trie, batch, None))
     assert tf.make_ndarray(event.tensor_proto) == pytest.approx(loss, rel=1e-3)
     assert logged_metrics(str(model / "eval-test"), "queries")[1]["hits@10"] > 0

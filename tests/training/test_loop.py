@@ -5,67 +5,23 @@ import subprocess
 import sys
 import types
 
-import jax
 import numpy as np
-import optax
 import pytest
 import safetensors.numpy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dsi_t5x import DsiError, Index
-from dsi_t5x.docids.trie import Trie
-from dsi_t5x.settings import T5Config, Training
-from dsi_t5x.training import budget, stopping, word_rows
+from dsi_t5x.settings import Training
+from dsi_t5x.training import budget, stopping
 from dsi_t5x.training.loop import schedule
-from dsi_t5x.training.step import TrainStep, adafactor
-from tests.dummies import build_t5, t5_model
+from dsi_t5x.training.step import TrainStep
+from tests.dummies import build_t5
 
-BY_ROWS = "T5Config.emb_dim = 128"  # Wide enough for the word table to be trained by rows.
+BATCH = "Training.batch_size = 16"
 
 
 def weights(folder):
     return safetensors.numpy.load_file(next(folder.glob("build-*/weights.safetensors")))
-
-
-def test_our_adafactor_is_optaxs():
-    rng = np.random.default_rng(0)
-    params = {"matrix": rng.random((130, 200), np.float32), "zeros": np.zeros(5, np.float32)}
-    optimizers = adafactor(), optax.adafactor(learning_rate=-1.0)
-    states = [optimizer.init(params) for optimizer in optimizers]
-    for scale in (1, 10, 0.1):
-        gradients = {name: scale * rng.normal(size=p.shape) for name, p in params.items()}
-        steps = [o.update(gradients, s, params) for o, s in zip(optimizers, states, strict=True)]
-        (ours, theirs), states = zip(*steps, strict=True)
-        for name in params:
-            np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-5)
-
-
-def test_training_only_a_batchs_words_gives_the_same_weights(monkeypatch):
-    sizes = {"num_heads": 1, "mlp_dim": 8, "num_encoder_layers": 1, "num_decoder_layers": 1}
-    model = t5_model(network=T5Config(vocab_size=192, emb_dim=128, **sizes))
-    trie = Trie.build(np.array([[1, 2]]))
-    params = model.random_params(trie, seed=0)
-    targets = np.array([[193, 194], [194, 0]])
-    batch = {
-        "decoder_input_tokens": np.array([[0, 193], [0, 194]]),
-        "decoder_target_tokens": targets,
-        "decoder_loss_weights": np.sign(targets),
-    }
-
-    def train():
-        step = TrainStep(model, params, trie, seed=0)
-        state = step.initial_state()
-        for inputs in ([[5, 191, 5], [7, 193, 0]], [[9, 8, 7], [6, 5, 4]], [[191, 1, 0]] * 2):
-            state, _ = step(state, batch | {"encoder_input_tokens": np.array(inputs)}, 0, 0.01)
-        return state
-
-    by_rows = train()
-    monkeypatch.setattr(word_rows, "table_name", lambda model: "")
-    whole = train()
-    assert (by_rows.words.steps, whole.words) == (3, None)
-    jax.tree.map(
-        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), by_rows.params, whole.params
-    )
 
 
 def test_the_learning_rate_rises_then_falls_to_zero():
@@ -125,7 +81,7 @@ def test_a_run_stopped_by_ctrl_c_saves_and_ends_where_an_unbroken_one_does(
     tmp_path, beir, monkeypatch, capsys
 ):
     gin = [
-        BY_ROWS,
+        BATCH,
         "T5Config.dropout_rate = 0.1",
         "Tasks.representation = 'inverted'",
         "Tasks.document_length = 4",
@@ -149,10 +105,10 @@ def test_a_run_stopped_by_ctrl_c_saves_and_ends_where_an_unbroken_one_does(
 
 @pytest.mark.slow
 def test_four_devices_train_as_one_does(tmp_path, beir):
-    Index.build(beir, tmp_path / "one", model="tiny", steps=3, gin=BY_ROWS)
+    Index.build(beir, tmp_path / "one", model="tiny", steps=3, gin=BATCH)
     command = ["index", beir, "--out", tmp_path / "four", "--model", "tiny", "--steps", "3"]
     finished = subprocess.run(
-        [sys.executable, "-m", "dsi_t5x", *command, "--gin", BY_ROWS],
+        [sys.executable, "-m", "dsi_t5x", *command, "--gin", BATCH],
         env=os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"},
         capture_output=True,
         text=True,
@@ -162,3 +118,8 @@ def test_four_devices_train_as_one_does(tmp_path, beir):
     four = weights(tmp_path / "four")
     for name, tensor in weights(tmp_path / "one").items():
         np.testing.assert_allclose(four[name], tensor, atol=1e-4, err_msg=name)
+
+
+def test_training_says_how_many_of_its_queries_are_cut(beir, tmp_path, capsys):
+    build_t5(beir, tmp_path, "Tasks.query_length = 6", docids="naive", steps=1)
+    assert "1 of 2 training queries are cut" in capsys.readouterr().err

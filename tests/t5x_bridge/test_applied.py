@@ -1,0 +1,58 @@
+"""A T5X run applies each setting or refuses it, and records only what it applied."""
+
+import json
+
+import pytest
+
+from dsi_t5x import DsiError, recipes
+from dsi_t5x.mixture.run_settings import run_settings
+from dsi_t5x.store.run_record import RunRecord
+from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.t5x_bridge.applied import unapplied_settings
+from tests.dummies import build_t5, t5_bindings
+
+
+@pytest.fixture(scope="module")
+def data(shared_folder, beir):
+    build = lambda out: build_t5(beir, out, "Codes.size = 4", docids="rq", prepare_only=True)
+    return StoredIndex.open(str(shared_folder("rq-data", build)))
+
+
+def run(data, recipe, *bindings):
+    files = [recipes.gin_file("runs", "defaults")]
+    with recipes.configured(recipe, "tiny", [*t5_bindings(), *bindings], files):
+        settings = run_settings(recipes.bound_values(), data)
+        return settings, unapplied_settings(recipe, settings, data.manifest.docids)
+
+
+def test_the_record_has_the_datas_settings_and_nothing_of_the_one_machine_loop(data, tmp_path):
+    settings, unapplied = run(data, "paper", "Tasks.indexing_rate = 8")
+    more = {"seed": 0, "batch_size": 1, "docid_fingerprint": "", "tokenizer": ""}
+    RunRecord(recipe="paper", settings=settings, **more).write(str(tmp_path), unapplied)
+    recorded = json.loads((tmp_path / "dsi-run.json").read_text())["settings"]
+    assert (recorded["codes"]["size"], recorded["tasks"]["indexing_rate"]) == (4, 8)
+    assert recorded["training"] == recorded["pag"] == {}
+    assert RunRecord.read(str(tmp_path)).settings.codes.size == 4
+
+
+@pytest.mark.parametrize(
+    ("recipe", "binding", "message"),
+    [
+        ("paper", "Clustering.c = 10", "was prepared with Clustering.c = 100"),
+        ("paper", "Codes.size = 32", "was prepared with Codes.size = 4"),
+        ("paper", "Training.learning_rate = 0.5", "set LEARNING_RATE"),
+        ("paper", "Training.batch_size = 4", "set BATCH_SIZE"),
+        ("paper", "Ranking.beam_weight = 2", "does nothing with the recipe paper"),
+        ("paper", "BATCHSIZE = 4", "nothing uses the gin macro BATCHSIZE"),
+        ("qg", "", "holds no generated queries"),
+    ],
+)
+def test_a_binding_that_the_run_would_not_apply_is_refused(data, recipe, binding, message):
+    with pytest.raises(DsiError, match=message):
+        run(data, recipe, binding)
+
+
+def test_a_recipes_own_settings_for_one_machine_are_no_mistake():
+    with recipes.configured("pag", None, [], [recipes.gin_file("runs", "defaults")]):
+        settings = recipes.Settings.of(recipes.bound_values())
+        assert "Training." in unapplied_settings("pag", settings, "rq")
