@@ -21,7 +21,7 @@ test: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(UV) --editable '.[bench]'
-	$(BIN)/python -m benchmarks.speed "$(CORPUS)"
+	$(BIN)/python -m benchmarks.speed.peers t5 "$(CORPUS)"
 
 # Needs uv. Keeps the pins that still hold. PyTorch's CUDA libraries are left for it to pin.
 constraints:

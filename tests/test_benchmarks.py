@@ -6,8 +6,8 @@ WITHOUT_THE_PIPELINE = """
 import sys
 sys.modules.update(dict.fromkeys(["gin", "seqio", "tensorflow", "Stemmer"]))
 
-from benchmarks.device import measure
-from benchmarks.made_up import on_encoder
+from benchmarks.speed.device import measure
+from benchmarks.speed.common.made_up import on_encoder
 from dsi_t5x.settings import BertConfig, Settings, T5Config
 
 sizes = dict(vocab_size=64, emb_dim=8, num_heads=1, head_dim=8, mlp_dim=8)

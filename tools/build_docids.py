@@ -10,7 +10,7 @@ from dsi_t5x import console
 from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
-from tools import beam_jobs
+from tools.common import beam_jobs
 
 app = new_app()
 

@@ -16,9 +16,9 @@ from dsi_t5x.store import remote
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint
 from dsi_t5x.t5x_bridge.model_folder import evaluation_dir, logged_metrics
 from dsi_t5x.t5x_bridge.slices import resolve_pod
-from tools.supervisor import SliceWithdrawnError, Supervisor
-from tools.t5x_job import Short, T5xJob, open_inputs
-from tools.tpu_vm import Job, TpuVm
+from tools.common.supervisor import SliceWithdrawnError, Supervisor
+from tools.common.t5x_job import Short, T5xJob, open_inputs
+from tools.common.tpu_vm import Job, TpuVm
 
 app = new_app()
 

@@ -64,7 +64,7 @@ def plan_pod(
     from dsi_t5x.store.stored_index import StoredIndex
     from dsi_t5x.t5x_bridge.model import DsiModel
     from dsi_t5x.t5x_bridge.slices import resolve_pod
-    from tools.made_up_docids import made_up_docids
+    from tools.common.made_up_docids import made_up_docids
 
     settings, job, tpu = resolve_pod(
         recipe or recipes.for_model(model), model, pod, gin or (), data_dir="", model_dir=""

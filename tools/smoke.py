@@ -20,8 +20,8 @@ from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
-from tools import roll_call
-from tools.t5x_job import Short, T5xJob, open_inputs
+from tools.common import roll_call
+from tools.common.t5x_job import Short, T5xJob, open_inputs
 
 SCRATCH = "dsi-smoke"
 """The folder in MODEL_DIR that the check works in, and removes."""
@@ -172,7 +172,7 @@ def _shared_folder(host: Host, model_dir: str, devices: int | None) -> Iterator[
             raise DsiError(f"{str(error).rpartition('; ')[0]}; {_REMEDIES['write']}") from error
         _passed(f"wrote and read in {model_dir}")
 
-        log = host.run("devices", ["tools.roll_call", str(token)])
+        log = host.run("devices", ["tools.common.roll_call", str(token)])
         seen = json.loads(log.partition(roll_call.MARK)[2].partition("\n")[0])
         is_first, folder = seen["index"] == 0, remote.join(scratch, str(seen["token"]))
         found = _devices(seen)

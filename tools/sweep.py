@@ -19,9 +19,9 @@ from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
 from dsi_t5x.t5x_bridge import model_folder
-from tools import local_runs
-from tools.experiments import KINDS, Variant, experiments, paper_figures
-from tools.t5x_job import T5xJob
+from tools.common import local_runs
+from tools.common.experiments import KINDS, Variant, experiments, paper_figures
+from tools.common.t5x_job import T5xJob
 
 app = new_app()
 

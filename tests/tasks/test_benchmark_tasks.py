@@ -12,7 +12,8 @@ from dsi_t5x.store.stored_index import StoredIndex
 from tasks import beir as beir_tasks
 from tasks import natural_questions
 from tasks.benchmark import Contents
-from tools import experiments, prepare_benchmark
+from tools import prepare_benchmark
+from tools.common import experiments
 
 
 @pytest.fixture

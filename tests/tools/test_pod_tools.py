@@ -11,7 +11,6 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from benchmarks.gcloud_double import LocalSlice
 from dsi_t5x import Index, Query, recipes
 from dsi_t5x.mixture import cache
 from dsi_t5x.store import remote
@@ -20,8 +19,10 @@ from dsi_t5x.t5x_bridge import model_folder
 from dsi_t5x.t5x_bridge.slices import resolve_pod
 from tasks import natural_questions
 from tests.dummies import build_t5, t5_bindings
-from tools import convert_checkpoint, launch_tpu, prepare_benchmark, supervisor, sweep
-from tools.tpu_vm import Job, TpuVm
+from tests.tools.gcloud_double import LocalSlice
+from tools import convert_checkpoint, launch_tpu, prepare_benchmark, sweep
+from tools.common import supervisor
+from tools.common.tpu_vm import Job, TpuVm
 
 # Logs its arguments, and answers from a script. An answer that ends in ! fails.
 FAKE_GCLOUD = f"""#!{sys.executable} -S

@@ -6,7 +6,7 @@ import pytest
 
 from dsi_t5x import DsiError, Index
 from tools import smoke
-from tools.t5x_job import T5xJob
+from tools.common.t5x_job import T5xJob
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from pathlib import Path
 from dsi_t5x.errors import DsiError
 from dsi_t5x.t5x_bridge.slices import Slice
 
-_CHECKOUT = Path(__file__).resolve().parent.parent
+_CHECKOUT = Path(__file__).resolve().parents[2]
 _SHIPPED = (
     *("dsi_t5x", "gin", "tasks", "tools", "README.md", "setup.py", "pyproject.toml"),
     *("constraints.txt", "requirements-t5x.txt"),

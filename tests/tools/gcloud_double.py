@@ -1,4 +1,4 @@
-"""A double of `gcloud compute tpus tpu-vm`, whose slice is two workers on this Linux machine.
+"""A double of `gcloud compute tpus`, whose slice is two workers on this Linux machine.
 
 Each worker has a home folder of its own, and really runs the commands that it is sent. Three
 things stand in: this Python's packages for those that uv would fetch, a file for the kernel's boot
@@ -45,6 +45,16 @@ class LocalSlice:
         file = self.root / "slice" / "state"
         return file.read_text() if file.exists() else None
 
+    @property
+    def request(self) -> str | None:
+        """The name of the queued resource, if there is one."""
+        file = self.root / "request"
+        return file.read_text() if file.exists() else None
+
+    def run_out_of_stock(self, polls: int) -> None:
+        """From now on, a request is granted only when it has been seen waiting this often."""
+        (self.root / "stock-out").write_text("." * polls)
+
     def calls(self) -> list[str]:
         """The verbs that gcloud was given, in order."""
         return (self.root / "calls").read_text().split()
@@ -71,18 +81,17 @@ class LocalSlice:
         if self.state:
             self.preempt()
             shutil.rmtree(self.root / "slice")
+        (self.root / "request").unlink(missing_ok=True)
 
     def gcloud(self, arguments: Sequence[str]) -> int:
-        verb, *names = (word for word in arguments[3:] if not word.startswith("--"))
+        group, verb, *names = (word for word in arguments[2:] if not word.startswith("--"))
         with (self.root / "calls").open("a") as calls:
             print(verb, file=calls)
+        if group == "queued-resources":
+            return self._queue(verb, names, arguments)
         if verb == "list":
             if self.state:
-                print((self.root / "slice" / "name").read_text(), self.state, "HEALTHY", sep="\t")
-        elif verb == "create" and not self.state:
-            self._create(names[0])
-        elif verb == "delete" and self.state:
-            self.delete()
+                print(self.request, self.state, "HEALTHY", sep="\t")
         elif verb == "scp" and self.state == "READY":
             for worker in range(WORKERS):
                 shutil.copy(names[0], self.home(worker) / names[1].partition(":")[2])
@@ -94,14 +103,33 @@ class LocalSlice:
             return 1
         return 0
 
-    def _create(self, name: str) -> None:
+    def _queue(self, verb: str, names: Sequence[str], arguments: Sequence[str]) -> int:
+        waits, stock_out = self.root / "waits", self.root / "stock-out"
+        if verb == "create" and not self.request and f"--node-id={names[0]}" in arguments:
+            (self.root / "request").write_text(names[0])
+            waits.write_text(stock_out.read_text() if stock_out.exists() else "")
+        elif verb == "delete" and self.request and (not self.state or "--force" in arguments):
+            self.delete()
+        elif verb != "list":
+            print(f"cannot {verb} that queued resource", file=sys.stderr)
+            return 1
+        elif self.request and waits.read_text():
+            waits.write_text(waits.read_text()[1:])
+            print(self.request, "WAITING_FOR_RESOURCES", sep="\t")
+        elif self.request:
+            print(self.request, "ACTIVE" if self.state else "PROVISIONING", sep="\t")
+            if not self.state:
+                self._create()
+        return 0
+
+    def _create(self) -> None:
         for worker in range(WORKERS):
             (self.home(worker) / "tmp").mkdir(parents=True)
             self.reboot(worker)
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = f"127.0.0.1:{probe.getsockname()[1]}"
-        for file, text in {"name": name, "address": address, "state": "READY"}.items():
+        for file, text in {"address": address, "state": "READY"}.items():
             (self.root / "slice" / file).write_text(text)
 
     def _ssh(self, script: str) -> int:

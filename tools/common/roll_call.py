@@ -1,4 +1,4 @@
-"""Prints what JAX sees on this host, and the first host's TOKEN: python -m tools.roll_call TOKEN
+"""Prints what JAX sees on this host, and the token that the first host was given.
 
 It is a process of its own because a TPU serves one process, until that ends.
 """

@@ -1,4 +1,4 @@
-"""Exact terms and misspelt questions: python -m benchmarks.terms"""
+"""Exact terms and misspelt questions: python -m benchmarks.quality.terms"""
 
 import random
 import re
@@ -10,7 +10,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from benchmarks.documents import Corpus, read, report
+from benchmarks.quality.documents import Corpus, read, report
 from dsi_t5x import Document, Index
 from dsi_t5x.cli.running import new_app, run
 

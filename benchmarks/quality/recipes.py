@@ -1,5 +1,6 @@
-"""Recipes beside the baselines, on `test`: python -m benchmarks.recipes CORPUS --out DIR"""
+"""A recipe beside the baselines: python -m benchmarks.quality.recipes CORPUS --out DIR"""
 
+import dataclasses
 import subprocess
 import sys
 import time
@@ -11,6 +12,9 @@ from typer import Argument, Context, Option
 
 from dsi_t5x import Index
 from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.evaluation.answers import Answers, read_judged
+from dsi_t5x.search.snapshot import Snapshot
+from dsi_t5x.store.stored_index import StoredIndex
 
 app = new_app()
 
@@ -23,12 +27,21 @@ def row(corpus: Path, system: str, minutes: str, scores: Mapping[str, Any]) -> s
     return f"| `{corpus.name}` | {system} | {minutes} | {' | '.join(parts)} |"
 
 
+def _in_bfloat16(folder: Path, corpus: Path) -> Mapping[str, Any]:
+    stored = StoredIndex.open(str(folder))
+    settings = stored.manifest.settings.changed("network", dtype="bfloat16")
+    manifest = dataclasses.replace(stored.manifest, settings=settings)
+    snapshot = Snapshot(dataclasses.replace(stored, manifest=manifest))
+    return Answers.run(snapshot, read_judged(snapshot, corpus, "test"), baselines=False).scores()
+
+
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def recipes(
     context: Context,
     corpus: Annotated[Path, Argument(help="A BEIR folder.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the index.")],
     baselines: Annotated[bool, Option(help="Also score BM25 and the dual encoder.")] = True,
+    bfloat16: Annotated[bool, Option(help="Also search the same weights in bfloat16.")] = False,
 ) -> None:
     """Time dsi index as a whole process, and print Markdown rows. Other options are passed on."""
     began = time.monotonic()
@@ -37,6 +50,8 @@ def recipes(
     minutes = (time.monotonic() - began) / 60
     result = Index.load(out).evaluate(corpus, baselines=baselines)
     print(row(corpus, f"`{result['recipe']}`", f"{minutes:.1f}", result))
+    if bfloat16:
+        print(row(corpus, "the same in bfloat16", "", _in_bfloat16(out, corpus)))
     for name, scores in result.get("baselines", {}).items():
         print(row(corpus, name, "", scores))
     print(f"{result['seen']['queries']:,} seen, {result['unseen']['queries']:,} unseen")

@@ -1,4 +1,4 @@
-"""A `pag` index beside its parts and its rivals: python -m benchmarks.rivals INDEX CORPUS"""
+"""`pag` beside its parts and its rivals: python -m benchmarks.quality.rivals INDEX CORPUS"""
 
 import dataclasses
 import statistics

@@ -1,6 +1,6 @@
-"""Training and decoding on any JAX device, with random weights: python -m benchmarks.device
+"""Training and decoding on any JAX device: python -m benchmarks.speed.device
 
-It needs no download, and neither TensorFlow nor gin.
+It uses random weights, so it needs no download, and neither TensorFlow nor gin.
 """
 
 from collections.abc import Callable
@@ -9,15 +9,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks import made_up
-from benchmarks.timing import side_by_side
-from benchmarks.training import random_model, stepper
+from benchmarks.speed.common import made_up
+from benchmarks.speed.common.timing import side_by_side
+from benchmarks.speed.common.training import random_model, stepper
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.models.choice import model_class
 from dsi_t5x.search.retriever import beam_width, generate
 from dsi_t5x.settings import Settings
 from dsi_t5x.training.step import choose_batch_size
-from tools.made_up_docids import made_up_docids
+from tools.common.made_up_docids import made_up_docids
 
 _DOCUMENTS, _INPUT_LENGTH, _QUERY_LENGTH, _HITS = 228_000, 35, 16, 10
 

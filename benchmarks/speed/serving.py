@@ -1,4 +1,4 @@
-"""`dsi sync` and `dsi serve` on a folder's index: python -m benchmarks.serving INDEX FOLDER QUERIES
+"""`dsi sync` and `dsi serve`: python -m benchmarks.speed.serving INDEX FOLDER QUERIES
 
 It needs the load tool wrk, and Linux. It writes and deletes one file in the folder.
 """
@@ -21,7 +21,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from benchmarks.timing import side_by_side
+from benchmarks.speed.common.timing import side_by_side
 from dsi_t5x import Index
 from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run

@@ -3,7 +3,6 @@
 import functools
 import gzip
 import itertools
-import json
 import resource
 import shutil
 import subprocess
@@ -17,17 +16,17 @@ import jax
 import numpy as np
 from typer import Argument, Option
 
-from benchmarks import made_up
-from benchmarks.timing import side_by_side
-from benchmarks.training import random_model
+from benchmarks.speed.common import made_up
+from benchmarks.speed.common.timing import TURNS, side_by_side
+from benchmarks.speed.common.training import random_model
 from dsi_t5x import Index
 from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.sources import beir_queries, read_queries
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.search.retriever import beam_width, generate
 from dsi_t5x.settings import Clustering, Settings
 from dsi_t5x.store.build_folder import BuildFolder
-from tools.made_up_docids import made_up_docids
+from dsi_t5x.store.stored_index import StoredIndex
+from tools.common.made_up_docids import made_up_docids
 
 _DIM, _SMALL_TRIE = 384, 10_000
 
@@ -121,11 +120,21 @@ def index(
 
 
 @app.command()
-def query(corpus: Beir, folders: Annotated[list[Path], Argument(help="Index folders.")]) -> None:
-    """Time single queries on several indexes, side by side."""
-    texts = [query.text for query in read_queries(beir_queries(corpus))[:200]]
-    seconds = side_by_side({str(folder): Index.load(folder).search for folder in folders}, texts)
-    print(json.dumps({name: f"{1_000 * s:.1f} ms" for name, s in seconds.items()}, indent=2))
+def resuming(count: Count) -> None:
+    """Time a resumed run's first batch of 128, early and late in the run."""
+    # These import TensorFlow, which would count in the other commands' peak memory.
+    from dsi_t5x.mixture.task_data import TaskData
+    from dsi_t5x.mixture.training_tasks import batches
+
+    numbers = np.random.default_rng(0).integers(100, size=(count, 60))
+    with tempfile.TemporaryDirectory() as folder:
+        texts = (" ".join(map(str, row)) for row in numbers)
+        Index.build(texts, folder, model="tiny", docids="naive", prepare_only=True)
+        data = TaskData.of(StoredIndex.open(folder))
+        first_batch = lambda step, seed: next(batches(data, 128, seed, step))
+        sides = {f"{step:,}": functools.partial(first_batch, step) for step in (100, 100_000)}
+        for step, seconds in side_by_side(sides, range(TURNS)).items():
+            print(f"At step {step}: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The T5's docids, tasks and losses on `dev`: python -m benchmarks.t5_variants CORPUS --out DIR"""
+"""The T5's variants, and a run's learning curve: python -m benchmarks.quality.t5 --help"""
 
 import itertools
 import re
@@ -12,6 +12,9 @@ from dsi_t5x import Index
 from dsi_t5x.cli import options, scoring
 from dsi_t5x.cli.comparisons import Style
 from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.errors import DsiError
+from dsi_t5x.evaluation.measures import label
+from dsi_t5x.t5x_bridge.model_folder import logged_metrics
 
 _DOCIDS = ("semantic", "rq", "keywords")
 _PAPER_TASKS = [
@@ -32,7 +35,7 @@ app = new_app()
 
 
 @app.command()
-def t5_variants(
+def variants(
     corpus: Annotated[Path, Argument(help="A BEIR folder with train and dev splits.")],
     out: Annotated[Path, Option(metavar="DIR", help="Keeps the runs, so that it resumes.")],
     generated_queries: options.GeneratedQueries = None,
@@ -59,6 +62,28 @@ def t5_variants(
                     seed=seed,
                 ).evaluate(corpus, "dev", run=path)
     scoring.compare(corpus, runs, "dev", group_seeds=True, table=Style.MARKDOWN)
+
+
+@app.command()
+def curve(
+    model_dir: Annotated[str, Argument(help="The MODEL_DIR of t5x.train.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Its suffix chooses the format.")],
+) -> None:
+    """Plot Hits@1 and Hits@10 on dev at each checkpoint."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    if not (logged := logged_metrics(model_dir, "queries")):
+        raise DsiError(f"{model_dir} holds no scores; train on a data folder that has a dev split")
+    figure, steps = Figure(figsize=(6.4, 3.4), layout="constrained"), sorted(logged)
+    axes = figure.add_subplot(xlabel="Training step", ylabel="dev, %", ylim=(0, 100))
+    for measure in ("hits@10", "hits@1"):
+        scores = [100 * logged[step][measure] for step in steps]
+        axes.plot(steps, scores, marker="o", label=f"{label(measure)}, ending at {scores[-1]:.1f}")
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(out)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Training, search and embedding, timed beside their peers: python -m benchmarks.speed CORPUS
+"""Training and search, timed beside their peers: python -m benchmarks.speed.peers --help
 
 Both sides get the same pretrained weights, docids, batches, queries, dropout, beam and cores.
 """
@@ -10,16 +10,20 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
+import faiss
+import numpy as np
 from typer import Argument, Option
 
-from benchmarks import peer
-from benchmarks.timing import Matmul, side_by_side
-from benchmarks.training import stepper, useful_flops
+from benchmarks.speed.common import peer
+from benchmarks.speed.common.timing import Matmul, side_by_side
+from benchmarks.speed.common.training import stepper, useful_flops
 from dsi_t5x import Index
+from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.corpus.sources import beir_queries, read_corpus, read_queries
 from dsi_t5x.evaluation.baselines import DUAL_ENCODER
@@ -29,10 +33,11 @@ from dsi_t5x.nn.embedder import Embedder
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.step import choose_batch_size
 
-OUT = Path(__file__).parent / "out"
+OUT = Path(__file__).parents[1] / "out"
 _K = 10
 _STEPS, _QUERIES, _BATCH, _DOCUMENTS = 25, 100, 256, 1_024
 
+Corpus = Annotated[Path, Argument(help="A BEIR folder.")]
 Ratios = Iterator[tuple[str, float]]
 app = new_app()
 
@@ -54,10 +59,8 @@ class Bench:
         return Index.build(self._corpus, out, recipe="paper", docids=docids, steps=1, gin=gin)
 
     def search(self) -> Ratios:
-        fast = Index.build(self._corpus, self._folder / "fast", recipe="fast", steps=1)
         sides = {
             "paper": self._paper.search,
-            "fast": fast.search,
             "peer": lambda text: self._peer.search([text], _K),
             "bm25s": peer.bm25(self._texts, _K),
             "dual encoder, FAISS": peer.dual_encoder(self._texts, _K),
@@ -65,7 +68,6 @@ class Bench:
         one = side_by_side(sides, self._queries[:_QUERIES])
         _show("One query, ms", {name: 1_000 * seconds for name, seconds in one.items()})
         yield "search_one", one["peer"] / one["paper"]
-        yield "search_fast", one["peer"] / one["fast"]
 
         def peer_in(size: int, texts: Sequence[str]) -> None:
             texts = sorted(texts, key=len)
@@ -84,7 +86,7 @@ class Bench:
 
         commands = {
             "dsi --help": ["--help"],
-            **{n: ["search", str(self._folder / n), self._queries[0]] for n in ("paper", "fast")},
+            "dsi search": ["search", str(self._folder / "paper"), self._queries[0]],
         }
         processes = {name: functools.partial(_dsi, words) for name, words in commands.items()}
         _show("Whole process, s", side_by_side(processes, range(3)))
@@ -126,8 +128,8 @@ def _show(label: str, figures: dict[str, float]) -> None:
 
 
 @app.command()
-def speed(
-    corpus: Annotated[Path, Argument(help="A BEIR folder.")],
+def t5(
+    corpus: Corpus,
     keep: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the indexes here, for the next run.")
     ] = None,
@@ -139,6 +141,37 @@ def speed(
     _show("Ratios", ratios)
     OUT.mkdir(exist_ok=True)
     (OUT / "ratios.json").write_text(json.dumps(ratios, indent=2) + "\n", encoding="utf-8")
+
+
+@app.command()
+def pag_build(corpus: Corpus) -> None:
+    """Print the seconds that building takes with no queries, and that embedding alone does."""
+    with tempfile.TemporaryDirectory() as out:
+        command = ["index", str(corpus / "corpus.jsonl"), "--out", out, "--recipe", "pag"]
+        began = time.monotonic()
+        subprocess.run([sys.executable, "-m", "dsi_t5x", *command], check=True)
+        print(f"dsi index, as a whole process: {time.monotonic() - began:.1f} s", flush=True)
+        embed = peer.embedder(8, Index.load(out).info()["settings"]["pretrained"]["weights"])
+    texts, began = [d.content for d in read_corpus(corpus).documents], time.monotonic()
+    embed(texts)
+    print(f"sentence-transformers, embedding alone: {time.monotonic() - began:.1f} s")
+
+
+@app.command()
+def pag_search(folder: options.IndexFolder, corpus: Corpus) -> None:
+    """Print a query's milliseconds. FAISS holds random vectors, on which it is just as fast."""
+    stored = StoredIndex.open(str(folder))
+    texts = [document.content for document in stored.files.read_documents(stored.table)]
+    embed = peer.embedder(8, str(stored.manifest.settings.pretrained.weights))
+    dense, sparse = faiss.IndexFlatIP(embed(texts[:1]).shape[1]), peer.bm25(texts, _K)
+    dense.add(np.random.default_rng(0).standard_normal((len(texts), dense.d), np.float32))
+    sides: dict[str, Callable[[str], object]] = {
+        "pag": Index.load(folder).search,
+        "FAISS and bm25s": lambda text: (dense.search(embed([text]), _K), sparse(text)),
+    }
+    queries = [query.text for query in read_queries(beir_queries(corpus))[: 2 * _QUERIES]]
+    for name, seconds in side_by_side(sides, queries).items():
+        print(f"{name}: {1_000 * seconds:.1f} ms")
 
 
 if __name__ == "__main__":

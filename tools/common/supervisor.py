@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from dsi_t5x import console
 from dsi_t5x.errors import DsiError
-from tools.tpu_vm import ABSENT, IDLE, RUNNING, SILENT, Job, TpuVm
+from tools.common.tpu_vm import ABSENT, IDLE, RUNNING, SILENT, Job, TpuVm
 
 # UNKNOWN follows a failed repair. States that are in neither list pass by themselves.
 _LOST = ("PREEMPTED", "TERMINATED", "UNKNOWN")
