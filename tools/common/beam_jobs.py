@@ -1,13 +1,22 @@
 """Apache Beam for the offline jobs: on this machine, unless the options name another runner."""
 
+import argparse
+import contextlib
+import importlib.metadata
 import importlib.util
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from dsi_t5x.errors import DsiError
 
 # Beam's default runner first tries to download a binary.
 _LOCAL = "--runner=FnApiRunner"
+_CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 def require_beam() -> None:
@@ -15,12 +24,52 @@ def require_beam() -> None:
         raise DsiError("this needs Apache Beam; run: pip install -c constraints.txt '.[t5x]'")
 
 
-def pipeline(options: Sequence[str]) -> Any:
+@contextlib.contextmanager
+def pipeline(options: Sequence[str]) -> Iterator[Any]:
     """A pipeline that runs when its `with` block ends."""
     require_beam()
     import apache_beam as beam
 
-    return beam.Pipeline(argv=[_LOCAL, *options])
+    with tempfile.TemporaryDirectory(prefix="dsi-") as scratch:
+        installing = installation(options, Path(scratch))
+        with beam.Pipeline(argv=[_LOCAL, *installing, *options]) as made:
+            yield made
+
+
+def installation(options: Sequence[str], scratch: Path) -> list[str]:
+    """The options by which remote workers install the pinned packages, and then this checkout.
+
+    A worker's image of the user's own is taken to hold them already.
+    """
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in ("--runner", "--setup_file", "--sdk_container_image"):
+        parser.add_argument(name, default="")
+    given = parser.parse_known_args(options)[0]
+    if given.sdk_container_image or not (given.setup_file or "dataflow" in given.runner.lower()):
+        return []
+    needed = _needed_packages()
+    pins = (_CHECKOUT / "constraints.txt").read_text(encoding="utf-8").splitlines(keepends=True)
+    (file := scratch / "requirements.txt").write_text(
+        "".join(pin for pin in pins if pin.partition("==")[0] in needed), encoding="utf-8"
+    )
+    return [
+        f"--setup_file={_CHECKOUT / 'setup.py'}",
+        f"--requirements_file={file}",
+        "--requirements_cache=skip",  # Or this machine would download and upload them all.
+    ]
+
+
+def _needed_packages() -> set[str]:
+    """All that the library depends on. `constraints.txt` also pins every extra, such as PyTorch."""
+    seen: set[tuple[str, str]] = set()
+    waiting = [("dsi-t5x", "")]
+    while waiting:
+        if (package := waiting.pop()) not in seen:
+            seen.add(package)
+            for needed in map(Requirement, importlib.metadata.requires(package[0]) or ()):
+                if not needed.marker or needed.marker.evaluate({"extra": package[1]}):
+                    waiting += [(canonicalize_name(needed.name), e) for e in ("", *needed.extras)]
+    return {name for name, _ in seen}
 
 
 def for_each(pipeline: Any, items: Sequence[str], work: Callable[[str], None]) -> None:
