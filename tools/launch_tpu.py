@@ -1,6 +1,9 @@
 """Runs T5X on a Cloud TPU slice: python -m tools.launch_tpu create install smoke train ..."""
 
+import dataclasses
 import enum
+import os
+import signal
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -11,13 +14,13 @@ from dsi_t5x import console, recipes
 from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
+from dsi_t5x.models.choice import model_class
 from dsi_t5x.settings import Run, Settings
 from dsi_t5x.store import remote
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint
 from dsi_t5x.t5x_bridge.model_folder import evaluation_dir, logged_metrics
-from dsi_t5x.t5x_bridge.slices import resolve_pod
 from tools.common.supervisor import SliceWithdrawnError, Supervisor
-from tools.common.t5x_job import Short, T5xJob, open_inputs
+from tools.common.t5x_job import Model, Recipe, Short, T5xJob
 from tools.common.tpu_vm import Job, TpuVm
 
 app = new_app()
@@ -39,11 +42,11 @@ def launch_tpu(
     actions: Annotated[list[Action], Argument(help="What to do, in order.")],
     name: Annotated[str, Option(help="A name for the slice.")],
     zone: Annotated[str, Option(help="Such as us-west4-a.")],
-    model: options.ModelFile,
     pod: options.Pod,
     data_dir: Annotated[str, Option(metavar="gs://...", help="A prepared folder.")],
     model_dir: Annotated[str, Option(metavar="gs://...", help="For checkpoints and results.")],
-    recipe: options.Recipe = None,
+    recipe: Recipe = recipes.PAPER,
+    model: Model = None,
     gin: options.Gin = None,
     short: Short = False,
     project: Annotated[str | None, Option(help="By default, gcloud's.")] = None,
@@ -59,51 +62,71 @@ def launch_tpu(
     """Create a slice, install, try the run, train, watch, evaluate, show logs, or delete it."""
     job = T5xJob(
         model=model,
-        recipe=recipe or recipes.for_model(model),
+        recipe=recipe,
         pod=pod,
         data_dir=data_dir,
         model_dir=model_dir,
         bindings=tuple(gin or ()),
         short=short,
     )
-    settings, run, tpu = resolve_pod(job.recipe, model, pod, job.own_bindings())
     if set(actions) - {Action.LOGS, Action.DELETE}:
-        _check_paths(settings, run)
+        job = _completed(job)
+        settings, run, _ = job.resolve()
+        console.note(
+            f"The recipe {recipe} trains {settings.pretrained.weights or 'random weights'} for "
+            f"{run.steps:,} steps of {run.batch_size} examples, on a {job.slice().name}."
+        )
         if execute or check:
-            stored = open_inputs(settings, run)
+            stored = job.open_inputs()
             if Action.EVAL in actions:
                 stored.require_split(run.split)
         else:
             console.note("Nothing is run without --run, and the bucket is checked with --check.")
 
     with tempfile.TemporaryDirectory(prefix="dsi-") as scratch:
-        vm = TpuVm(
-            name=name,
-            zone=zone,
-            project=project,
-            tpu=tpu,
-            spot=spot,
-            execute=execute,
-            scratch=Path(scratch),
-        )
-        _perform(actions, job, vm, Supervisor(vm, poll))
+        vm = TpuVm(name=name, zone=zone, project=project, execute=execute, scratch=Path(scratch))
+        supervisor = Supervisor(vm, lambda: vm.request(job.slice(), spot), poll)
+        try:
+            _perform(actions, job, vm, supervisor)
+        except KeyboardInterrupt:
+            if supervisor.is_queued:
+                console.note(f"Withdrawing the request for {name}, which could start a bill.")
+                supervisor.release()
+            raise
     if execute and Action.EVAL in actions:
         _print_scores(run)
 
 
+def _completed(job: T5xJob) -> T5xJob:
+    """With the model, batch and steps that the command line leaves open."""
+    _check_paths(*job.resolve()[:2])
+    size, is_named = str(job.pod).partition("_")[0], bool(job.model)
+    completed = job.with_folders_model().with_recipes_length()
+    settings = completed.resolve()[0]
+    if not is_named and size in recipes.names("models") and not model_class(settings).own_docids:
+        pods = dataclasses.replace(job, model=size).resolve()[0]
+        if pods.pretrained.weights != settings.pretrained.weights:
+            raise DsiError(
+                f"{job.data_dir} was prepared for {settings.pretrained.weights or 'random weights'}"
+                f", and the pod {job.pod} is for {size}; choose with --model"
+            )
+    _check_paths(*completed.resolve()[:2])
+    return completed
+
+
 def _perform(actions: list[Action], job: T5xJob, vm: TpuVm, supervisor: Supervisor) -> None:
-    smoke = Job("the smoke check", "dsi-smoke", job.smoke_command(vm.tpu.chips))
+    smoke = lambda: Job("the smoke check", "dsi-smoke", job.smoke_command(job.slice().chips))
     training = Job("training", "dsi", job.command("train"))
     evaluation = Job("evaluation", "dsi-eval", job.command("eval"))
     steps = {
-        Action.CREATE: vm.create,
+        Action.CREATE: supervisor.create,
         Action.INSTALL: supervisor.install,
-        Action.SMOKE: lambda: supervisor.run(smoke),
+        Action.SMOKE: lambda: supervisor.run(smoke()),
         Action.TRAIN: lambda: supervisor.start(training),
         Action.WATCH: lambda: supervisor.watch(training),
         Action.EVAL: lambda: supervisor.run(evaluation),
         Action.LOGS: lambda: vm.on_workers(training.log),
-        Action.DELETE: vm.delete,
+        Action.DELETE: supervisor.delete,
     }
     for action in actions:
         try:
@@ -113,7 +136,7 @@ def _perform(actions: list[Action], job: T5xJob, vm: TpuVm, supervisor: Supervis
                 raise
             if Action.DELETE not in actions:
                 raise DsiError(f"{error}; {vm.name} costs money until you delete it") from error
-            vm.delete()
+            supervisor.release()
             raise
 
 
@@ -136,5 +159,16 @@ def _check_paths(settings: Settings, run: Run) -> None:
             raise DsiError(f"{name} is {path!r}, which the workers cannot see; give a gs:// path")
 
 
+def _interrupt(number: int, _: object) -> None:
+    """Ends the launch as Ctrl-C does, so that a waiting request is withdrawn."""
+    if number == signal.SIGHUP:  # The terminal is gone, and writing to it would fail.
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    raise KeyboardInterrupt
+
+
 if __name__ == "__main__":
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) == signal.SIG_DFL:  # As it is not under nohup.
+            signal.signal(ending, _interrupt)
     run(app)

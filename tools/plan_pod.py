@@ -20,8 +20,14 @@ app = new_app()
 
 @app.command()
 def plan_pod(
-    model: options.ModelFile,
     pod: options.Pod,
+    model: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="A file in gin/models.  [default: the data folder's model, or the recipe's]",
+        ),
+    ] = None,
     data_dir: Annotated[
         str | None, Option(metavar="DIR", help="A prepared folder, for its docids.")
     ] = None,
@@ -29,7 +35,7 @@ def plan_pod(
         int, Option(min=1, help="With no data folder: the size of a made-up corpus.")
     ] = _NQ320K,
     atomic: Annotated[bool, Option("--atomic", help="Give that corpus atomic docids.")] = False,
-    recipe: options.Recipe = None,
+    recipe: Annotated[str, Option(metavar="NAME", help="The method.")] = "paper",
     gin: options.Gin = None,
 ) -> None:
     """Compile the training and decoding steps with the TPU compiler, and say whether they fit."""
@@ -55,7 +61,6 @@ def plan_pod(
 
     import seqio
 
-    from dsi_t5x import recipes
     from dsi_t5x.docids.trie import Trie
     from dsi_t5x.mixture.preprocessors import ExampleMaker
     from dsi_t5x.models.choice import create_model, model_class
@@ -63,12 +68,20 @@ def plan_pod(
     from dsi_t5x.settings import Clustering
     from dsi_t5x.store.stored_index import StoredIndex
     from dsi_t5x.t5x_bridge.model import DsiModel
-    from dsi_t5x.t5x_bridge.slices import resolve_pod
     from tools.common.made_up_docids import made_up_docids
+    from tools.common.t5x_job import T5xJob
 
-    settings, job, tpu = resolve_pod(
-        recipe or recipes.for_model(model), model, pod, gin or (), data_dir="", model_dir=""
+    launch = T5xJob(
+        model=model,
+        recipe=recipe,
+        pod=pod,
+        data_dir=data_dir or "",
+        model_dir="",
+        bindings=tuple(gin or ()),
     )
+    if data_dir:
+        launch = launch.with_folders_model()
+    (settings, job, _), tpu = launch.resolve(), launch.slice()
     os.environ["TPU_ACCELERATOR_TYPE"] = tpu.name
     if data_dir:
         stored = StoredIndex.open(data_dir)
@@ -85,7 +98,7 @@ def plan_pod(
     vocabulary = seqio.PassThroughVocabulary(maker.first_docid + trie.num_tokens)
     planned = DsiModel(network, trie, vocabulary)
     console.note(
-        f"Compiling {model} for {tpu.name} ({tpu.topology}): a batch of {job.batch_size}, and "
+        f"Compiling for {tpu.name} ({tpu.topology}): a batch of {job.batch_size}, and "
         f"{documents:,} docids of up to {console.counted(trie.depth, 'token')}."
     )
     rows, fits = [("step", "GiB a chip", "of", "TFLOP", "fits")], True

@@ -21,7 +21,7 @@ from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
 from tools.common import roll_call
-from tools.common.t5x_job import Short, T5xJob, open_inputs
+from tools.common.t5x_job import Model, Recipe, Short, T5xJob
 
 SCRATCH = "dsi-smoke"
 """The folder in MODEL_DIR that the check works in, and removes."""
@@ -35,7 +35,7 @@ _REMEDIES = {
 }
 # What a failed program's log may hold, and the remedy then.
 _SYMPTOMS = {
-    "No module named": "install T5X and its requirements on this host, as in docs/pods.md",
+    "No module named": "install T5X and its requirements on this host, as in docs/t5x.md",
     "RESOURCE_EXHAUSTED|MemoryError|status -9": "memory ran out, so lower BATCH_SIZE or raise "
     "Pod.model_parallel_submesh",
     "No space left on device": "free some disk, or point TMPDIR at one that holds the weights",
@@ -84,10 +84,10 @@ class Host:
 
 @app.command()
 def smoke(
-    model: options.ModelFile,
     data_dir: Annotated[str, Option(metavar="DIR", help="A prepared folder.")],
     model_dir: Annotated[str, Option(metavar="DIR", help="The run's, which is left as it is.")],
-    recipe: options.Recipe = None,
+    recipe: Recipe = recipes.PAPER,
+    model: Model = None,
     pod: Annotated[str | None, Option(metavar="NAME", help="A file in gin/pods.")] = None,
     gin: options.Gin = None,
     short: Short = False,
@@ -110,15 +110,15 @@ def smoke(
     host = Host(["tools.on_hosts", *flags] if cluster or flags else [], dict(os.environ), minutes)
     job = T5xJob(
         model=model,
-        recipe=recipe or recipes.for_model(model),
+        recipe=recipe,
         pod=pod,
         data_dir=data_dir,
         model_dir=model_dir,
         bindings=tuple(gin or ()),
         short=short,
-    )
-    settings, whole, period = job.resolve()
-    stored = open_inputs(settings, whole)
+    ).with_folders_model()
+    _, whole, period = job.resolve()
+    stored = job.open_inputs()
     _passed(f"read {whole.data_dir}" + ", and found its cache up to date" * whole.use_cache)
 
     with _shared_folder(host, whole.model_dir, devices) as (folder, is_first):

@@ -2,35 +2,25 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
 from typing import Self
 
-from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
-from dsi_t5x.pretrained import complete
-from dsi_t5x.settings import Pod, Run, Settings
+from dsi_t5x.settings import Pod
 
-# A v4 slice is named for its cores, two to a chip, and a v5e slice for its chips.
-_SHAPES = {
-    "v4-8": (2, 2, 1),
-    "v4-16": (2, 2, 2),
-    "v4-32": (2, 2, 4),
-    "v4-64": (2, 4, 4),
-    "v4-128": (4, 4, 4),
-    "v4-256": (4, 4, 8),
-    "v4-512": (4, 8, 8),
-    "v5litepod-4": (2, 2),
-    "v5litepod-8": (2, 4),
-    "v5litepod-16": (4, 4),
-    "v5litepod-32": (4, 8),
-    "v5litepod-64": (8, 8),
-    "v5litepod-128": (8, 16),
-    "v5litepod-256": (16, 16),
-}
-# For each family: the compiler's name for it, a chip's cores and GiB, and the VM image for JAX.
+_BLOCKS = (2, 2, 1), (2, 2, 2), (2, 2, 4), (2, 4, 4), (4, 4, 4), (4, 4, 8), (4, 8, 8)
+_GRIDS = (2, 2), (2, 4), (4, 4), (4, 8), (8, 8), (8, 16), (16, 16)
+# For each family: the compiler's name for it, a chip's cores and GiB, the VM image, and its shapes.
 _FAMILIES = {
-    "v4": ("v4", 2, 32, "tpu-ubuntu2204-base"),
-    "v5litepod": ("v5e", 1, 16, "v2-alpha-tpuv5-lite"),
+    "v4": ("v4", 2, 32, "tpu-ubuntu2204-base", _BLOCKS),
+    "v5litepod": ("v5e", 1, 16, "v2-alpha-tpuv5-lite", _GRIDS),
+    "v5p": ("v5", 2, 95, "v2-alpha-tpuv5", _BLOCKS),
+    "v6e": ("v6e", 1, 32, "v2-alpha-tpuv6e", _GRIDS),
+}
+# A slice is named for its cores, while JAX sees one device for each chip.
+_SHAPES = {
+    f"{family}-{cores * math.prod(shape)}": shape
+    for family, (_, cores, _, _, shapes) in _FAMILIES.items()
+    for shape in shapes
 }
 
 
@@ -59,22 +49,9 @@ class Slice:
             )
         chips = math.prod(shape)
         require_divisible(chips, math.prod(submesh), batch_size, num_heads)
-        family, cores, gib, runtime = _FAMILIES[pod.slice.partition("-")[0]]
+        family, cores, gib, runtime, _ = _FAMILIES[pod.slice.partition("-")[0]]
         topology = f"{family}:{'x'.join(map(str, shape))}"
         return cls(pod.slice, topology, chips, chips * cores, gib, runtime, submesh)
-
-
-def resolve_pod(
-    recipe: str, model: str, pod: str, bindings: Sequence[str], **macros: str
-) -> tuple[Settings, Run, Slice]:
-    """What T5X would make of these files, found without T5X. Bindings of its own names are left."""
-    files = [*map(recipes.gin_file, ("models", "pods", "runs"), (model, pod, "defaults"))]
-    given = [f"{name.upper()} = {value!r}" for name, value in macros.items()]
-    ours = [binding for binding in bindings if not recipes.is_for_t5x(binding)]
-    with recipes.configured(recipe, None, [*given, *ours], files):
-        settings, run = complete(recipes.bound_values()), recipes.bound(Run)
-        tpu = Slice.of(recipes.bound(Pod), run.batch_size, settings.network.num_heads)
-        return settings, run, tpu
 
 
 def require_divisible(devices: int, per_model: int, batch_size: int, num_heads: int) -> None:

@@ -1,4 +1,4 @@
-"""Sees a job through on a slice that may be pre-empted, repaired or rebooted."""
+"""Gets a slice, and sees a job through on it though it is pre-empted, repaired or rebooted."""
 
 import collections
 import contextlib
@@ -9,12 +9,16 @@ from dsi_t5x import console
 from dsi_t5x.errors import DsiError
 from tools.common.tpu_vm import ABSENT, IDLE, RUNNING, SILENT, Job, TpuVm
 
-# UNKNOWN follows a failed repair. States that are in neither list pass by themselves.
-_LOST = ("PREEMPTED", "TERMINATED", "UNKNOWN")
+# UNKNOWN follows a failed repair. A request is SUSPENDED once Google has taken its slice back.
+# States that are in neither list pass by themselves.
+_LOST = ("PREEMPTED", "TERMINATED", "UNKNOWN", "SUSPENDED", "FAILED")
 _WITHDRAWN = {
     ABSENT: "does not exist; to go on, run create install train watch",
+    "DELETED": "was deleted; to go on, run create install train watch",
     "STOPPED": "was stopped; to go on, run gcloud compute tpus tpu-vm start, then train watch",
 }
+# In these states Google may refuse to delete a request, until it has finished its own work.
+_BUSY = ("CREATING", "PROVISIONING", "DELETING", "SUSPENDING")
 # When one worker goes down the others fail, possibly before the slice says why. So a failure is
 # believed only when this many polls in a row have seen it.
 _TRIES = 3
@@ -26,8 +30,40 @@ class SliceWithdrawnError(DsiError):
 
 
 class Supervisor:
-    def __init__(self, vm: TpuVm, poll_seconds: float) -> None:
-        self._vm, self._poll_seconds = vm, poll_seconds
+    def __init__(self, vm: TpuVm, request: Callable[[], None], poll_seconds: float) -> None:
+        self._vm, self._request, self._poll_seconds = vm, request, poll_seconds
+        self.is_queued = False
+        """Whether a request of ours is waiting, which could start a bill at any time."""
+
+    def create(self) -> None:
+        """Asks for the slice, and waits with no limit until the zone has one."""
+        vm = self._vm
+        if not vm.execute:
+            self._request()
+            return
+        state = vm.state()
+        if state in (*_LOST, "DELETED"):
+            self.release()
+        elif state != ABSENT:
+            remedy = "leave out create to use it, or delete it" if state else "see gcloud's error"
+            raise DsiError(f"{vm.name} is {state or 'out of reach'}; {remedy}")
+        self._join_queue(tries=_TRIES)
+        self._await_ready(tries=_TRIES)
+
+    def delete(self) -> None:
+        if self._vm.execute and self._vm.state() == ABSENT:
+            raise DsiError(f"there is no {self._vm.name} to delete; check --name and --zone")
+        self.release()
+
+    def release(self) -> None:
+        """Leaves neither a slice nor a request."""
+        vm, failures = self._vm, 0
+        while not self._try(vm.delete) and (state := vm.state()) != ABSENT:
+            failures += state not in _BUSY
+            if failures == _TRIES:
+                raise DsiError(f"{vm.name} is not deleted, and may cost money; run delete again")
+            time.sleep(self._poll_seconds)
+        self.is_queued = False
 
     def install(self) -> None:
         self._insist(self._vm.install, self._vm.install)
@@ -64,7 +100,8 @@ class Supervisor:
             streak = collections.Counter({trouble: streak[trouble] + 1})
             if streak["worker down"] == _SILENT_POLLS:
                 console.note(f"A worker of {vm.name} has not come back.")
-                self._await_ready(replace=True)
+                self._replace()
+                self._await_ready()
             elif streak["no restart"] == _TRIES:
                 raise DsiError(f"{job.name} could not be restarted; the cause is above")
             elif streak["failed"] == _TRIES:
@@ -100,23 +137,44 @@ class Supervisor:
         time.sleep(self._poll_seconds)
         return self._await_ready()
 
-    def _await_ready(self, replace: bool = False) -> bool:
-        """Waits with no limit, and makes a lost slice again. Returns whether it had to wait."""
-        vm, waited, deleted = self._vm, False, False
-        while (state := vm.state()) != "READY" or (replace and not deleted):
+    def _await_ready(self, tries: int | None = None) -> bool:
+        """Waits with no limit, and replaces a lost slice. Returns whether it had to wait.
+
+        `tries` limits the requests that may fail, while none is known to be sound.
+        """
+        vm, waited, failures = self._vm, False, 0
+        while (state := vm.state()) != "READY":
             waited = True
-            if state in _LOST or (state == "READY" and replace):
+            if state == "FAILED":
+                self._try(vm.show_failure)
+                if (failures := failures + 1) == tries:
+                    self.release()
+                    raise DsiError(f"{tries} requests for {vm.name} failed; the cause is above")
+            if state in _LOST:
                 console.note(f"{vm.name} is {state}, and is being replaced.")
-                replace, deleted = True, self._try(vm.delete)
-            elif state == ABSENT and replace:
-                deleted = True
-                self._try(vm.create)  # A zone may have no room for days.
+                self._replace()
             elif state in _WITHDRAWN:
                 raise SliceWithdrawnError(f"{vm.name} {_WITHDRAWN[state]}")
             else:
                 console.note(f"Waiting for {vm.name}, which is {state or 'out of reach'}.")
             time.sleep(self._poll_seconds)
+        self.is_queued = False
         return waited
+
+    def _replace(self) -> None:
+        while not self._try(self.release):
+            time.sleep(self._poll_seconds)
+        self._join_queue()
+
+    def _join_queue(self, tries: int | None = None) -> None:
+        """A request may have been made though gcloud failed, so the queue is looked at then."""
+        self.is_queued, failures = True, 0
+        while not self._try(self._request) and (state := self._vm.state()) in (ABSENT, None):
+            if (failures := failures + 1) == tries:
+                if state is None:
+                    self.release()
+                raise DsiError(f"{self._vm.name} could not be asked for; the cause is above")
+            time.sleep(self._poll_seconds)
 
     @staticmethod
     def _try(step: Callable[[], None]) -> bool:

@@ -1,22 +1,36 @@
 """A run, as the command lines that try, train and evaluate it."""
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 import gin
 from typer import Option
 
 from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import complete
-from dsi_t5x.settings import Run, Settings
+from dsi_t5x.models.choice import complete, create_model, model_class
+from dsi_t5x.settings import Pod, Run, Settings
 from dsi_t5x.store import remote
 from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.t5x_bridge.slices import Slice
+from dsi_t5x.training.budget import usual_steps
+from tools.common.bindings import is_among, parsed
 
+_SCHEDULE = "LEARNING_RATE", "WARMUP_STEPS"
+_LENGTH = {"epochs", "query_epochs", "max_steps"}
+
+Recipe = Annotated[
+    str, Option(metavar="NAME", help="The method: paper, qg, keywords, pag or ripor.")
+]
+Model = Annotated[
+    str | None,
+    Option(metavar="NAME", help="A file in gin/models.  [default: the data folder's model]"),
+]
 Short = Annotated[
     bool, Option("--short", help="Train with gin/runs/train_short.gin, as dsi index would.")
 ]
@@ -24,7 +38,7 @@ Short = Annotated[
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class T5xJob:
-    model: str
+    model: str | None
     recipe: str
     pod: str | None
     data_dir: str
@@ -32,6 +46,17 @@ class T5xJob:
     bindings: tuple[str, ...] = ()
     short: bool = False
     """Whether to train with `runs/train_short.gin`."""
+
+    def __post_init__(self) -> None:
+        """Refuses the bindings that neither of the two programs would apply."""
+        for name in parsed(self.bindings):
+            if is_among(name, ("infer", "QUERIES", "INFER_DIR")):
+                raise DsiError(f"{name} is for t5x.infer, which this does not run; leave it out")
+            if self.short and name in _SCHEDULE:
+                raise DsiError(
+                    f"{name} does nothing with --short; bind Training.learning_rate or "
+                    "Training.warmup"
+                )
 
     def command(self, program: str) -> list[str]:
         """`train` or `eval`, for a shell in a checkout."""
@@ -41,21 +66,20 @@ class T5xJob:
         """T5X's module for `train` or `eval`, and its flags."""
         run = self._training_files[-1] if program == "train" else program
         files = {"recipes": self.recipe, "models": self.model, "pods": self.pod, "runs": run}
-        # Bindings of T5X's own names are taken to be about training.
-        bindings = [b for b in self.bindings if program == "train" or not recipes.is_for_t5x(b)]
         return [
             f"t5x.{program}",
             *(f"--gin_file=gin/{folder}/{name}.gin" for folder, name in files.items() if name),
             f"--gin.DATA_DIR={self.data_dir!r}",
             f"--gin.MODEL_DIR={self.model_dir!r}",
-            *(f"--gin_bindings={binding}" for binding in bindings),
+            *(f"--gin_bindings={b}" for b in self.bindings if program in _programs(b)),
         ]
 
     def smoke_command(self, devices: int) -> list[str]:
         """The smoke check, for a shell in a checkout on each worker of a slice."""
+        files = {"recipe": self.recipe, "model": self.model, "pod": self.pod}
         return [
             *("python", "-m", "tools.smoke", "--cluster", f"--devices={devices}"),
-            *(f"--recipe={self.recipe}", f"--model={self.model}", f"--pod={self.pod}"),
+            *(f"--{option}={name}" for option, name in files.items() if name),
             *(f"--data-dir={self.data_dir}", f"--model-dir={self.model_dir}"),
             *["--short"] * self.short,
             *(f"--gin={binding}" for binding in self.bindings),
@@ -63,37 +87,103 @@ class T5xJob:
 
     def resolve(self) -> tuple[Settings, Run, int]:
         """The settings, the run and the steps between its checkpoints, found without T5X."""
-        names = {"models": self.model, "pods": self.pod, "runs": "defaults"}
-        files = [recipes.gin_file(folder, name) for folder, name in names.items() if name]
-        with recipes.configured(self.recipe, None, self.own_bindings(), files):
+        with self._configured():
             settings = complete(recipes.bound_values())
             return settings, recipes.bound(Run), gin.query_parameter("%PERIOD")
 
-    def own_bindings(self) -> list[str]:
-        """The bindings that need no T5X. Of the training files, those are just the macros."""
-        texts = (Path(recipes.gin_file("runs", name)).read_text() for name in self._training_files)
-        return [
-            *re.findall(r"^[A-Z_]+ = .*", "\n".join(texts), re.MULTILINE),
+    def slice(self) -> Slice:
+        """The pod's, once it is known that the model and the batch divide among its chips."""
+        settings, run, _ = self.resolve()
+        with self._configured():
+            return Slice.of(recipes.bound(Pod), run.batch_size, settings.network.num_heads)
+
+    def with_folders_model(self) -> Self:
+        """If no model is named, the job gets the one that its data folder was prepared for."""
+        if self.model or "Pretrained.weights" in parsed(self.bindings):
+            return self
+        settings, run, _ = self.resolve()
+        theirs = StoredIndex.open(run.data_dir).manifest.settings
+        if model_class(theirs) is not model_class(settings):
+            return self  # `open_inputs` says what is wrong.
+        job = self._with_defaults(_differences(settings.pretrained, theirs.pretrained))
+        sizes = _differences(job.resolve()[0].network, theirs.network)
+        return job._with_defaults(
+            {name: size for name, size in sizes.items() if not name.endswith(("dtype", "_rate"))}
+        )
+
+    def with_recipes_length(self) -> Self:
+        """The recipe's batch and steps, if it states them. The run file's are the paper's."""
+        stated = recipes.read(self.recipe, None, ())["training"]
+        job = self._with_defaults({"BATCH_SIZE": n} if (n := stated.get("batch_size")) else {})
+        if "TRAIN_STEPS" in parsed(self.bindings) or not stated.keys() & _LENGTH:
+            return job
+        settings, run, _ = job.resolve()
+        sizes = StoredIndex.open(run.data_dir).manifest.sizes
+        if not (steps := usual_steps(settings, sizes, run.batch_size)):
+            raise DsiError(
+                f"{run.data_dir} has too few queries for {self.recipe} to train by itself; "
+                "give --gin TRAIN_STEPS=N"
+            )
+        return job._with_defaults({"TRAIN_STEPS": steps})
+
+    def open_inputs(self) -> StoredIndex:
+        """The run's data, after the checks of it that the workers will make."""
+        from dsi_t5x.mixture import cache, registry
+
+        settings, run, _ = self.resolve()
+        stored = StoredIndex.open(run.data_dir)
+        create_model(settings, stored.tokenizer).require_suited(stored)
+        if run.use_cache:
+            cache_dir = registry.cache_dir_of(run.data_dir, run.cache_dir)
+            cache.require_usable(cache_dir, stored.manifest)
+        weights = settings.pretrained.weights
+        if weights and remote.is_remote(weights) and not remote.exists(weights):
+            raise DsiError(f"{weights} does not exist; check Pretrained.weights")
+        if record := RunRecord.read(run.model_dir):
+            record.require_match(run.model_dir, stored, settings)
+        return stored
+
+    def _with_defaults(self, values: dict[str, object]) -> Self:
+        given = parsed(self.bindings)
+        added = (f"{name}={value!r}" for name, value in values.items() if name not in given)
+        return dataclasses.replace(self, bindings=(*added, *self.bindings))
+
+    @contextlib.contextmanager
+    def _configured(self) -> Iterator[None]:
+        """Gin holds all that needs no T5X. Of the training files, that is just the macros."""
+        names = {"models": self.model, "pods": self.pod, "runs": "defaults"}
+        files = [recipes.gin_file(folder, name) for folder, name in names.items() if name]
+        bindings = [
+            *(line for name in self._training_files for line in _macros(name)),
             f"DATA_DIR = {self.data_dir!r}",
             f"MODEL_DIR = {self.model_dir!r}",
             *(binding for binding in self.bindings if not recipes.is_for_t5x(binding)),
         ]
+        with recipes.configured(self.recipe, None, bindings, files):
+            yield
 
     @property
-    def _training_files(self) -> Sequence[str]:
+    def _training_files(self) -> tuple[str, ...]:
         return ("train", "train_short") if self.short else ("train",)
 
 
-def open_inputs(settings: Settings, run: Run) -> StoredIndex:
-    """The run's data, once it is known that its cache, weights and model folder will serve."""
-    from dsi_t5x.mixture import cache, registry
+def _macros(run_file: str) -> list[str]:
+    """The lines in which a file of `gin/runs` gives its macros their values."""
+    text = Path(recipes.gin_file("runs", run_file)).read_text(encoding="utf-8")
+    return re.findall(r"^[A-Z_]+ = .*", text, re.MULTILINE)
 
-    stored = StoredIndex.open(run.data_dir)
-    if run.use_cache:
-        cache.require_usable(registry.cache_dir_of(run.data_dir, run.cache_dir), stored.manifest)
-    weights = settings.pretrained.weights
-    if weights and remote.is_remote(weights) and not remote.exists(weights):
-        raise DsiError(f"{weights} does not exist; check Pretrained.weights")
-    if record := RunRecord.read(run.model_dir):
-        record.require_match(run.model_dir, stored, settings)
-    return stored
+
+def _programs(binding: str) -> tuple[str, ...]:
+    """Those that apply a binding. T5X's own names are taken to be about training."""
+    [name] = parsed([binding])
+    if is_among(name, ["evaluate"]):
+        return ("eval",)
+    if recipes.is_for_t5x(binding) or is_among(name, ["Training", *parsed(_macros("train"))]):
+        return ("train",)
+    return "train", "eval"
+
+
+def _differences(ours: object, theirs: object) -> dict[str, object]:
+    """By gin's names, the values of `theirs` that differ, in one class of settings."""
+    section, values = type(theirs).__name__, vars(theirs)
+    return {f"{section}.{name}": v for name, v in values.items() if v != getattr(ours, name)}

@@ -28,10 +28,11 @@ _INSTALL = " && ".join(
 )
 # Without these, ssh waits for hours on a worker that went down.
 _SSH_FLAGS = ("--ssh-flag=-oConnectTimeout=30", "--ssh-flag=-oServerAliveInterval=30")
+_NODES, _QUEUE = "tpu-vm", "queued-resources"
 _BOOT = "$(cat /proc/sys/kernel/random/boot_id)"
 
 ABSENT = "ABSENT"
-"""The state of a slice that does not exist."""
+"""The state of a slice that neither exists nor is asked for."""
 RUNNING, IDLE, SILENT = "running", "idle", "silent"
 
 
@@ -77,18 +78,20 @@ class Job:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TpuVm:
+    """A slice, and the queued resource of the same name that asks for it."""
+
     name: str
     zone: str
     project: str | None
-    tpu: Slice
-    spot: bool
     execute: bool
     scratch: Path
     """A folder on this machine, for the archive of the checkout."""
 
-    def create(self) -> None:
-        flags = [f"--accelerator-type={self.tpu.name}", f"--version={self.tpu.runtime}"]
-        self._run(self._gcloud("create", self.name, *flags, *["--spot"] * self.spot))
+    def request(self, tpu: Slice, spot: bool) -> None:
+        """Joins the zone's queue, and returns without waiting for the slice."""
+        flags = [f"--accelerator-type={tpu.name}", f"--runtime-version={tpu.runtime}"]
+        flags += [f"--node-id={self.name}", *["--spot"] * spot]
+        self._run(self._gcloud(_QUEUE, "create", self.name, *flags))
 
     def install(self) -> None:
         """Installs this checkout on every worker, changes included, as it was the first time."""
@@ -97,28 +100,37 @@ class TpuVm:
             self._run(
                 ["tar", "-czf", archive, "--exclude=__pycache__", "-C", str(_CHECKOUT), *_SHIPPED]
             )
-        self._run(self._gcloud("scp", archive, f"{self.name}:{_ARCHIVE}", "--worker=all"))
+        self._run(self._gcloud(_NODES, "scp", archive, f"{self.name}:{_ARCHIVE}", "--worker=all"))
         self.on_workers(_INSTALL)
 
     def on_workers(self, script: str) -> None:
         self._run(self._ssh(script))
 
     def delete(self) -> None:
-        self._run(self._gcloud("delete", self.name, "--quiet"))
+        """Deletes the request with its slice, or else a slice that was made without one."""
+        if self.execute and self._listed(_QUEUE, "state.state") == [ABSENT]:
+            self._run(self._gcloud(_NODES, "delete", self.name, "--quiet"))
+        else:
+            self._run(self._gcloud(_QUEUE, "delete", self.name, "--force", "--quiet"))
 
     def state(self) -> str | None:
-        """Such as READY, PREEMPTED or ABSENT, or None if gcloud cannot tell.
+        """The slice's state, such as READY, or its request's while there is no slice.
 
-        `describe` fails alike for a slice that is gone and a network that is, so this lists them.
+        It is None if gcloud cannot tell.
         """
-        listed = self._ask(self._gcloud("list", "--format=value(name.basename(),state,health)"))
-        if listed.returncode:
-            return None
-        rows = map(str.split, listed.stdout.splitlines())
-        words = next((row[1:] for row in rows if row[:1] == [self.name]), [ABSENT])
+        words = self._listed(_NODES, "state,health")
+        if words == [ABSENT]:
+            words = self._listed(_QUEUE, "state.state,state.stateInitiator")
         if words == ["READY", "UNHEALTHY_MAINTENANCE"]:
             return "UNDER_MAINTENANCE"
+        if words == ["SUSPENDED", "USER"]:
+            return "DELETED"
         return words[0] if words else None
+
+    def show_failure(self) -> None:
+        """Has gcloud print why the request failed."""
+        cause = "--format=value(state.failedData.error.message)"
+        self._run(self._gcloud(_QUEUE, "describe", self.name, cause))
 
     def statuses(self, job: Job) -> set[str]:
         """What the workers say: `running`, `idle` or an exit status. `silent` if some do not."""
@@ -127,12 +139,20 @@ class TpuVm:
         found = {line for line in lines if line in (RUNNING, IDLE) or line.isdigit()}
         return found | {SILENT} if answers.returncode or not found else found
 
+    def _listed(self, group: str, fields: str) -> list[str]:
+        """`describe` fails alike for a thing that is gone and a network that is, so this lists."""
+        listed = self._ask(self._gcloud(group, "list", f"--format=value(name.basename(),{fields})"))
+        rows = map(str.split, listed.stdout.splitlines())
+        own = (row[1:] for row in rows if row[:1] == [self.name])
+        return [] if listed.returncode else next(own, [ABSENT])
+
     def _ssh(self, script: str) -> list[str]:
-        return self._gcloud("ssh", self.name, "--worker=all", f"--command={script}", *_SSH_FLAGS)
+        flags = "--worker=all", f"--command={script}", *_SSH_FLAGS
+        return self._gcloud(_NODES, "ssh", self.name, *flags)
 
     def _gcloud(self, *arguments: str) -> list[str]:
         where = [f"--zone={self.zone}", *([f"--project={self.project}"] if self.project else [])]
-        return ["gcloud", "compute", "tpus", "tpu-vm", *arguments, *where]
+        return ["gcloud", "compute", "tpus", *arguments, *where]
 
     def _run(self, command: list[str]) -> None:
         print(shlex.join(command), flush=True)
