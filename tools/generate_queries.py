@@ -9,6 +9,7 @@ from dsi_t5x import console
 from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
+from tools.common.bindings import parsed, require_among
 
 app = new_app()
 
@@ -37,6 +38,9 @@ def generate_queries(
     from dsi_t5x.mixture.query_shards import generate
     from dsi_t5x.settings import Generation
 
+    require_among(gin or (), ["Generation"], "generating queries")
+    if model and "Generation.model" in parsed(gin or ()):
+        raise DsiError("both --model and Generation.model are given; choose one")
     with recipes.configured("qg", None, gin or ()):
         settings = recipes.bound(Generation)
     if not settings.per_document:

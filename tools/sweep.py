@@ -1,9 +1,7 @@
 """The paper's experiments: python -m tools.sweep commands|run|table BENCHMARK --root DIR"""
 
-import dataclasses
 import enum
 import itertools
-import json
 import re
 import shlex
 import statistics
@@ -13,14 +11,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dsi_t5x import recipes
+from dsi_t5x import console, recipes
 from dsi_t5x.cli import options, printing
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
-from dsi_t5x.t5x_bridge import model_folder
 from tools.common import local_runs
-from tools.common.experiments import KINDS, Variant, experiments, paper_figures
+from tools.common.bindings import parsed, written
+from tools.common.experiments import (
+    KINDS,
+    experiments,
+    is_the_papers,
+    paper_averages,
+    paper_figures,
+)
+from tools.common.sweep_plan import Sweep, digest
 from tools.common.t5x_job import T5xJob
 
 app = new_app()
@@ -30,31 +35,6 @@ class Output(enum.StrEnum):
     COMMANDS = "commands"
     RUN = "run"
     TABLE = "table"
-
-
-@dataclasses.dataclass(frozen=True)
-class Sweep:
-    benchmark: str
-    root: str
-    variants: Mapping[str, Sequence[Variant]]
-    seeds: Sequence[int]
-
-    @property
-    def distinct(self) -> list[Variant]:
-        return list(dict.fromkeys(itertools.chain(*self.variants.values())))
-
-    def data_dir(self, variant: Variant) -> str:
-        return remote.join(self.root, self.benchmark, "data", variant.docids)
-
-    def model_dir(self, variant: Variant, seed: int) -> str:
-        return remote.join(self.root, self.benchmark, "runs", variant.name, f"seed-{seed}")
-
-    def scores(self, variant: Variant, seed: int) -> dict[str, float] | None:
-        """The test scores that were logged last, if the run has been evaluated."""
-        if remote.exists(own := remote.join(self.model_dir(variant, seed), local_runs.SCORES)):
-            return json.loads(remote.read_text(own))
-        folder = model_folder.evaluation_dir(self.model_dir(variant, seed), "test")
-        return next(reversed(model_folder.logged_metrics(folder, "queries").values()), None)
 
 
 @app.command()
@@ -84,7 +64,7 @@ def sweep(
     ] = None,
     seeds: Annotated[int, Option(min=1, help="How many seeds to train each variant with.")] = 1,
     gin: options.Gin = None,
-    tpu: Annotated[str | None, Option(help="v4 or v5e, to run through tools.launch_tpu.")] = None,
+    tpu: Annotated[str | None, Option(help="v4, v5e, v5p or v6e, to use tools.launch_tpu.")] = None,
     zone: Annotated[str | None, Option(help="The zone of those slices.")] = None,
     accept_counts: options.AcceptCounts = False,
 ) -> None:
@@ -98,73 +78,71 @@ def sweep(
     known = experiments(model or ("small" if is_local else "base"), list(tables))
     if unknown := set(experiment or ()) - set(known):
         raise DsiError(f"there is no experiment {unknown.pop()!r}; choose from {', '.join(known)}")
-    plan = Sweep(benchmark, root, {name: known[name] for name in experiment or known}, range(seeds))
+    # The larger models of `sizes` need a pod.
+    chosen = experiment or [name for name in known if name != "sizes" or not is_local]
+    variants = {name: known[name] for name in chosen}
+    plan = Sweep(benchmark, root, variants, range(seeds), parsed(gin or ()), tables)
 
     if is_local:
         if source is None or tfds_dir or tpu or zone or remote.is_remote(root):
             raise DsiError("run takes --source and a local --root, and no --tfds-dir or --tpu")
-        if not experiment:  # Its larger models need a pod.
-            plan = dataclasses.replace(plan, variants={n: known[n] for n in known if n != "sizes"})
         for variant, seed in itertools.product(plan.distinct, plan.seeds):
             local_runs.train_and_score(
                 source,
                 Path(plan.model_dir(variant, seed)),
                 model=variant.model,
-                docids=tables.get(variant.docids, variant.docids),
-                gin=(*(gin or ()), *variant.bindings),
+                docids=plan.docids(variant),
+                gin=written(plan.bindings(variant)),
                 seed=seed,
                 minutes=minutes,
                 steps=steps,
             )
     if output is not Output.COMMANDS:
-        printing.print_table(list(_rows(plan)), "<<>>>>>>")
+        _print_table(plan)
         return
     if (tfds_dir is None) == (source is None) or (tpu is None) != (zone is None):
         raise DsiError("give either --tfds-dir or --source, and with --tpu a --zone")
     origin = ["--tfds-dir", tfds_dir] if tfds_dir else ["--folder", str(source)]
     origin += ["--accept-counts"] * accept_counts
-    print("set -e")
-    for command in _commands(plan, origin, tables, tuple(gin or ()), tpu, zone):
-        print(shlex.join(command))
+    commands = [*_preparations(plan, origin), *_runs(plan, tpu, zone)]
+    print("set -e", *map(shlex.join, commands), sep="\n")
 
 
-def _commands(
-    plan: Sweep,
-    origin: list[str],
-    tables: Mapping[str, str],
-    bindings: tuple[str, ...],
-    tpu: str | None,
-    zone: str | None,
-) -> Iterator[list[str]]:
-    for variant in {variant.docids: variant for variant in plan.distinct}.values():
-        data_dir, docids = plan.data_dir(variant), tables.get(variant.docids, variant.docids)
+def _preparations(plan: Sweep, origin: list[str]) -> Iterator[list[str]]:
+    for data_dir in dict.fromkeys(map(plan.data_dir, plan.distinct)):
+        variant = next(v for v in plan.distinct if plan.data_dir(v) == data_dir)
+        bindings = written(plan.data_bindings(variant))
         if not remote.exists(remote.join(data_dir, "manifest.json")):
             yield _tool(
-                "prepare_benchmark", plan.benchmark, *origin, "--docids", docids, "--out", data_dir
+                *("prepare_benchmark", plan.benchmark, *origin, "--model", variant.model),
+                *("--docids", plan.docids(variant), "--out", data_dir),
+                *(f"--gin={binding}" for binding in bindings),
             )
         yield _tool("cache_tasks", data_dir)
 
+
+def _runs(plan: Sweep, tpu: str | None, zone: str | None) -> Iterator[list[str]]:
     for variant, seed in itertools.product(plan.distinct, plan.seeds):
         if plan.scores(variant, seed):
             continue
         job = T5xJob(
             model=variant.model,
-            recipe="paper",
+            recipe=recipes.PAPER,
             pod=tpu and f"{variant.model}_{tpu}",
             data_dir=plan.data_dir(variant),
             model_dir=plan.model_dir(variant, seed),
-            bindings=(*bindings, *variant.bindings, f"SEED={seed}"),
+            bindings=(*written(plan.training_bindings(variant)), f"SEED={seed}"),
         )
-        recipes.gin_file("models", job.model)
+        job.resolve()  # A mistake is met now, and not after hours of preparing.
         if job.pod is None:
             yield from map(job.command, ("train", "eval"))
             continue
-        recipes.gin_file("pods", job.pod)
+        label = re.sub("[^a-z0-9]+", "-", f"dsi-{variant.name}".lower())[:40].rstrip("-")
         yield _tool(
             "launch_tpu",
             *("create", "install", "smoke", "train", "watch", "eval", "delete", "--run"),
-            *("--name", re.sub("[^a-z0-9]+", "-", f"dsi-{variant.name}-{seed}".lower())),
-            *("--zone", str(zone), "--model", job.model, "--pod", job.pod, "--recipe", job.recipe),
+            *("--name", f"{label}-{digest(job.model_dir.encode())}", "--zone", str(zone)),
+            *("--model", variant.model, "--pod", job.pod),
             *("--data-dir", job.data_dir, "--model-dir", job.model_dir),
             *(f"--gin={binding}" for binding in job.bindings),
         )
@@ -174,20 +152,31 @@ def _tool(name: str, *arguments: str) -> list[str]:
     return ["python", "-m", f"tools.{name}", *arguments]
 
 
-def _rows(plan: Sweep) -> Iterator[Sequence[str]]:
-    yield "experiment", "variant", "seeds", "Hits@1", "Hits@10", "unseen@10", "paper@1", "paper@10"
+def _print_table(plan: Sweep) -> None:
+    """The paper's figures are shown only beside runs that decode as it did."""
+    header = ["experiment", "variant", "seeds", "Hits@1", "Hits@10", "unseen@10"]
+    has_peaks = plan.benchmark == "nq320k"
+    if not plan.is_constrained and is_the_papers(plan.benchmark):
+        kinds = ("average", "peak") if has_peaks else ("paper",)
+        header += [f"{kind}@{k}" for kind in kinds for k in (1, 10)]
+        if has_peaks:
+            console.note("With a full shuffle, compare with the paper's averages, not its peaks.")
+    elif is_the_papers(plan.benchmark):
+        console.note("The paper's figures are left out, since it decodes with no constraint.")
+    rows = [header]
     for name, variants in plan.variants.items():
         for variant in variants:
             runs = [scores for seed in plan.seeds if (scores := plan.scores(variant, seed))]
-            ours = (_mean(runs, measure) for measure in ("hits@1", "hits@10", "unseen/hits@10"))
-            paper = [f"{figure:.1f}" for figure in paper_figures(plan.benchmark, name, variant)]
-            yield (
-                name,
-                variant.name,
-                f"{len(runs)}/{len(plan.seeds)}",
-                *ours,
-                *[*paper, "-", "-"][:2],
-            )
+            row = [name, plan.name(variant), f"{len(runs)}/{len(plan.seeds)}"]
+            row += [_mean(runs, measure) for measure in ("hits@1", "hits@10", "unseen/hits@10")]
+            row += _cells(paper_averages(plan.benchmark, variant)) * has_peaks
+            row += _cells(paper_figures(plan.benchmark, name, variant))
+            rows.append(row[: len(header)])
+    printing.print_table(rows, "<<" + ">" * (len(header) - 2))
+
+
+def _cells(figures: Sequence[float]) -> list[str]:
+    return [*(f"{figure:.1f}" for figure in figures), "-", "-"][:2]
 
 
 def _mean(runs: Sequence[Mapping[str, float]], measure: str) -> str:

@@ -28,6 +28,16 @@ _ZERO_SHOT = {
     ("xxl", "naive"): ((43.4, 67.4), (17.4, 41.5), (9.2, 22.6)),
     ("xxl", "semantic"): ((43.9, 68.8), (11.4, 26.6), (13.9, 31.1)),
 }
+# The supervised NQ320K figures above are peaks, reached just after the documents that are asked for
+# had passed through a small shuffle buffer. These are the averages over training, from Table 6.
+_NQ320K_AVERAGES = {
+    ("base", "atomic"): (11.7, 31.9),
+    ("base", "naive"): (4.1, 13.5),
+    ("base", "semantic"): (19.7, 43.6),
+    ("large", "semantic"): (22.9, 43.5),
+    ("xl", "semantic"): (24.9, 47.0),
+    ("xxl", "semantic"): (26.3, 50.2),
+}
 # Hits@1 on NQ100K with naive docids, from the text. It names no size, and we take it for Base.
 _METHODS = {
     "inputs2targets": 13.5,
@@ -51,8 +61,8 @@ class Variant:
         return "-".join(map(str, (self.model, self.docids, *(self.setting or ()))))
 
     @property
-    def bindings(self) -> tuple[str, ...]:
-        return (f"Tasks.{self.setting[0]}={self.setting[1]!r}",) if self.setting else ()
+    def bindings(self) -> dict[str, str]:
+        return {f"Tasks.{self.setting[0]}": repr(self.setting[1])} if self.setting else {}
 
 
 def experiments(model: str, tables: Sequence[str]) -> dict[str, list[Variant]]:
@@ -71,6 +81,16 @@ def experiments(model: str, tables: Sequence[str]) -> dict[str, list[Variant]]:
         "sizes": [Variant(size) for size in _SIZES],
         "zero-shot": [Variant(model, kind, _NO_QUERIES) for kind in kinds],
     }
+
+
+def is_the_papers(benchmark: str) -> bool:
+    return benchmark.removesuffix("_paper") in _BENCHMARKS
+
+
+def paper_averages(benchmark: str, variant: Variant) -> tuple[float, ...]:
+    """The figures that a run with a full shuffle compares with, where the paper's are peaks."""
+    is_listed = benchmark == "nq320k" and not variant.setting
+    return _NQ320K_AVERAGES.get((variant.model, variant.docids), ()) if is_listed else ()
 
 
 def paper_figures(benchmark: str, experiment: str, variant: Variant) -> tuple[float, ...]:

@@ -1,0 +1,127 @@
+"""The commands that tools.sweep prints, and its table."""
+
+import json
+import shlex
+
+import pytest
+
+from dsi_t5x.store import remote
+from dsi_t5x.store.stored_index import StoredIndex
+from tests import dummies
+from tools import launch_tpu, prepare_benchmark, sweep
+
+
+@pytest.fixture
+def commands(dsi, bucket):
+    """The arguments of each command that a sweep prints, by its module."""
+
+    def call(*options, origin=("nq10k", "--tfds-dir=tfds")):
+        status, out, notes = dsi("commands", *origin, "--root", bucket, *options, app=sweep.app)
+        assert status == 0, notes
+        found = {}
+        for words in map(shlex.split, out.splitlines()[1:]):
+            found.setdefault(words[2].partition(".")[2], []).append(words[3:])
+        return found
+
+    return call
+
+
+def rows(dsi, *options):
+    return [line.split() for line in dsi("table", *options, app=sweep.app)[1].splitlines()]
+
+
+def after(flag, commands):
+    return {words[words.index(flag) + 1] for words in commands}
+
+
+def test_the_sweep_prints_what_is_left_and_gathers_what_is_done(dsi, commands, bucket, tmp_path):
+    for seed, hits in ((0, 0.3), (1, 0.4)):
+        folder = f"{bucket}/nq10k/runs/base-naive-unconstrained/seed-{seed}/eval-test"
+        scores = json.dumps({"step": 5, "hits@1": hits})
+        remote.write_text(f"{folder}/inference_eval/dsi_queries-metrics.jsonl", scores)
+    (table := tmp_path / "titles.tsv").write_text("a\t1\n")
+    options = ["--seeds", 2, "--docid-table", table]
+
+    left = commands(*options, "--experiment=docids", "--accept-counts")
+    assert after("--docids", left["prepare_benchmark"]) == {
+        "semantic",
+        "naive",
+        "atomic",
+        str(table),
+    }
+    assert all("--accept-counts" in words for words in left["prepare_benchmark"])
+    assert len(left["train"]) == 6
+    assert "base-naive" not in str(left["train"])
+
+    found = [" ".join(row) for row in rows(dsi, "nq10k", "--root", bucket, *options)]
+    assert "docids base-naive-unconstrained 2/2 35.0 ± 7.1 - - 28.1 48.0" in found
+    assert "sizes xxl-semantic-unconstrained 0/2 - - - 48.5 72.1" in found
+
+    table.write_text("a\t2\n")
+    changed = commands(*options, "--experiment=docids")["prepare_benchmark"]
+    assert len(after("--out", changed) - after("--out", left["prepare_benchmark"])) == 1
+
+
+def test_every_pod_command_of_the_sweep_is_one_that_launch_accepts(dsi, commands):
+    launches = commands("--tpu=v5e", "--zone=z")["launch_tpu"]
+    assert len(launches) == len(after("--name", launches)) == 20
+    for arguments in launches:
+        assert " ".join(arguments).startswith("create install smoke train watch eval delete")
+        arguments.remove("--run")
+        assert dsi(*arguments, app=launch_tpu.app)[0] == 0
+
+
+def test_a_binding_of_the_docids_reaches_the_step_that_makes_them(dsi, commands, beir):
+    bindings = ["Clustering.c=3", f"Clustering.encoder='{dummies.folder()}'"]
+    options = "--experiment=docids", "--model=tiny", *(f"--gin={b}" for b in bindings)
+    printed = commands(*options, origin=("mine", "--source", beir))
+    semantic, *others = printed["prepare_benchmark"]
+    assert "Clustering" not in str(others)
+    assert dsi(*semantic, app=prepare_benchmark.app)[0] == 0
+    [folder] = after("--out", [semantic])
+    assert StoredIndex.open(folder).trie.depth > 1  # With c = 100, a dozen documents are one leaf.
+    assert f"--gin.DATA_DIR={folder!r}" in printed["train"][0]
+
+
+@pytest.mark.parametrize(
+    ("binding", "folders", "runs"),
+    [("Clustering.c=10", 1, 1), ("Tasks.query_length = 48", 0, 3), ("TRAIN_STEPS=9", 0, 3)],
+)
+def test_runs_that_differ_share_no_folder_and_no_slice(commands, binding, folders, runs):
+    options = "--experiment=docids", "--tpu=v6e", "--zone=z"
+    usual, other = (commands(*options, *more)["launch_tpu"] for more in ([], ["--gin", binding]))
+    new = lambda flag: len(after(flag, other) - after(flag, usual))
+    assert (new("--data-dir"), new("--model-dir"), new("--name")) == (folders, runs, runs)
+
+
+@pytest.mark.parametrize(
+    ("binding", "experiment", "message"),
+    [
+        ("Clustering.c=10", "methods", "Clustering.c is for semantic docids"),
+        ("Tasks.indexing_rate=8", "ratios", "the experiment ratios sets Tasks.indexing_rate"),
+        ("Pretrained.weights='t5'", "sizes", "the experiment sizes sets Pretrained.weights"),
+        ("SEED=3", "docids", "the sweep sets SEED itself"),
+        ("Docids.default='naive'", "docids", "the sweep sets Docids.default itself"),
+        ("Training.learning_rate=0.1", "docids", "Training.learning_rate"),
+        ("Codes.size=4", "docids", "Codes.size"),
+        ("TRAINSTEPS=4", "docids", "TRAINSTEPS"),
+    ],
+)
+def test_a_binding_that_would_not_be_applied_is_refused(dsi, bucket, binding, experiment, message):
+    options = "--root", bucket, "--tfds-dir=tfds", "--experiment", experiment, "--gin", binding
+    status, out, notes = dsi("commands", "nq10k", *options, app=sweep.app)
+    assert (status, out) == (1, "")
+    assert message in notes
+
+
+def test_nq320k_is_set_beside_the_papers_averages_and_decodes_as_it_did(dsi, commands, bucket):
+    options = "nq320k", "--root", bucket, "--experiment=sizes"
+    header, base, *_ = rows(dsi, *options)
+    assert header[-4:] == ["average@1", "average@10", "peak@1", "peak@10"]
+    assert base[-4:] == ["19.7", "43.6", "27.4", "56.6"]
+    printed = commands("--experiment=docids", origin=("nq320k", "--tfds-dir=tfds"))
+    for words in (*printed["train"], *printed["eval"]):
+        assert "--gin_bindings=Decoding.constrained=False" in words
+
+    header, base, *_ = rows(dsi, *options, "--gin=Decoding.constrained=True")
+    assert (header[-1], base[1]) == ("unseen@10", "base-semantic")
