@@ -1,4 +1,4 @@
-"""From real Natural Questions records to `dsi search`, by the commands in docs/pods.md."""
+"""From real Natural Questions records to `dsi search`, by the commands in docs/t5x.md."""
 
 import json
 import os
@@ -13,6 +13,7 @@ import pytest
 from dsi_t5x import Index
 from dsi_t5x.evaluation.trec import read_run
 from dsi_t5x.store.stored_index import StoredIndex
+from tasks import natural_questions
 from tools import prepare_benchmark
 
 pytestmark = pytest.mark.t5x
@@ -40,15 +41,18 @@ def test_the_manuals_commands(monkeypatch, data_dir, tmp_path):
     }
     monkeypatch.setattr("tensorflow_datasets.download.DownloadManager.download", lambda *_: files)
     build_with_tfds(monkeypatch, "natural_questions/default", tmp_path / "tfds")
+    (tmp_path / "beir").mkdir()
+    contents = natural_questions.BENCHMARKS["nq10k"].read(str(tmp_path / "tfds"), 0)
+    contents.write_beir(tmp_path / "beir")
 
-    manual = (CHECKOUT / "docs" / "pods.md").read_text()
+    manual = (CHECKOUT / "docs" / "t5x.md").read_text()
     script = "".join(re.findall(r"<!-- tested -->\n```sh\n(.*?)```", manual, re.DOTALL))
     # These few records are not the whole of NQ.
     script = script.replace("tools.prepare_benchmark", "tools.prepare_benchmark --accept-counts")
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "ROOT": str(tmp_path),
-        "TFDS": str(tmp_path / "tfds"),
+        "BEIR": str(tmp_path / "beir"),
         "INDEX": str(tmp_path / "index"),
         "BENCHMARK": "nq10k",
         "DOCIDS": "semantic",
