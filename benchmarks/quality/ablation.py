@@ -16,8 +16,9 @@ from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.evaluation.comparison import compare
 from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.models.choice import complete, create_model
-from dsi_t5x.models.corpus import TokenizedCorpus
+from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.pretrained import complete
 from dsi_t5x.records import Query
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.build_folder import fixed_sample
@@ -39,9 +40,9 @@ app = new_app()
 
 def answers(stored: StoredIndex, bindings: list[str], steps: int, asked: list[Query]) -> TrecRun:
     """Trained weights are used even if they are worse."""
-    settings = complete(recipes.read(stored.manifest.recipe, None, bindings))
+    settings = complete(recipes.read(stored.manifest.recipe, None, bindings).bindings)
     model = create_model(settings, stored.tokenizer)
-    params = jax.device_put(model.weights_for_run(stored, stored.manifest.seed))
+    params = jax.device_put(stored.read_weights())
     params |= model.random_params(stored.trie, stored.manifest.seed, without=tuple(params))
     if steps:
         # Or this variant would resume from the last one's weights.

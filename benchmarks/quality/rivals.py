@@ -15,9 +15,8 @@ from dsi_t5x.corpus.splits import read_dataset
 from dsi_t5x.evaluation.baselines import FUSED_DEPTH, bm25, fused
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.evaluation.trec import TrecRun
-from dsi_t5x.models.corpus import TokenizedCorpus
-from dsi_t5x.models.on_encoder import passage_encoder
 from dsi_t5x.models.pag.model import PagModel
+from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.records import Query
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.stored_index import StoredIndex
@@ -37,11 +36,11 @@ def _by_encoder(
     stored: StoredIndex, model: PagModel, texts: Sequence[str]
 ) -> list[list[tuple[str, float]]]:
     """Exact search with the index's encoder and passages. A document scores as its best one."""
-    table, encoder = stored.table, passage_encoder(stored.read_weights())
+    table, passages = stored.table, model.embedder(stored.read_weights(), for_queries=False)
     corpus = TokenizedCorpus.stored(stored.files.read_documents(table), table, model.tokenizer)
     cosines = (
-        model.embedder(encoder, for_queries=True).embed(texts)
-        @ model.embedder(encoder).embed_tokens(corpus.tokens, whole=True).T
+        model.embedder({"encoder": passages.params}, for_queries=True).embed(texts)
+        @ passages.embed_tokens(corpus.tokens, whole=True).T
     )
     ids, scores = list(table.rows), np.maximum.reduceat(cosines, list(table.rows.values()), axis=1)
     return [[(ids[i], float(row[i])) for i in np.argsort(-row)[:FUSED_DEPTH]] for row in scores]

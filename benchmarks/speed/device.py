@@ -14,7 +14,8 @@ from benchmarks.speed.common.timing import side_by_side
 from benchmarks.speed.common.training import random_model, stepper
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.models.choice import model_class
-from dsi_t5x.search.retriever import beam_width, generate
+from dsi_t5x.search.retriever import generate
+from dsi_t5x.search.shapes import beam_width
 from dsi_t5x.settings import Settings
 from dsi_t5x.training.step import choose_batch_size
 from tools.common.made_up_docids import made_up_docids

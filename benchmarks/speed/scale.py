@@ -22,7 +22,8 @@ from benchmarks.speed.common.training import random_model
 from dsi_t5x import Index
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.docids.trie import Trie
-from dsi_t5x.search.retriever import beam_width, generate
+from dsi_t5x.search.retriever import generate
+from dsi_t5x.search.shapes import beam_width
 from dsi_t5x.settings import Clustering, Settings
 from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.stored_index import StoredIndex

@@ -3,12 +3,12 @@
 import numpy as np
 from jaxtyping import Float, Int
 
+from dsi_t5x.docids import word_choice
+from dsi_t5x.docids.packing import pack
+from dsi_t5x.docids.passage_docids import PassageDocids
 from dsi_t5x.docids.quantisation import fit_codebooks, quantise
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.models.base import QUERY_WORDS
-from dsi_t5x.models.pag import word_choice
-from dsi_t5x.models.pag.packing import pack
-from dsi_t5x.models.pag.table import Docids
 from dsi_t5x.settings import BertConfig, Encoder, Settings
 
 _GRANITE = BertConfig(
@@ -26,6 +26,7 @@ def on_encoder(recipe: str, bert: BertConfig = _GRANITE) -> Settings:
     settings = Settings(encoder=Encoder(bert=bert, pooling="cls"))
     settings = settings.changed("architecture", name=recipe).changed("decoding", beam_size=None)
     settings = settings.changed("network", vocab_size=bert.vocab_size, num_decoder_layers=0)
+    settings = settings.changed("sets", language=None)  # Made-up words need no stemmer.
     return settings.changed("sets", size=0) if recipe == "ripor" else settings
 
 
@@ -43,12 +44,12 @@ def passage_docids(count: int, settings: Settings) -> DocidTable:
     fill_with_embeddings(vectors)
     codes = pack(quantise(vectors, fit_codebooks(vectors, settings.codes, 0)), settings.codes.size)
     passages = (
-        word_choice.Wording(_words(_PASSAGE_WORDS, rng).reshape(5, -1).tolist())
+        word_choice.PassageWords(_words(_PASSAGE_WORDS, rng).reshape(5, -1).tolist())
         for _ in range(count)
     )
     sets = word_choice.with_passages(word_choice.EMPTY, passages, 0, settings.sets.size)
     spans = np.zeros((count, 2), np.int32)
-    return Docids([*map(str, range(count))], spans, codes, sets, count).table(settings.codes)
+    return PassageDocids([*map(str, range(count))], spans, codes, sets, count).table(settings.codes)
 
 
 def queries(

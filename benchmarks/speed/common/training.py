@@ -1,24 +1,30 @@
 """Training steps to time, and the work that they must do. None of this needs SeqIO or gin."""
 
+import tempfile
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 
 import jax
 import numpy as np
+import tokenizers
 from flax import traverse_util
 
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.models.base import Batch, Model
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.nn.params import Params
+from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.settings import Settings
 from dsi_t5x.training.step import TrainStep
 
 
 def random_model(settings: Settings, trie: Trie) -> tuple[Model, Params]:
-    """It is given token ids, so it does without the tokenizer, which would be a download."""
-    no_tokenizer: Any = None
-    model = create_model(settings, no_tokenizer)
+    """It is given token ids, so a tokenizer of four tokens saves a download."""
+    vocabulary = {"<pad>": 0, "</s>": 1, "<unk>": 2, "word": 3}
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "tokenizer.json")
+        tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>")).save(str(file))
+        model = create_model(settings, Tokenizer(file))
     return model, model.random_params(trie, seed=0)
 
 
