@@ -11,6 +11,7 @@ from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
 from tools.common import beam_jobs
+from tools.common.bindings import require_among
 
 app = new_app()
 
@@ -41,6 +42,7 @@ def build_docids(
     from dsi_t5x.corpus.options import ReadOptions
     from dsi_t5x.corpus.sources import stream_corpus
     from dsi_t5x.indexing.docid_choice import DocidChoice
+    from dsi_t5x.models.choice import unused_settings
     from dsi_t5x.nn.embedder import Vectors, embed_with
     from dsi_t5x.settings import Settings
     from dsi_t5x.store import remote
@@ -48,10 +50,14 @@ def build_docids(
 
     if out.exists() and not overwrite:
         raise DsiError(f"{out} exists; choose another name, or replace it with --overwrite")
-    with recipes.configured(recipes.PAPER, None, gin or ()):
-        settings = Settings.of(recipes.bound_values())
+    require_among(gin or (), ["Docids", "Clustering", "Codes"], "a docid table")
+    read = recipes.read(recipes.PAPER, None, gin or ())
+    settings = Settings.of(read.bindings)
     places, documents = stream_corpus(source, ReadOptions.of("documents", **reading))
     choice = DocidChoice.read(places, docids or settings.docids.default, embeddings, seed)
+    unused = unused_settings(settings, choice.kind)
+    unused += ("Clustering.encoder",) * bool(embeddings) + ("Docids.",) * bool(docids)
+    read.refuse(unused, f"does nothing to these {choice.kind} docids; leave it out")
     out.parent.mkdir(parents=True, exist_ok=True)
 
     encoder, folder = settings.clustering.encoder, work_dir or f"{out}.embeddings"

@@ -23,14 +23,23 @@ def to_t5x(
 ) -> None:
     """Write an index's weights, or for a prepared folder a pretrained model's with docid rows."""
     from dsi_t5x import recipes
-    from dsi_t5x.models.choice import complete
+    from dsi_t5x.mixture.run_settings import run_settings
+    from dsi_t5x.models.choice import unused_settings
+    from dsi_t5x.settings import FOR_THE_DATA
     from dsi_t5x.store.stored_index import StoredIndex
     from dsi_t5x.t5x_bridge.convert import to_checkpoint
 
     stored = StoredIndex.open(folder, whole=True)
     settings = None
     if stored.manifest.training is None:
-        settings = complete(recipes.read(stored.manifest.recipe, model, gin or ()))
+        read = recipes.read(stored.manifest.recipe, model, gin or ())
+        settings = run_settings(read.bindings, stored)
+        unused = unused_settings(settings, stored.manifest.docids)
+        of_the_run = (name for name in unused if not name.startswith(FOR_THE_DATA))
+        read.refuse(
+            ("Training.", "Loss.", "Ranking.", *of_the_run),
+            "does nothing to a checkpoint's first weights; leave it out",
+        )
     elif model or gin:
         raise DsiError(f"{folder} has weights and settings of its own; leave out --model and --gin")
     print(to_checkpoint(stored, out, settings, seed))

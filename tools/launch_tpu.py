@@ -1,6 +1,5 @@
 """Runs T5X on a Cloud TPU slice: python -m tools.launch_tpu create install smoke train ..."""
 
-import dataclasses
 import enum
 import os
 import signal
@@ -14,7 +13,6 @@ from dsi_t5x import console, recipes
 from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import model_class
 from dsi_t5x.settings import Run, Settings
 from dsi_t5x.store import remote
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint
@@ -70,8 +68,9 @@ def launch_tpu(
         short=short,
     )
     if set(actions) - {Action.LOGS, Action.DELETE}:
-        job = _completed(job)
+        job = job.with_folders_model().with_recipes_length()
         settings, run, _ = job.resolve()
+        _check_paths(settings, run)
         console.note(
             f"The recipe {recipe} trains {settings.pretrained.weights or 'random weights'} for "
             f"{run.steps:,} steps of {run.batch_size} examples, on a {job.slice().name}."
@@ -95,23 +94,6 @@ def launch_tpu(
             raise
     if execute and Action.EVAL in actions:
         _print_scores(run)
-
-
-def _completed(job: T5xJob) -> T5xJob:
-    """With the model, batch and steps that the command line leaves open."""
-    _check_paths(*job.resolve()[:2])
-    size, is_named = str(job.pod).partition("_")[0], bool(job.model)
-    completed = job.with_folders_model().with_recipes_length()
-    settings = completed.resolve()[0]
-    if not is_named and size in recipes.names("models") and not model_class(settings).own_docids:
-        pods = dataclasses.replace(job, model=size).resolve()[0]
-        if pods.pretrained.weights != settings.pretrained.weights:
-            raise DsiError(
-                f"{job.data_dir} was prepared for {settings.pretrained.weights or 'random weights'}"
-                f", and the pod {job.pod} is for {size}; choose with --model"
-            )
-    _check_paths(*completed.resolve()[:2])
-    return completed
 
 
 def _perform(actions: list[Action], job: T5xJob, vm: TpuVm, supervisor: Supervisor) -> None:

@@ -11,9 +11,14 @@ from dsi_t5x import console
 from dsi_t5x.cli import options, printing
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
+from tools.common.bindings import require_among
 
 _GIB = 2**30
 _NQ320K = 228_000
+_OF_A_STEP = (
+    *("BATCH_SIZE", "Pod", "Architecture", "Pretrained", "T5Config", "Tasks", "Decoding"),
+    *("Ranking", "Loss", "Pag"),
+)
 
 app = new_app()
 
@@ -25,7 +30,7 @@ def plan_pod(
         str | None,
         Option(
             metavar="NAME",
-            help="A file in gin/models.  [default: the data folder's model, or the recipe's]",
+            help="A file in gin/models.  [default: the data folder's model]",
         ),
     ] = None,
     data_dir: Annotated[
@@ -64,13 +69,17 @@ def plan_pod(
     from dsi_t5x.docids.trie import Trie
     from dsi_t5x.mixture.preprocessors import ExampleMaker
     from dsi_t5x.models.choice import create_model, model_class
-    from dsi_t5x.models.pretrained import pretrained_tokenizer
+    from dsi_t5x.pretrained import pretrained_tokenizer
     from dsi_t5x.settings import Clustering
     from dsi_t5x.store.stored_index import StoredIndex
     from dsi_t5x.t5x_bridge.model import DsiModel
     from tools.common.made_up_docids import made_up_docids
     from tools.common.t5x_job import T5xJob
 
+    if not (model or data_dir):
+        raise DsiError("there is no model to plan for; give --model or --data-dir")
+    made_up = () if data_dir or atomic else ("Clustering.k", "Clustering.c", "Clustering.balanced")
+    require_among(gin or (), (*_OF_A_STEP, *made_up), "the steps that are compiled")
     launch = T5xJob(
         model=model,
         recipe=recipe,
@@ -85,6 +94,7 @@ def plan_pod(
     os.environ["TPU_ACCELERATOR_TYPE"] = tpu.name
     if data_dir:
         stored = StoredIndex.open(data_dir)
+        settings = launch.settings_on(stored)
         trie, tokenizer, documents = stored.trie, stored.tokenizer, stored.manifest.documents
     elif model_class(settings).own_docids:
         raise DsiError("this recipe makes its docids from a corpus; give --data-dir")

@@ -119,6 +119,13 @@ def test_each_binding_goes_to_the_programs_that_apply_it(dsi):
     assert given == [{*training, *both}, {*both, *scoring}]
 
 
+def test_the_schedule_takes_the_bindings_of_its_own_run_file(dsi):
+    status = lambda *extra: launch(dsi, "train", "gs://bucket/data", *extra)[0]
+    for_short, for_long = "--gin=Training.warmup=0.1", "--gin=WARMUP_STEPS=10"
+    assert (status("--short", for_short), status(for_long)) == (0, 0)
+    assert (status("--short", for_long), status(for_short)) == (1, 1)
+
+
 def test_the_model_is_the_data_folders_unless_it_is_named(dsi, data):
     status, out, notes = launch(dsi, "train", data, model=())
     assert status == 1
@@ -154,6 +161,9 @@ def test_an_encoder_keeps_its_folders_model_and_its_recipes_batch(dsi, gcloud, b
     status, _, notes = launch(dsi, "create", f"{bucket}/data", "--run", "--short", "--recipe=qg")
     assert (status, calls()) == (1, [])
     assert "prepare it with" in notes
+    status, _, notes = launch(dsi, "create", f"{bucket}/data", "--run", "--short", model=())
+    assert (status, calls()) == (1, [])
+    assert "give its --recipe" in notes
 
 
 def test_the_steps_and_batch_are_the_recipes_unless_they_are_bound(dsi, data):

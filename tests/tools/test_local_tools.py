@@ -10,7 +10,7 @@ from dsi_t5x import DsiError
 from dsi_t5x.nn import hub
 from dsi_t5x.nn.tokenizer import Tokenizer
 from tests import dummies
-from tools import convert_model, sweep
+from tools import build_docids, convert_checkpoint, convert_model, generate_queries, sweep
 
 
 def test_a_sweep_runs_on_one_machine_and_does_nothing_twice(dsi, beir, tmp_path):
@@ -25,6 +25,32 @@ def test_a_sweep_runs_on_one_machine_and_does_nothing_twice(dsi, beir, tmp_path)
     _, again, notes = dsi(*command, app=sweep.app)
     assert again == table
     assert "Training" not in notes
+
+
+@pytest.mark.parametrize(
+    ("tool", "options", "message"),
+    [
+        (build_docids, "--docids=naive --gin=Clustering.c=10", "Clustering.c does nothing"),
+        (build_docids, "--docids=naive --gin=Tasks.query_length=9", "Tasks.query_length does not"),
+        (build_docids, "--docids=naive --gin=Docids.default='rq'", "Docids.default does nothing"),
+        (generate_queries, "--gin=Training.epochs=3", "Training.epochs does nothing"),
+        (generate_queries, "--model=a --gin=Generation.model='b'", "both --model and"),
+    ],
+)
+def test_a_binding_that_a_tool_would_not_apply_is_refused(
+    dsi, beir, tmp_path, tool, options, message
+):
+    status, _, notes = dsi(beir, "--out", tmp_path / "out", *options.split(), app=tool.app)
+    assert (status, list(tmp_path.iterdir())) == (1, [])
+    assert message in notes
+
+
+@pytest.mark.parametrize("name", ["Clustering.c", "Training.epochs"])
+def test_a_checkpoint_records_no_binding_that_was_not_applied(dsi, data, tmp_path, name):
+    options = "--model=tiny", f"--gin={name}=3", "--out", tmp_path / "out"
+    status, _, notes = dsi("to-t5x", data, *options, app=convert_checkpoint.app)
+    assert status == 1
+    assert name in notes
 
 
 def test_the_conversion_that_the_message_gives_works(dsi, tmp_path, monkeypatch):

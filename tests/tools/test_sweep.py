@@ -97,7 +97,7 @@ def test_runs_that_differ_share_no_folder_and_no_slice(commands, binding, folder
 @pytest.mark.parametrize(
     ("binding", "experiment", "message"),
     [
-        ("Clustering.c=10", "methods", "Clustering.c is for semantic docids"),
+        ("Clustering.c=10", "methods", "Clustering.c does nothing to the docids of these runs"),
         ("Tasks.indexing_rate=8", "ratios", "the experiment ratios sets Tasks.indexing_rate"),
         ("Pretrained.weights='t5'", "sizes", "the experiment sizes sets Pretrained.weights"),
         ("SEED=3", "docids", "the sweep sets SEED itself"),

@@ -8,6 +8,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from dsi_t5x.errors import DsiError
+from dsi_t5x.models.choice import unused_settings
+from dsi_t5x.settings import FOR_THE_DATA, Settings
 from dsi_t5x.store import remote
 from dsi_t5x.t5x_bridge import model_folder
 from tools.common import local_runs
@@ -15,8 +17,7 @@ from tools.common.bindings import is_among, written
 from tools.common.experiments import Variant, is_the_papers
 
 _CONSTRAINED = "Decoding.constrained"
-_OF_THE_DATA = "Clustering", "Generation"
-_OF_BOTH = "Pretrained", "Architecture", "T5Config.vocab_size"
+_OF_BOTH = "Pretrained.", "Architecture.", "T5Config.vocab_size"
 """These decide the data folder's tokenizer and examples, as well as the run."""
 _OF_THE_SWEEP = "Docids", "Run", "DATA_DIR", "MODEL_DIR", "CACHE_DIR", "SEED", "SPLIT", "RECIPE"
 
@@ -41,9 +42,7 @@ class Sweep:
             if is_among(name, _OF_THE_SWEEP):
                 raise DsiError(f"the sweep sets {name} itself; leave it out")
             if not any(name in self.bindings(variant) for variant in self.distinct):
-                raise DsiError(
-                    f"{name} is for semantic docids, which no run here has; leave it out"
-                )
+                raise DsiError(f"{name} does nothing to the docids of these runs; leave it out")
             for experiment, variants in self.variants.items():
                 is_size = experiment == "sizes" and name == "Pretrained.weights"
                 if is_size or any(name in variant.bindings for variant in variants):
@@ -67,19 +66,18 @@ class Sweep:
 
     def bindings(self, variant: Variant) -> dict[str, str]:
         """All of a variant's, for a command that both prepares and trains."""
-        is_semantic = variant.docids == "semantic"
-        own = {
-            n: v for n, v in self.given.items() if is_semantic or not is_among(n, ["Clustering"])
-        }
+        kind = "table" if variant.docids in self.tables else variant.docids
+        unused = tuple(n for n in unused_settings(Settings(), kind) if n.startswith(FOR_THE_DATA))
+        own = {name: value for name, value in self.given.items() if not name.startswith(unused)}
         return ({} if self.is_constrained else {_CONSTRAINED: "False"}) | own | variant.bindings
 
     def data_bindings(self, variant: Variant) -> dict[str, str]:
         values = self.bindings(variant).items()
-        return {name: v for name, v in values if is_among(name, _OF_THE_DATA + _OF_BOTH)}
+        return {name: v for name, v in values if name.startswith(FOR_THE_DATA + _OF_BOTH)}
 
     def training_bindings(self, variant: Variant) -> dict[str, str]:
         values = self.bindings(variant).items()
-        return {name: v for name, v in values if not is_among(name, _OF_THE_DATA)}
+        return {name: v for name, v in values if not name.startswith(FOR_THE_DATA)}
 
     def name(self, variant: Variant) -> str:
         """It tells apart any two runs whose results could differ, the seed aside."""

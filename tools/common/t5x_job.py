@@ -12,16 +12,18 @@ from typer import Option
 
 from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import complete, create_model, model_class
+from dsi_t5x.models.choice import create_model, model_class
+from dsi_t5x.models.losses import require_callable
+from dsi_t5x.pretrained import complete, require_same_docids
 from dsi_t5x.settings import Pod, Run, Settings
 from dsi_t5x.store import remote
 from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.t5x_bridge.applied import unapplied_settings
 from dsi_t5x.t5x_bridge.slices import Slice
 from dsi_t5x.training.budget import usual_steps
 from tools.common.bindings import is_among, parsed
 
-_SCHEDULE = "LEARNING_RATE", "WARMUP_STEPS"
 _LENGTH = {"epochs", "query_epochs", "max_steps"}
 
 Recipe = Annotated[
@@ -52,11 +54,6 @@ class T5xJob:
         for name in parsed(self.bindings):
             if is_among(name, ("infer", "QUERIES", "INFER_DIR")):
                 raise DsiError(f"{name} is for t5x.infer, which this does not run; leave it out")
-            if self.short and name in _SCHEDULE:
-                raise DsiError(
-                    f"{name} does nothing with --short; bind Training.learning_rate or "
-                    "Training.warmup"
-                )
 
     def command(self, program: str) -> list[str]:
         """`train` or `eval`, for a shell in a checkout."""
@@ -86,9 +83,13 @@ class T5xJob:
         ]
 
     def resolve(self) -> tuple[Settings, Run, int]:
-        """The settings, the run and the steps between its checkpoints, found without T5X."""
+        """The settings, the run and the steps between its checkpoints, found without T5X.
+
+        A binding that `t5x.train` would refuse is refused here.
+        """
         with self._configured():
             settings = complete(recipes.bound_values())
+            unapplied_settings(self.recipe, settings, settings.docids.default)
             return settings, recipes.bound(Run), gin.query_parameter("%PERIOD")
 
     def slice(self) -> Slice:
@@ -104,7 +105,19 @@ class T5xJob:
         settings, run, _ = self.resolve()
         theirs = StoredIndex.open(run.data_dir).manifest.settings
         if model_class(theirs) is not model_class(settings):
-            return self  # `open_inputs` says what is wrong.
+            raise DsiError(
+                f"{run.data_dir} was prepared for another kind of model than the recipe "
+                f"{self.recipe} trains; give its --recipe"
+            )
+        size = str(self.pod).partition("_")[0]
+        if size in recipes.names("models") and not model_class(settings).own_docids:
+            pods = dataclasses.replace(self, model=size).resolve()[0]
+            if pods.network.emb_dim != theirs.network.emb_dim:
+                weights = theirs.pretrained.weights or "random weights"
+                raise DsiError(
+                    f"{run.data_dir} was prepared for {weights}, and the pod {self.pod} is for "
+                    f"{size}; choose with --model"
+                )
         job = self._with_defaults(_differences(settings.pretrained, theirs.pretrained))
         sizes = _differences(job.resolve()[0].network, theirs.network)
         return job._with_defaults(
@@ -113,7 +126,7 @@ class T5xJob:
 
     def with_recipes_length(self) -> Self:
         """The recipe's batch and steps, if it states them. The run file's are the paper's."""
-        stated = recipes.read(self.recipe, None, ())["training"]
+        stated = recipes.read(self.recipe, None, ()).bindings["training"]
         job = self._with_defaults({"BATCH_SIZE": n} if (n := stated.get("batch_size")) else {})
         if "TRAIN_STEPS" in parsed(self.bindings) or not stated.keys() & _LENGTH:
             return job
@@ -126,13 +139,22 @@ class T5xJob:
             )
         return job._with_defaults({"TRAIN_STEPS": steps})
 
+    def settings_on(self, stored: StoredIndex) -> Settings:
+        """With those that the data folder fixes. Refuses bindings that contradict them."""
+        from dsi_t5x.mixture.run_settings import run_settings
+
+        with self._configured():
+            return run_settings(recipes.bound_values(), stored)
+
     def open_inputs(self) -> StoredIndex:
         """The run's data, after the checks of it that the workers will make."""
         from dsi_t5x.mixture import cache, registry
 
-        settings, run, _ = self.resolve()
+        run = self.resolve()[1]
         stored = StoredIndex.open(run.data_dir)
-        create_model(settings, stored.tokenizer).require_suited(stored)
+        settings = self.settings_on(stored)
+        require_callable(settings.loss)
+        require_same_docids(create_model(settings, stored.tokenizer), stored.table)
         if run.use_cache:
             cache_dir = registry.cache_dir_of(run.data_dir, run.cache_dir)
             cache.require_usable(cache_dir, stored.manifest)
@@ -150,11 +172,18 @@ class T5xJob:
 
     @contextlib.contextmanager
     def _configured(self) -> Iterator[None]:
-        """Gin holds all that needs no T5X. Of the training files, that is just the macros."""
+        """Gin holds all that needs no T5X.
+
+        Of the training files, that is their macros and, as text, the names that they refer to, by
+        which the library tells what is used.
+        """
+        theirs = [*map(_text, self._training_files), *filter(recipes.is_for_t5x, self.bindings)]
+        used = ["%REFERRED_TO", *re.findall(r"[%@][\w.]+", " ".join(theirs))]
         names = {"models": self.model, "pods": self.pod, "runs": "defaults"}
         files = [recipes.gin_file(folder, name) for folder, name in names.items() if name]
         bindings = [
             *(line for name in self._training_files for line in _macros(name)),
+            f"REFERRED_TO = {used!r}",
             f"DATA_DIR = {self.data_dir!r}",
             f"MODEL_DIR = {self.model_dir!r}",
             *(binding for binding in self.bindings if not recipes.is_for_t5x(binding)),
@@ -167,10 +196,13 @@ class T5xJob:
         return ("train", "train_short") if self.short else ("train",)
 
 
+def _text(run_file: str) -> str:
+    return Path(recipes.gin_file("runs", run_file)).read_text(encoding="utf-8")
+
+
 def _macros(run_file: str) -> list[str]:
     """The lines in which a file of `gin/runs` gives its macros their values."""
-    text = Path(recipes.gin_file("runs", run_file)).read_text(encoding="utf-8")
-    return re.findall(r"^[A-Z_]+ = .*", text, re.MULTILINE)
+    return re.findall(r"^[A-Z_]+ = .*", _text(run_file), re.MULTILINE)
 
 
 def _programs(binding: str) -> tuple[str, ...]:
