@@ -46,6 +46,7 @@ def prepare_benchmark(
     accept_counts: options.AcceptCounts = False,
 ) -> None:
     """Prepare a benchmark, docids included, and print its counts beside the published ones."""
+    from dsi_t5x import recipes
     from dsi_t5x.store import remote
     from dsi_t5x.store.build_folder import BENCHMARK
     from dsi_t5x.store.stored_index import StoredIndex
@@ -56,6 +57,7 @@ def prepare_benchmark(
         raise DsiError(f"there is no benchmark {name!r}; choose from {', '.join(benchmarks)}")
     if (tfds_dir is None) == (folder is None):
         raise DsiError("give either --tfds-dir or --folder")
+    recipes.read(recipe, model, gin or ())  # A misspelt binding is met before hours of reading.
 
     with remote.writing(out) as root, tempfile.TemporaryDirectory(prefix="dsi-") as scratch:
         if benchmark := benchmarks.get(name):

@@ -126,8 +126,8 @@ def smoke(
             job,
             bindings=(
                 *job.bindings,
-                f"Run.model_dir={folder!r}",
-                "Run.checkpoint=None",
+                f"MODEL_DIR={folder!r}",
+                "CHECKPOINT=None",
                 f"train.total_steps={steps}",
                 f"train.stats_period={math.ceil(steps / 2)}",
             ),
