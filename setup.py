@@ -18,17 +18,19 @@ setup(
     include_package_data=False,
     entry_points={"console_scripts": ["dsi = dsi_t5x.cli.commands:main"]},
     install_requires=[
-        "beautifulsoup4>=4.13",
+        "beautifulsoup4>=4.13",  # For UnicodeDammit.
         "bm25s>=0.3",
         "filelock>=3.12",
         "flatbuffers",  # jax.export stores programs in it.
         "flax>=0.12.8,<0.13",
         "gin-config>=0.5",
+        "html-text>=0.7",
         "huggingface-hub>=1.0",
         "ir-measures>=0.4",
         "jax>=0.10.2",
         "jaxtyping>=0.3",
         "jinja2>=3.1",
+        "lxml>=6",
         "ml-dtypes>=0.5",  # constraints.txt holds it at 0.5, since 0.7 takes 0.8 s to import.
         "numpy>=2",
         "optax>=0.2.9",
@@ -52,6 +54,7 @@ setup(
         "tokenizers>=0.22",
         "tqdm>=4.66",
         "typer>=0.29",
+        "w3lib>=2.6",  # It decodes HTML as browsers do.
     ],
     extras_require={
         "dev": [
@@ -75,7 +78,7 @@ setup(
             "grain",
             "importlib-resources",  # TFDS's builders import it without declaring it.
         ],
-        "documents": ["nbformat>=5", "pypdfium2>=5", "python-docx>=1.1"],
+        "documents": ["nbformat>=5", "office-oxide>=0.1.15", "pypdfium2>=5"],
         "serve": ["fastapi>=0.115", "uvicorn>=0.30"],
         "mcp": ["mcp>=2"],
         "tpu": ["jax[tpu]; sys_platform == 'linux' and platform_machine == 'x86_64'"],

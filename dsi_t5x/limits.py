@@ -4,7 +4,9 @@ RECORD_CHARACTERS = 64_000_000
 """One line, row or JSON value. SQuAD's training set is a single value of 42 million."""
 DOCUMENT_CHARACTERS = 8_000_000
 FILE_BYTES = 256_000_000
-"""A file that a library converts to text, such as a PDF."""
+"""A file that is one document, such as a PDF."""
+TAGS = 2_000_000
+"""In a page of HTML or a Word file. A parser holds some hundreds of bytes for each."""
 QUERY_CHARACTERS = 100_000
 ID_CHARACTERS = 4_096
 NESTING = 100

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dsi_t5x import console
+from dsi_t5x.corpus.fields import WrittenNumber
 from dsi_t5x.errors import DsiError
 
 Columns = Mapping[str, str]
@@ -33,6 +34,21 @@ class Layout:
         """How the user would give an option for this kind of input, in any command."""
         return f"--{option} {'' if self.kind == DOCUMENTS.kind else f'{self.kind}='}{value}"
 
+    @property
+    def has_text(self) -> bool:
+        return self.kind in (DOCUMENTS.kind, QUERIES.kind)
+
+    @property
+    def is_numbered(self) -> bool:
+        names = set(self.named.values()) - {NO_COLUMN}
+        return bool(names) and all(name.isdecimal() for name in names)
+
+    @property
+    def numbering(self) -> str:
+        """The remedy for columns that have no names."""
+        flags = " ".join(f"--column {role}=N" for role in list(self.usual)[:2] if role in ROLES)
+        return f"number the columns with {flags}" if flags else "remove the other columns"
+
     def roles_among(self, names: Sequence[str]) -> set[str]:
         return {role for role in self.usual if self.candidates(role, names)}
 
@@ -56,23 +72,28 @@ class Layout:
         except DsiError as error:
             raise DsiError(f"{place}: {error}") from None
 
-    def as_record(self, place: str, values: Any) -> object:
-        """A tuple's values, under its own names or else in the order of the roles."""
-        if hasattr(values, "_asdict"):
-            return values._asdict()
-        if not isinstance(values, tuple | list):
-            return values
-        if not 2 <= len(values) <= len(self.usual):
-            raise DsiError(f"{place}: expected ({', '.join(self.usual)})")
+    def as_record(self, place: str, values: Any) -> dict[str, object]:
+        """A row's values by their own names, by their numbers, or in the order of the roles."""
+        values = values._asdict() if hasattr(values, "_asdict") else values
+        if isinstance(values, Mapping):
+            return {str(name): value for name, value in values.items()}
+        if isinstance(values, list) and self.is_numbered:
+            return {str(number): value for number, value in enumerate(values, start=1)}
+        if not isinstance(values, tuple | list) or not 2 <= len(values) <= len(self.usual):
+            example = ", ".join(f'"{names.split()[0]}": "..."' for names in self.usual.values())
+            raise DsiError(f"{place}: expected a record like {{{example}}}")
+        if self.has_text and isinstance(values, list):
+            is_number = isinstance(values[1], WrittenNumber)
+            if is_number or not self.headerless(list(map(str, values[:2]))):
+                raise DsiError(f"{place}: the text may stand before its id; {self.numbering}")
+        elif self.has_text and isinstance(values[1], WrittenNumber):
+            raise DsiError(f"{place}: this maps to a number; map each id to its text")
         names = (self.named.get(role, usual.split()[0]) for role, usual in self.usual.items())
         return dict(zip(names, values, strict=False))
 
-    def pick(self, place: str, record: object) -> dict[str, object]:
-        """A record's values by role."""
-        if not isinstance(record, Mapping):
-            example = ", ".join(f'"{names.split()[0]}": "..."' for names in self.usual.values())
-            raise DsiError(f"{place}: expected a record like {{{example}}}")
-        fields = {str(name): value for name, value in record.items()}
+    def pick(self, place: str, row: object) -> dict[str, object]:
+        """A row's values by role."""
+        fields = self.as_record(place, row)
         return {role: fields[name] for role, name in self.choose(place, list(fields)).items()}
 
 

@@ -55,7 +55,7 @@ def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
 def _rows(path: Path) -> Iterator[Entry]:
     """A docid is a list, or has spaces between its tokens, or commas between its numbers."""
     for place, row in read_file(path, _LAYOUT):
-        name, docid = _LAYOUT.pick(place, _LAYOUT.as_record(place, row)).values()
+        name, docid = _LAYOUT.pick(place, row).values()
         if not isinstance(docid, list):
             text = as_written(str(docid).strip())
             docid = text.split(",") if _NUMBERS.fullmatch(text) else text.split()

@@ -1,6 +1,5 @@
 """Users' files as text: perhaps gzipped, and within the limits."""
 
-import codecs
 import contextlib
 import functools
 import gzip
@@ -17,18 +16,13 @@ from dsi_t5x.corpus.fields import is_unicode
 from dsi_t5x.errors import DsiError
 
 _OPENING = 4_096
+_DECODED_WHOLE = 4 * limits.DOCUMENT_CHARACTERS
 
 
-def suffix(path: Path) -> str:
+def suffix(path: Path | str) -> str:
     """The file's ending in lower case, under any `.gz`."""
-    stem, dot, ending = path.name.lower().removesuffix(".gz").rpartition(".")
+    stem, dot, ending = str(path).rpartition("/")[2].lower().removesuffix(".gz").rpartition(".")
     return dot + ending if stem and ending else ""
-
-
-def or_gzipped(path: Path) -> Path:
-    """The file, or its gzipped copy if only that is there."""
-    packed = path.with_name(f"{path.name}.gz")
-    return packed if packed.exists() and not path.exists() else path
 
 
 @contextlib.contextmanager
@@ -38,32 +32,48 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
         if not stat.S_ISREG(status.st_mode):
             raise DsiError(f"{path} is a folder, a pipe or a device; give a file")
         is_packed = path.suffix.lower() == ".gz"
-        if is_packed:
-            _require_modest(path, status.st_size, status.st_mtime_ns)
         with gzip.open(path) if is_packed else path.open("rb") as file:
+            if is_packed:
+                require_unpacked_size(path, _unpacked_size(path, status.st_size, status.st_mtime))
             yield file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise DsiError(f"{path} is not a whole gzip file ({error}); get it again") from error
     except OSError as error:
-        raise DsiError(f"{path}: {error.strerror or error}; check the path") from error
+        raise DsiError(
+            f"{path}: {error.strerror or error}; check the path and its permissions"
+        ) from error
 
 
 @contextlib.contextmanager
 def open_text(path: Path, layout: Layout) -> Iterator[TextIO]:
     """Bytes that are not of the encoding pass, for `checked` to refuse with their line."""
     with open_bytes(path) as file:
-        encoding = codecs.lookup(layout.encoding or "utf-8").name
-        encoding = "utf-8-sig" if encoding == "utf-8" else encoding
+        start = file.read(_DECODED_WHOLE if layout.encoding else 4)
+        encoding = encoding_of(start if len(start) < _DECODED_WHOLE else start[:4], layout.encoding)
+        file.seek(0)
         try:
             yield io.TextIOWrapper(file, encoding, "surrogateescape")  # type: ignore[type-var]
         except UnicodeError as error:
             raise _not_text(str(path), layout) from error
 
 
+def encoding_of(content: bytes, named: str | None) -> str:
+    """That of a byte-order mark; or UTF-8, if the bytes are that; or else the one named."""
+    from bs4 import UnicodeDammit
+
+    # The spaces are there since it logs a warning for a file with no text.
+    guess = UnicodeDammit(content + b"    ", user_encodings=["utf-8", "latin-1"])
+    found = guess.detector.sniffed_encoding or guess.original_encoding or "latin-1"
+    if content.isascii() or found == "latin-1":
+        return named or "utf-8"
+    return "utf-8-sig" if found == "utf-8" else found[:6]  # These codecs pass over the mark.
+
+
 def opening(path: Path, layout: Layout) -> str:
-    """How the file begins, after any white space."""
-    with open_text(path, layout) as file:
+    """How the file begins, after any white space. Whoever reads on says why it cannot be read."""
+    with contextlib.suppress(DsiError), open_text(path, layout) as file:
         return file.read(_OPENING).lstrip()
+    return ""
 
 
 def read_lines(path: Path, layout: Layout) -> Iterator[tuple[str, str]]:
@@ -106,7 +116,7 @@ def require_unpacked_size(path: Path, size: int) -> None:
 
 
 @functools.lru_cache
-def _require_modest(path: Path, size: int, modified: int) -> None:
+def _unpacked_size(path: Path, size: int, modified: float) -> int:
     """Unpacks the file without keeping any of it, which is far quicker than parsing it."""
     with gzip.open(path) as file:
-        require_unpacked_size(path, file.seek(limits.unpacked_bytes(size) + 1))
+        return file.seek(limits.unpacked_bytes(size) + 1)

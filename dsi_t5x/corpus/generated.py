@@ -8,6 +8,7 @@ from dsi_t5x import console, limits
 from dsi_t5x.corpus import fields
 from dsi_t5x.corpus.columns import GENERATED, Layout
 from dsi_t5x.corpus.formats.by_file import read_file
+from dsi_t5x.corpus.formats.question_sets import is_numbered_text
 from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.errors import DsiError
 
@@ -30,7 +31,9 @@ def read_generated(path: Path, layout: Layout = GENERATED) -> GeneratedQueries:
         for place, record in read_file(file, layout):
             if isinstance(record, dict) and "predicted_queries" in record:  # Beside the text.
                 record = {**record, "queries": record["predicted_queries"]}
-            name, value = layout.pick(place, layout.as_record(place, record)).values()
+            elif is_numbered_text(record) and not layout.named:
+                record = tuple(reversed(record))
+            name, value = layout.pick(place, record).values()
             values = value if isinstance(value, list) else [value]
             texts = (fields.to_text(place, "query", v, limits.QUERY_CHARACTERS) for v in values)
             generated.setdefault(fields.to_id(place, name), []).extend(filter(None, texts))

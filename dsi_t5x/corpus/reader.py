@@ -15,6 +15,8 @@ from dsi_t5x.records import Document, Judgement, Query, Row
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | Iterable[Any]
+Found = tuple[str, Record, bool]
+"""A record's place, the record, and whether it came in a question set."""
 
 _CONVERT: dict[str, Any] = {
     DOCUMENTS.kind: fields.to_document,
@@ -43,18 +45,15 @@ class Reader:
         """The ids that were made from a position."""
         self._said: set[str] = set()
 
-    def read(
-        self, source: Source, folder: Path | None = None
-    ) -> Iterator[tuple[str, Record, bool]]:
-        """Each record's place, the record, and whether it came in a question set.
+    def read(self, source: Source, folder: Path | None = None) -> Iterator[Found]:
+        """A question set yields records of all kinds, and repeats them.
 
-        A question set yields records of all kinds, and repeats them. `folder` is the one that the
-        user gave, if `source` is a file in it.
+        `folder` is the one that the user gave, if `source` is a file in it.
         """
         layout, id_role, numbered = self.layout, _ID_ROLES.get(self.layout.kind), False
-        for number, (place, item) in enumerate(self._rows(source, folder), start=1):
+        for number, (place, item) in enumerate(self._rows(source), start=1):
             if not layout.named and (records := question_sets.unpack(place, item)) is not None:
-                yield from ((place, self.shown(source, record), True) for record in records)
+                yield from ((place, record, True) for record in records)
                 continue
             if isinstance(item, Document) and layout.kind == DOCUMENTS.kind:
                 own = fields.to_fields(place, item.fields)
@@ -64,11 +63,11 @@ class Reader:
             if isinstance(item, str) and not isinstance(item, fields.WrittenNumber) and id_role:
                 self.numbered.add(name := str(self._first_number + number - 1))
                 item = name, item
-            row: Any = layout.as_record(place, item)
-            values = layout.pick(place, row)
-            chosen = layout.choose(place, list(map(str, row)))
-            others = {str(n): value for n, value in row.items() if str(n) not in chosen.values()}
-            if number == 1 and is_path(source) and isinstance(item, Mapping):
+            row = layout.as_record(place, item)
+            chosen = layout.choose(place, list(row))
+            values = {role: row[name] for role, name in chosen.items()}
+            others = {name: value for name, value in row.items() if name not in chosen.values()}
+            if number == 1 and is_path(source):
                 numbered = id_role is not None and id_role not in values
                 self._describe(source, chosen, list(others), numbered)
             if id_role and id_role not in values:
@@ -81,9 +80,9 @@ class Reader:
             record = _CONVERT[layout.kind](place, *values.values())
             if others and isinstance(record, Document):
                 record = record._replace(fields=fields.to_fields(place, others))
-            yield place, self.shown(source, record), False
+            yield place, record, False
 
-    def shown(self, source: Source, record: Record) -> Record:
+    def show(self, source: Source, record: Record) -> None:
         """Prints the first record of each kind that comes from a file."""
         if is_path(source) and (kind := type(record).__name__) not in self._said:
             self._said.add(kind)
@@ -91,13 +90,12 @@ class Reader:
             named = zip(record._fields[:3], record, strict=False)
             values = (f"{name} {cut(v)!r}" for name, v in named if v != "")
             console.note(f"The first {kind.lower()} in {os.fspath(source)}: {', '.join(values)}")
-        return record
 
     def root(self, path: Path, folder: Path | None) -> Path:
         self.text_root = self.text_root or str((folder or path.parent).resolve())
         return Path(self.text_root)
 
-    def _rows(self, source: Any, folder: Path | None) -> Iterator[Row]:
+    def _rows(self, source: Any) -> Iterator[Row]:
         kind = self.layout.kind
         if libraries.is_named(source):
             yield from libraries.read_named(os.fspath(source), kind)
@@ -107,11 +105,11 @@ class Reader:
             yield kind, source
         elif isinstance(source, Mapping):
             yield from by_file.object_rows(kind, source, self.layout)
-        elif hasattr(source, "to_dict"):  # A pandas frame iterates over the names of its columns.
-            items = source.to_dict("records") if hasattr(source, "columns") else source
-            yield from ((f"{kind}[{i}]", item) for i, item in enumerate(items))
         elif isinstance(source, Iterable):
-            yield from ((f"{kind}[{i}]", item) for i, item in enumerate(source))
+            # A pandas frame iterates over the names of its columns.
+            is_frame = hasattr(source, "to_dict") and hasattr(source, "columns")
+            items = source.to_dict("records") if is_frame else source  # type: ignore[attr-defined]
+            yield from ((f"{kind}[{i}]", item) for i, item in enumerate(items))
         else:
             raise DsiError(f"{kind} is of type {type(source).__name__}; give a path or a list")
 

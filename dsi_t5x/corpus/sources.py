@@ -4,25 +4,28 @@ import collections
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from dsi_t5x import console
+from dsi_t5x.corpus import files, folders, secrets
 from dsi_t5x.corpus.columns import DOCUMENTS, JUDGEMENTS, QUERIES
-from dsi_t5x.corpus.files import or_gzipped, suffix
-from dsi_t5x.corpus.folders import LeftOut, list_folder, walk
+from dsi_t5x.corpus.folders import LeftOut
 from dsi_t5x.corpus.formats import by_file, libraries, whole_files
-from dsi_t5x.corpus.formats.question_sets import Record
 from dsi_t5x.corpus.options import USUAL, ReadOptions
-from dsi_t5x.corpus.reader import PathLike, Reader, Source, is_path
+from dsi_t5x.corpus.reader import Found, PathLike, Reader, Source, is_path
 from dsi_t5x.errors import DsiError
 from dsi_t5x.records import Document, Judgement, Query
 
 Known = Mapping[str, Document]
 """An index's documents, by id."""
 NONE_KNOWN: Known = {}
-_SPLIT_WORDS = {"train": "train|training", "dev": "dev|val|valid|validation", "test": "test"}
+_SPLIT_WORDS = {  # In a name that says two, the held-out one wins.
+    "test": r"test(?:s|ing)?|eval(?:uation)?|h[eo]ld[ _-]?out|unseen",
+    "dev": r"dev(?:elopment)?|val(?:id|idation)?",
+    "train": r"train(?:ing)?",
+}
 
 
 class SplitSources(NamedTuple):
@@ -59,8 +62,13 @@ def read_corpus(
     """`Reader` says what the root and the number are for. `known` saves converting a file again."""
     corpus, reader = Corpus(), Reader(reading.layout(DOCUMENTS), text_root, first_number)
     corpus.documents = list(_documents(source, reader, reading, corpus, known))
-    corpus.text_root, corpus.numbered = reader.text_root, reader.numbered
     _require_some(source, corpus)
+    own = (name for name, split in corpus.splits.items() if not is_path(split.qrels))
+    if held_out := [name for name in own if name != "train"]:
+        console.note(
+            f"The questions of {console.first_few(held_out)} are not named as training data, and "
+            "are held out. To train on a file's questions, give it as --qrels."
+        )
     return corpus
 
 
@@ -75,13 +83,8 @@ def stream_corpus(
 
 
 def read_text_files_alone(folder: PathLike) -> Corpus:
-    """A folder as it was read for format version 1, which knew no other kinds and no .gitignore."""
-    reader, names = Reader(DOCUMENTS), sorted(walk(Path(folder), LeftOut()))
-    names = [n for n in names if whole_files.is_whole(Path(folder, n), DOCUMENTS)]
-    names = [name for name in names if suffix(Path(name)) in whole_files.TEXT]
-    found = list(_whole(Path(folder), names, reader, NONE_KNOWN, LeftOut()))
-    places = {record.id: place for place, record, _ in found}
-    return Corpus([record for _, record, _ in found], places, reader.text_root)
+    """A folder as it was read for format version 1, which knew no other kinds."""
+    return read_corpus(folder, ReadOptions(include=tuple(f"*{end}" for end in whole_files.TEXT)))
 
 
 def brought_splits(source: PathLike) -> dict[str, SplitSources]:
@@ -94,7 +97,8 @@ def brought_splits(source: PathLike) -> dict[str, SplitSources]:
 
 def read_queries(source: Source, reading: ReadOptions = USUAL) -> list[Query]:
     queries: dict[str, tuple[Query, str]] = {}
-    for place, record, in_set in Reader(reading.layout(QUERIES)).read(source):
+    for place, record, in_set in (reader := Reader(reading.layout(QUERIES))).read(source):
+        reader.show(source, record)
         if isinstance(record, Query):
             first, first_place = queries.setdefault(record.id, (record, place))
             if first is not record and not (in_set and first == record):
@@ -110,7 +114,8 @@ def read_judgements(
     """Judgements, of which a mere repeat counts once, and the queries if it is a question set."""
     judgements: dict[tuple[str, str], tuple[Judgement, str]] = {}
     queries: dict[str, Query] = {}
-    for place, new, _ in Reader(reading.layout(JUDGEMENTS)).read(source):
+    for place, new, _ in (reader := Reader(reading.layout(JUDGEMENTS))).read(source):
+        reader.show(source, new)
         if isinstance(new, Query):
             queries[new.id] = new
         elif isinstance(new, Judgement):
@@ -128,107 +133,130 @@ def name_of(source: Source, in_memory: str) -> str:
 
 
 def beir_queries(folder: PathLike) -> Path:
-    return or_gzipped(Path(folder, "queries.jsonl"))
-
-
-def _whole(
-    folder: Path, names: Sequence[str], reader: Reader, known: Known, left_out: LeftOut
-) -> Iterator[tuple[str, Document, bool]]:
-    """A folder's documents. One that cannot be read is named, and stops no other."""
-    prefix = f"{os.path.relpath(folder.resolve(), reader.root(folder, folder))}/".removeprefix("./")
-    with console.progress_bar("Reading", len(names)) as bar:
-        for name in names:
-            try:
-                document = whole_files.read_whole(
-                    folder / name, prefix + name, reader.layout, known
-                )
-            except DsiError as error:
-                left_out.unreadable.append(name.removesuffix(".gz"))
-                if isinstance(error, whole_files.MissingLibraryError):
-                    left_out.add(f"since {error}", name)
-                elif suffix(Path(name)):
-                    console.note(f"Left out {error}")
-                else:
-                    left_out.add("that could not be read as text", name)
-            else:
-                reader.shown(folder, document)
-                yield str(folder / name), document, False
-            bar.update()
+    plain, packed = (Path(folder, f"queries.jsonl{end}") for end in ("", ".gz"))
+    return packed if packed.exists() and not plain.exists() else plain
 
 
 def _parts(
     source: Source, reader: Reader, reading: ReadOptions, known: Known, left_out: LeftOut
-) -> Iterator[tuple[str, Path | None, Iterable[tuple[str, Record, bool]]]]:
+) -> Iterator[tuple[str, Path | None, Iterable[Found]]]:
     """Each part of a source: the split that its questions belong to, its file and its records."""
-    if not (is_path(source) and Path(source).is_dir()):
-        if reading.include or reading.exclude:
-            raise DsiError("include and exclude choose among a folder's files; give a folder")
-        is_file = is_path(source) and not libraries.is_named(source)
-        if is_file and whole_files.is_whole(path := Path(str(source)), reader.layout):
-            name = whole_files.path_id(path, reader.root(path, None))
-            document = whole_files.read_whole(path, name, reader.layout, known)
-            yield "train", path, [(str(path), reader.shown(path, document), False)]
+    if is_path(source) and (folder := Path(source)).is_dir():
+        names, are_whole = folders.list_folder(folder, reading, left_out)
+        with console.progress_bar("Reading", len(names)) as bar:
+            for name in names:
+                found: Iterable[Found]
+                if are_whole:
+                    split, found = "", _whole(folder, name, reader, known, left_out)
+                else:
+                    split = _split_of(name, folder) or name.removesuffix(".gz").rsplit(".", 1)[0]
+                    found = reader.read(folder / name, folder)
+                if not folders.is_asked_for(name, reading):
+                    found = filter(_has_no_secret, found)
+                yield split, folder / name, found
+                bar.update()
+    elif reading.include or reading.exclude:
+        raise DsiError("include and exclude choose among a folder's files; give a folder")
+    elif not is_path(source):
+        yield "train", None, reader.read(source)
+    elif libraries.is_named(source):
+        yield _split_of(os.fspath(source)) or "test", None, reader.read(source)
+    elif whole_files.is_whole(path := Path(source), reader.layout):
+        name = whole_files.path_id(path, reader.root(path, None))
+        document = whole_files.read_whole(path, name, reader.layout, known)
+        yield "", path, [(str(path), document, False)]
+    else:
+        yield _split_of(path.name, path.parent) or "train", path, reader.read(source)
+
+
+def _whole(
+    folder: Path, name: str, reader: Reader, known: Known, left_out: LeftOut
+) -> Iterator[Found]:
+    """A folder's document. One that cannot be read is named, and stops no other."""
+    own_id = whole_files.path_id(path := folder / name, reader.root(path, folder))
+    try:
+        document = whole_files.read_whole(path, own_id, reader.layout, known)
+    except DsiError as error:
+        left_out.unreadable.append(name.removesuffix(".gz"))
+        if isinstance(error.__cause__, ImportError):
+            left_out.add(f"since this kind{str(error).removeprefix(str(path))}", name)
+        elif files.suffix(name):
+            console.note(f"Left out {error}")
         else:
-            yield "train", Path(str(source)) if is_file else None, reader.read(source)
-        return
-    folder = Path(source)
-    names, are_whole = list_folder(folder, reading, left_out)
-    if are_whole:
-        for found in _whole(folder, names, reader, known, left_out):
-            yield "train", Path(found[0]), [found]
-    left_out.report()
-    for name in () if are_whole else names:
-        yield _split_named(name, "train"), folder / name, reader.read(folder / name, folder)
+            left_out.add("that could not be read as text", name)
+    else:
+        if document.text or not (document.file and document.file.digest):
+            yield str(path), document, False
+        else:
+            left_out.add("with no text to show", name)
+
+
+def _has_no_secret(found: Found) -> bool:
+    place, record, _ = found
+    if isinstance(record, Document) and secrets.are_in(f"{record.content} {record.fields}"):
+        console.note(folders.SECRET.format(place))
+        return False
+    return True
 
 
 def _documents(
     source: Source, reader: Reader, reading: ReadOptions, corpus: Corpus, known: Known = NONE_KNOWN
 ) -> Iterator[Document]:
-    """Yields each document once, and fills in the `places` and `splits` of `corpus`."""
+    """Yields each document once, and fills in the rest of `corpus`."""
     corpus.splits = _splits_apart(source) if is_path(source) else {}
     texts: dict[str, int] = {}
     revised: list[str] = []
-    questions: dict[str, tuple[dict[str, Query], list[Judgement]]] = {}
+    questions: dict[str, tuple[dict[Query, None], list[Judgement]]] = {}
     left_out = LeftOut()
     corpus.unreadable = left_out.unreadable
-    for split, file, records in _parts(source, reader, reading, known, left_out):
-        for place, record, in_set in records:
-            if isinstance(record, Query):
-                questions.setdefault(split, ({}, []))[0][record.id] = record
-            elif isinstance(record, Judgement):
-                questions[split][1].append(record)
-            elif record.id not in corpus.places:
-                corpus.places[record.id], corpus.files[record.id] = place, file
-                if in_set:
-                    texts[record.id] = hash(record)
-                yield record
-            elif not in_set:
-                raise _repeated(record.id, place, corpus.places[record.id])
-            elif texts.get(record.id) != hash(record):
-                revised.append(record.id)
+    try:
+        for split, file, records in _parts(source, reader, reading, known, left_out):
+            for place, record, in_set in records:
+                reader.show(source, record)
+                if isinstance(record, Query):
+                    questions.setdefault(split, ({}, []))[0][record] = None
+                elif isinstance(record, Judgement):
+                    questions[split][1].append(record)
+                elif record.id not in corpus.places:
+                    corpus.places[record.id], corpus.files[record.id] = place, file
+                    if in_set:
+                        texts[record.id] = hash(record)
+                    yield record
+                elif not in_set:
+                    raise _repeated(record.id, place, corpus.places[record.id])
+                elif texts.get(record.id) != hash(record):
+                    revised.append(record.id)
+    finally:
+        left_out.report()
     if revised:
         count = console.counted(len(revised), "other version")
         console.note(f"Left out {count} of documents already read: {console.first_few(revised)}")
-    corpus.splits |= {name: SplitSources(list(q.values()), j) for name, (q, j) in questions.items()}
+    corpus.splits |= {name: SplitSources(list(q), j) for name, (q, j) in questions.items()}
+    corpus.text_root, corpus.numbered = reader.text_root, reader.numbered
 
 
 def _splits_apart(source: PathLike) -> dict[str, SplitSources]:
     """The splits of a BEIR folder, or the one of an ir_datasets name."""
-    if libraries.is_named(source, libraries.IR_DATASETS):
-        name = os.fspath(source)
+    if libraries.is_named(name := os.fspath(source), libraries.IR_DATASETS):
         judged = libraries.has_judgements(name)
-        return {_split_named(name, "test"): SplitSources(name, name)} if judged else {}
-    endings = [e + packed for e in (".txt", *by_file.SUFFIXES, ".tsv") for packed in (".gz", "")]
-    found = ((e, path) for e in endings for path in Path(source).glob(f"qrels/*{e}"))
-    splits = {path.name.removesuffix(ending): path for ending, path in found}  # The last wins.
-    return {name: SplitSources(beir_queries(source), splits[name]) for name in sorted(splits)}
+        return {_split_of(name) or "test": SplitSources(name, name)} if judged else {}
+    splits, queries = {}, beir_queries(source)
+    for end in (e + gz for e in (".txt", *by_file.SUFFIXES, ".tsv") for gz in (".gz", "")):
+        if queries.exists() and (lone := Path(source, f"qrels{end}")).exists():  # As LIMIT's.
+            splits.setdefault("test", lone)
+        splits |= {p.name.removesuffix(end): p for p in Path(source).glob(f"qrels/*{end}")}
+    return {name: SplitSources(queries, splits[name]) for name in sorted(splits)}
 
 
-def _split_named(name: str, default: str) -> str:
-    for split, words in _SPLIT_WORDS.items():
-        if re.search(rf"(?<![a-z])({words})(?![a-z])", name.lower()):
-            return split
-    return default
+def _split_of(name: str, folder: Path | None = None) -> str | None:
+    """What a path's last telling part says, or else a `folder` whose name says nothing more."""
+    parts = re.split("[/:]", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    own = folder.resolve().name.lower() if folder else ""
+    for part, find in [*((part, re.search) for part in reversed(parts)), (own, re.fullmatch)]:
+        for split, words in _SPLIT_WORDS.items():
+            if find(rf"(?<![a-z])(?:{words})(?:[ _-]?(?:sets?|data|split))?(?![a-z])", part):
+                return split
+    return None
 
 
 def _require_some(source: Source, corpus: Corpus) -> None:

@@ -14,7 +14,9 @@ from dsi_t5x.errors import DsiError
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}_]--{_UNSPACED}]"
-_JOINER = r"(?:[-./:@+]|::)"
+_JOINER = r"(?:[-./:@+\u00ad\u2010]|::)"
+_MAY_NOT_PART = str.maketrans("", "", "\u00ad\u2010")
+"""A soft hyphen, and the hyphen that ended a line of a PDF, may stand within one word."""
 _RUN = regex.compile(rf"{_UNSPACED}+|{_LETTER}+(?:{_JOINER}{_LETTER}+)*(?:\+\+|#)?", regex.V1)
 _MARKED = regex.compile(rf"(?={_UNSPACED})\X|{_RUN.pattern}", regex.V1)
 _PIECES = tuple(
@@ -124,7 +126,7 @@ def spellings(run: str, language: str | None) -> Iterator[str]:
         yield from (*characters, *map(str.__add__, characters, characters[1:]))
         return
     for piece in dict.fromkeys([run, *(p for pieces in _PIECES for p in pieces.findall(run))]):
-        word = piece.casefold()
+        word = piece.casefold().translate(_MAY_NOT_PART)
         if language and not regex.search(r"[^\p{L}\p{M}]", word):
             word = stemmer(language).stemWord(word)
         yield _ACCENTS.sub("", unicodedata.normalize("NFD", word))

@@ -1,14 +1,19 @@
 import json
+import os
+import random
+import re
+import string
 import sys
 
-import docx
 import pytest
 
 from dsi_t5x import DsiError
 from dsi_t5x.corpus.formats import converters
 from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.sources import read_corpus
+from dsi_t5x.corpus.splits import read_dataset
 from dsi_t5x.search.hits import passage_of
+from tests.corpus.made_files import paragraph, pdf, word
 
 
 def write(folder, files):
@@ -22,28 +27,8 @@ def ids(folder, **options):
     return list(read_corpus(folder, ReadOptions.of("documents", **options)).places)
 
 
-def pdf(*pages):
-    """A PDF with a line of text on each page."""
-    font = "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
-    kids = " ".join(f"{3 + 2 * i} 0 R" for i in range(len(pages)))
-    parts = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>"]
-    for i, text in enumerate(pages):
-        drawn = f"BT /F 9 Tf 20 700 Td ({text}) Tj ET"
-        parts.append(
-            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]{font}/Contents {4 + 2 * i} 0 R>>"
-        )
-        parts.append(f"<</Length {len(drawn)}>>\nstream\n{drawn}\nendstream")
-    body = "".join(
-        f"{number} 0 obj\n{part}\nendobj\n" for number, part in enumerate(parts, start=1)
-    )
-    return f"%PDF-1.4\n{body}trailer\n<</Root 1 0 R>>\n%%EOF\n"
-
-
 def test_each_kind_of_file_gives_its_text(tmp_path):
-    word = docx.Document()
-    word.add_paragraph("Before.")
-    word.add_table(1, 1).cell(0, 0).text = "In a table."
-    word.save(tmp_path / "d.docx")
+    table = f"<w:tbl><w:tr><w:tc>{paragraph('In a table.')}</w:tc></w:tr></w:tbl>"
     cells = [{"cell_type": "markdown", "source": ["A ", "plot."], "metadata": {}}]
     page = "<title>Tides</title><nav>Menu</nav><h2>High</h2>"
     page += "<p>At <b>n</b>oon\n&amp; night<script>x</script><pre>a\n  b</pre>Then"
@@ -51,6 +36,7 @@ def test_each_kind_of_file_gives_its_text(tmp_path):
         "a.HTML": page,
         "b.pdf": pdf("", "Second page."),
         "c.ipynb": json.dumps({"nbformat": 4, "nbformat_minor": 2, "metadata": {}, "cells": cells}),
+        "d.docx": word(paragraph("Before.") + table),
         "e.py": "\n\nx = 1\n",
         "NOTES": "No suffix.",
     }
@@ -77,13 +63,15 @@ def test_a_file_that_cannot_be_read_is_named_and_stops_no_other(tmp_path, capsys
     }
     write(tmp_path, files | {"e.docx": b"PK\5\6" + bytes(18), "f.png": "", "g.png": ""})
     (tmp_path / "link.md").symlink_to("nowhere")
-    monkeypatch.setitem(sys.modules, "docx", None)
-    assert ids(tmp_path) == ["a.md"]
+    monkeypatch.setitem(sys.modules, "office_oxide", None)
+    corpus = read_corpus(tmp_path)
+    assert list(corpus.places) == ["a.md"]
+    assert corpus.unreadable == ["b.txt", "c.pdf", "d.pdf", "e.docx", "link.md", "run"]
     notes = capsys.readouterr().err
     for told in (
         "b.txt: this is not UTF-8",
         "c.pdf has no text",
-        "d.pdf is no readable",
+        "d.pdf could not be read",
         "link.md",
     ):
         assert told in notes
@@ -93,12 +81,138 @@ def test_a_file_that_cannot_be_read_is_named_and_stops_no_other(tmp_path, capsys
 
 def test_a_file_is_not_converted_again_while_its_bytes_are_the_same(tmp_path, monkeypatch):
     known = {d.id: d for d in read_corpus(write(tmp_path, {"a.html": "One"})).documents}
-    monkeypatch.setitem(converters.CONVERTERS, ".html", lambda *_: ("", "Converted"))
+    monkeypatch.setitem(converters.BY_SUFFIX, ".html", lambda *_: ("", "Converted"))
     assert read_corpus(tmp_path, known=known).documents[0].text == "One"
     assert (
         read_corpus(write(tmp_path, {"a.html": "Two"}), known=known).documents[0].text
         == "Converted"
     )
+
+
+def test_a_file_is_converted_again_when_the_converters_change(tmp_path, monkeypatch):
+    known = {d.id: d for d in read_corpus(write(tmp_path, {"a.html": "One"})).documents}
+    monkeypatch.setitem(converters.BY_SUFFIX, ".html", lambda *_: ("", "Converted"))
+    monkeypatch.setattr(converters, "VERSION", converters.VERSION + 1)
+    assert read_corpus(tmp_path, known=known).documents[0].text == "Converted"
+
+
+def test_a_closed_folder_is_unreadable_unless_it_is_excluded(tmp_path, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith("closed"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return real(path)
+
+    write(tmp_path, {"a.md": "x", "closed/b.md": "x"})
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert read_corpus(tmp_path).unreadable == ["closed/"]
+    assert read_corpus(tmp_path, ReadOptions(exclude=("closed",))).unreadable == []
+
+
+def test_a_folder_in_several_encodings(tmp_path):
+    text = "\u20ac5 caf\u00e9\u2019s"
+    encodings = "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"
+    for folder, form, end in (("a", "{}", "txt"), ("b", "<p>{}", "html"), ("c", "text\n{}", "csv")):
+        files = {
+            f"{e}.{end}": form.format(text).encode(e)
+            for e in encodings
+            if (e, end) != ("utf-32", "html")
+        }
+        corpus = read_corpus(
+            write(tmp_path / folder, files), ReadOptions(encodings={"documents": "cp1252"})
+        )
+        assert [document.text for document in corpus.documents] == [text] * len(files)
+    corpus = read_corpus(tmp_path / "a")
+    assert ({d.text for d in corpus.documents}, corpus.unreadable) == ({text}, ["cp1252.txt"])
+
+
+def random_text(length):
+    return "".join(random.Random(0).choices(string.ascii_letters + string.digits, k=length))
+
+
+BEGIN = "-----BEGIN OPENSSH PRIVATE KEY-----"
+KEY = f"{BEGIN}\n{random_text(70)}\n"
+
+
+def test_secrets_and_links_out_of_the_folder_are_left_out_unless_named(tmp_path, capsys):
+    kept = {
+        "keys.md": f"Your key begins with {BEGIN}\nand a token looks like ghp_{'x' * 36}.",
+        "secrets.md": "Keep them in secrets.yaml.",
+        "secrets.py": "import os",
+        "trade-secrets.txt": "A novel.",
+    }
+    names = "id_rsa", "server.pem", "aws/credentials", "secrets.yaml", "prod.secrets.toml"
+    secret = dict.fromkeys(names, "hunter2") | {
+        "deploy": KEY,
+        "a.py": f"T = 'ghp_{random_text(36)}'",
+    }
+    folder = write(tmp_path / "docs", kept | secret | {".env": "x"})
+    write(tmp_path, {".env": "x", "other/b.md": "x"})
+    links = {
+        "up.txt": "../.env",
+        "hidden.txt": ".env",
+        "out.md": "../other/b.md",
+        "pw.txt": "id_rsa",
+    }
+    for name, target in (links | {"in.md": "keys.md", "other": "../other"}).items():
+        (folder / name).symlink_to(target)
+
+    corpus = read_corpus(folder)
+    assert (set(corpus.places), corpus.unreadable) == ({*kept, "in.md"}, [])
+    notes = capsys.readouterr().err
+    assert all(f"{name}, which may hold a secret" in notes for name in secret)
+    assert all(repr(name) in notes for name in [*links, "other/"])
+    assert set(ids(folder, include="*")) == {*kept, "in.md"}
+    named = ["deploy", "out.md", "secrets.yaml"]
+    assert ids(folder, include=named) == named
+    assert ids(folder / "secrets.yaml") == ["secrets.yaml"]
+
+
+def test_secrets_among_data_files_are_left_out(tmp_path, capsys):
+    files = {
+        "rows.csv": f'id,text\n1,fine\n2,"{KEY}"',
+        "credentials.json": '{"user": "me", "password": "hunter2"}',
+        "project-4f2.json": json.dumps({"type": "service_account", "private_key": KEY}),
+    }
+    assert ids(write(tmp_path, files)) == ["1"]
+    named = re.findall(r"([^/]+), which may hold a secret", capsys.readouterr().err)
+    assert named == ["credentials.json", "project-4f2.json", "rows.csv:3"]
+    assert ids(tmp_path, include="rows.csv") == ["1", "2"]
+
+
+def questions(*names):
+    return {name: json.dumps({"context": name, "question": f"Why {name}?"}) for name in names}
+
+
+def asked(source):
+    splits = read_corpus(source).splits.items()
+    return {name: {query.text[4:-1] for query in split.queries} for name, split in splits}
+
+
+def test_only_a_folders_training_files_are_trained_on(tmp_path, capsys):
+    expected = {
+        "train": {"trainset.json", "train/part-0.json", "squadTrain2.json"},
+        "dev": {"train_data/dev.json", "train-val.json"},
+        "test": {"testset.json", "eval.json", "heldout.json", "held_out/a.json", "train/test.json"},
+        "trains": {"trains.json"},
+    }
+    assert asked(write(tmp_path, questions(*set.union(*expected.values())))) == expected
+    assert "'trains' are not named as training data" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "split"),
+    [
+        ("dev-v1.1.json", "dev"),
+        ("held-out.json", "test"),
+        ("test/squad.json", "test"),
+        ("test/train.json", "train"),
+        ("my-tests/latest.json", "train"),
+    ],
+)
+def test_a_lone_question_set_is_trained_on_unless_its_name_holds_it_out(tmp_path, name, split):
+    path = write(tmp_path, questions(name)) / name
+    assert asked(path) == {split: {name}}
+    assert len(read_dataset(path, "test", None, None, read_corpus(path).places).queries) == 1
 
 
 def test_gitignore_and_globs(tmp_path):
@@ -137,18 +251,31 @@ def test_an_index_is_never_read_even_while_it_is_unfinished(tmp_path):
             ["7"],
             "'qrels.txt'",
         ),
-        ({"rows.csv": "id,text\n7,x", "make.py": "x"}, ["7"], "'make.py'"),
+        ({"rows.csv": "id,text\n7,x", "README.md": "x", "a.png": "x"}, ["7"], "'a.png'"),
+        ({"package.json": '{"name": "x"}', "a.js": "x"}, ["a.js"], "'package.json'"),
         ({"a.md": "x", "corpus.jsonl": '{"id": 7, "text": "x"}'}, ["7"], "--exclude corpus.jsonl"),
-        (
-            {f"{n}.html": "x" for n in range(6)} | {"v.json": "{}"},
-            [f"{n}.html" for n in range(6)],
-            "'v.json'",
-        ),
+        ({"a.pdf": pdf("x"), "costs.csv": "day,sum"}, ["a.pdf"], "'costs.csv'"),
     ],
 )
 def test_a_folder_of_data_and_other_files(tmp_path, capsys, files, expected, note):
     assert ids(write(tmp_path, files)) == expected
     assert note in capsys.readouterr().err
+
+
+def test_the_user_may_say_that_a_folder_is_its_tables(tmp_path):
+    write(tmp_path, {"rows.csv": "id,text\n7,x", "notes.md": "x"})
+    assert ids(tmp_path, include="*.csv") == ids(tmp_path, columns={"text": "text"}) == ["7"]
+
+
+def test_judgements_beside_the_corpus_are_the_test_split(tmp_path, capsys):
+    files = {
+        "corpus.jsonl": '{"_id": "d", "text": "x"}',
+        "queries.jsonl": '{"_id": "q", "text": "y"}',
+        "qrels.jsonl": '{"query-id": "q", "corpus-id": "d", "score": 1}',
+    }
+    assert list(read_corpus(write(tmp_path, files)).splits) == ["test"]
+    assert read_dataset(tmp_path, "test", None, None, {"d"}).grades == {"q": {"d": 1}}
+    assert "Left out" not in capsys.readouterr().err
 
 
 def test_a_beir_folders_judgements_in_other_formats(tmp_path):

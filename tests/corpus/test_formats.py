@@ -93,7 +93,9 @@ def test_ms_marcos_files_have_no_header_and_quote_nothing(tmp_path):
         Document("1", 'six feet, 2"'),
     ]
     pages = saved(tmp_path, "docs.tsv", "D1\thttp://a.example\tA title\tA body\n")
-    assert read_corpus(pages).documents == [Document("D1", "A body", "A title")]
+    assert read_corpus(pages).documents == [
+        Document("D1", "A body", "A title", {"url": "http://a.example"})
+    ]
     assert read_queries(saved(tmp_path, "queries.tsv", "5\twho, me\n")) == [Query("5", "who, me")]
     for row in ("5\t0\t1\t1\n", "5 Q0  1 1\n"):
         assert read_judgements(saved(tmp_path, "qrels", row))[0] == [Judgement("5", "1", 1)]
@@ -126,7 +128,8 @@ def test_unclear_columns_are_refused_until_they_are_named(tmp_path, content, mes
     path = saved(tmp_path, "a.csv", content)
     with pytest.raises(DsiError, match=rf"a\.csv:1: .*{message}"):
         read_corpus(path)
-    assert read_corpus(path, ReadOptions(columns=columns)).documents == [Document("a", "one")]
+    (document,) = read_corpus(path, ReadOptions(columns=columns)).documents
+    assert document.core == ("a", "one", "")
 
 
 def test_text_before_its_id_is_not_read_the_other_way_round(tmp_path):
@@ -140,7 +143,7 @@ def test_text_before_its_id_is_not_read_the_other_way_round(tmp_path):
 
 def test_rows_without_ids_are_named_by_their_file_and_the_user_is_told(tmp_path, capsys):
     path = saved(tmp_path, "a.csv", "text,author\none,x\ntwo,y\n")
-    assert read_corpus(path).documents == [Document("a.csv#1", "one"), Document("a.csv#2", "two")]
+    assert [d[:2] for d in read_corpus(path).documents] == [("a.csv#1", "one"), ("a.csv#2", "two")]
     assert (
         "kept as fields 'author'; with no id column, rows are numbered" in capsys.readouterr().err
     )
@@ -159,7 +162,7 @@ def test_rows_without_ids_are_named_by_their_file_and_the_user_is_told(tmp_path,
             r"data\[0\]: .*SQuAD, but it lacks 'context'",
         ),
         ("a.sgml", "<DOC><DOCNO>1</DOCNO>\n<DOC>", r"sgml:2: <DOC> is out of turn"),
-        ("a.parquet", "PAR1", "not a whole Parquet file"),
+        ("a.parquet", "PAR1", "get the whole Parquet file"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_place(tmp_path, name, content, message):
@@ -204,7 +207,7 @@ def test_the_samples_are_read_whole(data_dir):
     (dpr,) = (data_dir / "formats/dpr").iterdir()
     rows = json.loads(dpr.read_text())
     ids = {p["passage_id"] for row in rows for key in row if key.endswith("ctxs") for p in row[key]}
-    assert counts(dpr) == (len(ids), {"train": len(rows)})
+    assert counts(dpr) == (len(ids), {"dev": len(rows)})
 
     pages = {"train": [], "dev": []}
     for path in (data_dir / "formats/nq-original").iterdir():

@@ -69,6 +69,16 @@ def numbered(*texts):
             numbered("[WARN] low ink", "{name} is unset"),
         ),
         ("queries", "q.txt", '"Jaws" cast\n"Up\nfares\n', numbered('"Jaws" cast', '"Up', "fares")),
+        ("queries", "q.tsv", "1\t\u00e9t\u00e9\r\n".encode("utf-16"), numbered("\u00e9t\u00e9")),
+        ("queries", "q.json", '[[1, "tide times"]]', numbered("tide times")),
+        (
+            "queries",
+            "q",
+            "3.5 inch disks\n10:30 ferry\n",
+            numbered("3.5 inch disks", "10:30 ferry"),
+        ),
+        ("documents", "wiki_00", '<doc id="1" title="Bee">\nHums.\n</doc>', numbered("Hums.")),
+        ("generated", "g.json", '[["n4", "why"], ["n4", "how"]]', {"n4": ["why", "how"]}),
         ("documents", "d.csv", "Stock, 2024\nid,text\n1,a\n", numbered("a")),
         ("qrels", "j.csv", "1,a,\n", [("1", "a", 1)]),
         ("queries", "q.tsv", "1;tides\n2;fares\n", numbered("tides", "fares")),
@@ -199,9 +209,18 @@ def test_it_is_read_rightly(tmp_path, kind, name, content, expected):
         (
             "queries",
             "q.txt",
-            "\u00e9t\u00e9".encode("utf-16"),
-            "--encoding queries=utf-16",
+            "\u00e9t\u00e9".encode("utf-16-le"),
+            "--encoding queries=utf-16-le",
             numbered("\u00e9t\u00e9"),
+        ),
+        ("queries", "q.json", '[["tide times", "d1"]]', "--column query=1", numbered("tide times")),
+        ("queries", "q.json", '[["tides", 7]]', "--column query=1", numbered("tides")),
+        (
+            "queries",
+            "q",
+            "T-1 tides\nT-2 fares\n",
+            "--format queries=spaces",
+            [("T-1", "tides"), ("T-2", "fares")],
         ),
         ("qrels", "j.csv", "qid,docid,ok\n1,a,0\n", "--column grade=ok", [("1", "a", 0)]),
         ("qrels", "j.csv", "qid,docid,place\n1,a,0\n", "--column grade=none", [("1", "a", 1)]),
@@ -220,6 +239,45 @@ def test_it_is_refused_with_a_flag_that_reads_it(tmp_path, kind, name, content, 
         read(kind, path)
     assert all(flag in str(error.value) for flag in re.findall(r"--\w+ (?:[\w-]+=)?", flags))
     assert read(kind, path, flags) == expected
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}:",
+        "q{}: ",
+        "{}. ",
+        "{}) ",
+        "[{}] ",
+        "{} - ",
+        "{}::",
+        "{}=",
+        "Topic {}: ",
+        "#{} ",
+        "{}\u00a6",
+    ],
+)
+def test_ids_before_an_unknown_separator_do_not_become_text(tmp_path, form):
+    path = saved(tmp_path, "q.txt", f"{form.format(1)}tide times\n{form.format(2)}ferry fares\n")
+    with pytest.raises(DsiError, match="put a tab alone after each id"):
+        read("queries", path)
+
+
+def test_genrets_pairs_are_questions_and_their_documents_numbers(tmp_path):
+    path = saved(tmp_path, "train.json", '[["who makes honey", 0], ["what moves tides", 1]]')
+    assert [query.text for query in read_queries(path)] == ["who makes honey", "what moves tides"]
+    train, _ = read_splits(read_corpus(["Bees.", "The moon."]), path, path, None)
+    pairs = [(query.text, name) for query, name in train.pairs({"0", "1"})]
+    assert pairs == [("who makes honey", "0"), ("what moves tides", "1")]
+    assert read_generated_for(path, {"0", "1"}) == {name: [text] for text, name in pairs}
+
+
+def test_natural_questions_as_on_the_hub(tmp_path):
+    tokens = {"token": ["<P>", "Owls", "hoot"], "is_html": [True, False, False]}
+    row = {"id": "9", "document": {"title": "Owl", "tokens": tokens}, "question": {"text": "who"}}
+    corpus = read_corpus(saved(tmp_path, "train.jsonl", json.dumps(row)))
+    assert corpus.documents == [Document("Owl", "Owls hoot", "Owl")]
+    assert corpus.splits == {"train": ([Query("9", "who")], [Judgement("9", "Owl")])}
 
 
 def test_the_users_columns_win_over_a_question_set(tmp_path):
@@ -243,7 +301,7 @@ def test_a_key_with_two_values_is_refused(tmp_path):
 def test_a_frames_empty_cells_and_other_columns():
     frame = pd.read_csv(io.StringIO("id,title,text,year\n1,Tides,a,2020\n2,,b,\n"))
     documents = read_corpus(frame).documents
-    assert documents == [Document("1", "a", "Tides"), Document("2", "b")]
+    assert [d.core for d in documents] == [("1", "a", "Tides"), ("2", "b", "")]
     assert [d.fields for d in documents] == [{"year": 2020}, {}]
 
 

@@ -36,7 +36,7 @@ def test_json_lines_as_people_save_them(tmp_path):
         (b'{"_id": "a", "text": ["one"]}', r"file:1: the text is of type list"),
         (b'{"_id": "a", "text": "\\ud800"}', r"file:1: the text is not valid Unicode"),
         (LINE + b'{"_id": "b", "text": "caf\xe9"}', r"file:2: .*save it as UTF-8"),
-        (LINE.decode().encode("utf-16"), r"file:1: .*save it as UTF-8"),
+        (LINE.decode().encode("utf-16-le"), r"file:1: .*save it as UTF-8"),
         (b"[1, 2]", r"file:1: expected a record"),
         (b"[" * 100_000, r"file:1: the JSON is nested too deeply"),
         (b"\n\n", r"file is empty"),

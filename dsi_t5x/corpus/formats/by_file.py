@@ -8,8 +8,7 @@ from typing import Any
 
 from dsi_t5x.corpus import files
 from dsi_t5x.corpus.columns import JUDGEMENTS, Layout
-from dsi_t5x.corpus.formats import json_files, question_sets, tables, trec
-from dsi_t5x.corpus.formats.parquet import read_parquet
+from dsi_t5x.corpus.formats import json_files, libraries, question_sets, tables, trec
 from dsi_t5x.errors import DsiError
 from dsi_t5x.records import Row
 
@@ -31,7 +30,7 @@ def read_file(path: Path, layout: Layout) -> Iterator[Row]:
                 f"JSON Lines or a table, or give {layout.flag('format', 'lines')}"
             )
     if kind == "parquet":
-        return read_parquet(path)
+        return libraries.read_parquet(path)
     if kind == "trec":
         return trec.read_trec(path, layout)
     if kind == "jsonl":

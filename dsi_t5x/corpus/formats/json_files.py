@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from dsi_t5x import limits
 from dsi_t5x.corpus import files
@@ -16,7 +15,10 @@ from dsi_t5x.records import Row
 
 LINES = (".jsonl", ".ndjson")
 _CHUNK = 1 << 20
-_SPACE = re.compile(r"\s*")
+_SPACE, _BRACKET, _COMMA = (re.compile(rf"\s*+{mark}\s*") for mark in ("", r"\[", ","))
+_END, _ARRAYS_END = re.compile(r"\s*\Z"), re.compile(r"(?:\A\s*+\[)?\s*+,?\s*+\]\s*\Z")
+_LONGEST_WORD = 16
+"""What ends this near to the end of the window may be cut, such as `1e3` or `false`."""
 
 
 def read_json_lines(path: Path, layout: Layout) -> Iterator[Row]:
@@ -34,78 +36,37 @@ def read_json_lines(path: Path, layout: Layout) -> Iterator[Row]:
 def read_json(path: Path, layout: Layout) -> Iterator[Row]:
     """The items of an array, or else the values that follow one another, on lines or not.
 
-    One value is held at a time, since DPR's training array is 7 GB.
-    """
-    with files.open_text(path, layout) as file:
-        values = _Values(path, file, layout)
-        is_array = values.passes("[")
-        while values.remain() and not (is_array and values.passes("]")):
-            yield values.take()
-            if is_array and not values.passes(",") and values.next_character() != "]":
-                raise DsiError(f"{values.place}: broken JSON; expected a comma or the closing ]")
-        if is_array and (values.remain() or values.last_passed != "]"):
-            raise DsiError(f"{values.place}: broken JSON; the file must end with its array's ]")
-
-
-class _Values:
-    """A window on a file, which grows until it holds the next value.
-
+    A window on the file grows until it holds the next value, since DPR's training array is 7 GB.
     `ijson` streams too, but gives no line for a value and no way to limit one's size, and it does
     not keep a number as it was written.
     """
+    is_array = files.opening(path, layout).startswith("[")
+    before, ending = (_BRACKET, _ARRAYS_END) if is_array else (_SPACE, _END)
+    text, at, line, is_all = "", 0, 1, False
 
-    def __init__(self, path: Path, file: Any, layout: Layout) -> None:
-        self._path, self._file, self._layout = path, file, layout
-        self._text, self._at, self._line = "", 0, 1
-        self.last_passed = ""
+    def place(position: int) -> str:
+        return f"{path}:{line + text.count(chr(10), at, position)}"
 
-    @property
-    def place(self) -> str:
-        return f"{self._path}:{self._line}"
-
-    def remain(self) -> bool:
-        return bool(self.next_character())
-
-    def next_character(self) -> str:
-        while True:
-            self._move(_SPACE.match(self._text, self._at).end())  # type: ignore[union-attr]
-            if self._at < len(self._text) or not self._grow():
-                return self._text[self._at : self._at + 1]
-
-    def passes(self, character: str) -> bool:
-        if found := self.next_character() == character:
-            self._at, self.last_passed = self._at + 1, character
-        return found
-
-    def take(self) -> Row:
-        place = self.place
-        while True:
+    with files.open_text(path, layout) as file:
+        while not (is_all and ending.match(text, at)):
             try:
-                value, end = _decode(place, self._text, self._at)
+                if not (gap := before.match(text, at)):
+                    raise json.JSONDecodeError("Expecting a comma or a last ]", text, at)
+                value, end = _decode(here := place(gap.end()), text, gap.end())
+                if len(text) - end < _LONGEST_WORD and not is_all:
+                    raise json.JSONDecodeError("Unterminated", text, end)
             except json.JSONDecodeError as error:
-                if self._may_be_cut(error) and self._grow():
-                    continue
-                self._move(error.pos)
-                raise _broken(self.place, error, "correct it") from error
-            if end < len(self._text) or not self._grow():
-                files.checked(place, self._text[self._at : end], self._layout)
-                self._move(end)
-                return place, value
-
-    def _may_be_cut(self, error: json.JSONDecodeError) -> bool:
-        return error.msg.startswith("Unterminated") or len(self._text) - error.pos < 16
-
-    def _move(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
-
-    def _grow(self) -> bool:
-        held = len(self._text) - self._at
-        files.require_record_size(self.place, held)
-        size = min(max(_CHUNK, 3 * held), limits.RECORD_CHARACTERS + 1 - held)
-        if more := self._file.read(size):
-            self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
+                is_near_end = len(text[error.pos :].strip()) < _LONGEST_WORD
+                if is_all or not (is_near_end or error.msg.startswith("Unterminated")):
+                    raise _broken(place(error.pos), error, "correct it") from error
+                files.require_record_size(place(at), held := len(text) - at)
+                more = file.read(min(max(_CHUNK, 3 * held), limits.RECORD_CHARACTERS + 1 - held))
+                text, at, is_all = text[at:] + more, 0, not more
+            else:
+                files.checked(here, text[at:end], layout)
+                yield here, value
+                line, at = line + text.count("\n", at, end), end
+                before = _COMMA if is_array else _SPACE
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -9,10 +9,10 @@ import html
 import re
 import urllib.parse
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from dsi_t5x.corpus.columns import DOCUMENTS
-from dsi_t5x.corpus.fields import to_document, to_judgement, to_query
+from dsi_t5x.corpus.fields import WrittenNumber, to_document, to_judgement, to_query
 from dsi_t5x.errors import DsiError
 from dsi_t5x.records import Document, Judgement, Query
 
@@ -20,11 +20,14 @@ Record = Document | Query | Judgement
 Fields = Mapping[str, Any]
 
 _HTML_TOKEN = re.compile(r"</?[A-Za-z]\S*>")
+_LIKE_AN_ID = re.compile(r"[\w.:/#-]*", re.ASCII)
 _DSI_PROMPT = re.compile(r"(document|passage|question):\s", re.IGNORECASE)
 
 
 def unpack(place: str, fields: object) -> list[Record] | None:
     """What a record holds, or None if it is in none of these formats."""
+    if is_numbered_text(fields) and not _LIKE_AN_ID.fullmatch(fields[0]):  # GenRet's.
+        return list(_asked(place, None, *fields))
     if not isinstance(fields, Mapping) or not (found := _format_of(fields)):
         return None
     name, read = found
@@ -33,6 +36,11 @@ def unpack(place: str, fields: object) -> list[Record] | None:
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else "a field is of another type"
         raise DsiError(f"{place}: this looks like {name}, but {cause}; correct it") from error
+
+
+def is_numbered_text(row: object) -> TypeGuard[list[Any]]:
+    """Whether it is a text and then a document's number, as in `["who makes honey", 7]`."""
+    return isinstance(row, list) and list(map(type, row)) == [str, WrittenNumber]
 
 
 def _format_of(fields: Fields) -> tuple[str, Callable[[str, Fields], Iterator[Record]]] | None:
@@ -46,6 +54,8 @@ def _format_of(fields: Fields) -> tuple[str, Callable[[str, Fields], Iterator[Re
         return "Tevatron's", _tevatron
     if "question_text" in fields and ("document_tokens" in fields or "document_text" in fields):
         return "Natural Questions", _natural_question
+    if all(isinstance(fields.get(name), Mapping) for name in ("document", "question")):
+        return "Natural Questions", _natural_question_on_the_hub
     if "text_id" in fields and _DSI_PROMPT.match(str(fields.get("text"))):
         return "DSI-transformers", _dsi
     return None
@@ -103,6 +113,13 @@ def _natural_question(place: str, row: Fields) -> Iterator[Record]:
         title = urllib.parse.parse_qs(address.query)["title"][0].replace("_", " ")
     yield to_document(place, title, " ".join(words), title)
     yield from _asked(place, row.get("example_id"), row["question_text"], title)
+
+
+def _natural_question_on_the_hub(place: str, row: Fields) -> Iterator[Record]:
+    title, tokens = row["document"]["title"], row["document"]["tokens"]
+    words = (w for w, is_tag in zip(tokens["token"], tokens["is_html"], strict=True) if not is_tag)
+    yield to_document(place, title, " ".join(words), title)
+    yield from _asked(place, row.get("id"), row["question"]["text"], title)
 
 
 def _dsi(place: str, row: Fields) -> Iterator[Record]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dsi_t5x import console
 from dsi_t5x.corpus import files
-from dsi_t5x.corpus.columns import DOCUMENTS, NO_COLUMN, QUERIES, ROLES, Layout
+from dsi_t5x.corpus.columns import NO_COLUMN, QUERIES, Layout
 from dsi_t5x.corpus.formats.delimited import DIALECTS, ONE_COLUMN, Dialect, Line, rows, split
 from dsi_t5x.errors import DsiError
 
@@ -20,7 +20,10 @@ _MARKS = tuple(DIALECTS[name] for name in ("semicolons", "csv", "bars"))
 _SPACES = DIALECTS["spaces"]
 _HEAD, _LONGEST_HEADER = 10, 100_000
 _LIKE_A_NAME = re.compile(r"\s*(?:[^\W\d]+[ -]?){0,3}+\s*")
-_NUMBERED = re.compile(r"\s*[^\W\d]*\d+[.:)]? +\S")
+_ID_AND_SPACE = re.compile(r"\s*(?=[^\s\d]*\d)\w[\w-]*+ +\w")
+_ID_AND_MARK = re.compile(
+    r"\s*(?:[#\[(]\w*\d+\W|(?:\w+ )?[\w-]*\d\w*+(?![.,:/-]\d| \w|,)\W|[\w-]+(?::| [-=>:]+) )"
+)
 
 
 class _Shape(NamedTuple):
@@ -66,7 +69,7 @@ def read_table(path: Path, layout: Layout) -> Iterator[tuple[str, dict[str, str]
 
 def _with_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Shape | None:
     """The header is the first line that names the needed roles. Only a title may be above it."""
-    if _is_numbered(layout) or layout.format == "lines":
+    if layout.is_numbered or layout.format == "lines":
         return None
     dialects = [DIALECTS[layout.format]] if layout.format else [_TABS, *_MARKS, _SPACES]
     shapes = [
@@ -98,7 +101,7 @@ def _with_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Shape
         ):
             raise DsiError(
                 f"{place}: this looks like a row, above a header at {head[header or 0][0]}; put an "
-                f"empty row under a title, or {_numbering(layout)}"
+                f"empty row under a title, or {layout.numbering}"
             )
     return _Shape(dialect, names, header)
 
@@ -111,7 +114,7 @@ def _is_header(
     if layout.named:
         return True
     if dialect == _SPACES and not layout.format:
-        return len(roles) >= max(2, len(names) - 1) and not (number and _is_prose(layout))
+        return len(roles) >= max(2, len(names) - 1) and not (number and layout.has_text)
     # A lone name may be a query of one word, or the text that follows an id.
     is_text = len(names) == 2 and re.search(r"\d", names[0])
     return len(roles) > 1 or (not is_text and (is_table or not number))
@@ -120,9 +123,9 @@ def _is_header(
 def _without_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Shape:
     dialect, place = _dialect(head, layout, is_table), head[0][0]
     first, *others = (cells for _, cells in _first_rows(head, dialect))
-    if _is_numbered(layout):
+    if layout.is_numbered:
         return _Shape(dialect, [str(i) for i in range(1, len(first) + 1)])
-    if dialect == _SPACES and _is_prose(layout):
+    if dialect == _SPACES and layout.has_text:
         return _Shape(Dialect(" ", quoted=False), ("id", "text"))
     width = max(i for row in (first, *others) for i, cell in enumerate(["x", *row]) if cell.strip())
     names = layout.headerless(first[:width]) or layout.headerless(first)
@@ -130,20 +133,20 @@ def _without_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Sh
     if layout.roles_among(first).issuperset(layout.needed) and len(first) > 1 and not is_like_ids:
         raise DsiError(
             f"{place}: this may be a header or a row; give --column {layout.needed[0]}=NAME, or "
-            f"{_numbering(layout)}"
+            f"{layout.numbering}"
         )
     is_named = set(layout.named.values()) - {NO_COLUMN}
-    if is_named or (_is_prose(layout) and _may_be_header(first, others)):
+    if is_named or (layout.has_text and _may_be_header(first, others)):
         try:
             layout.choose(place, first)
         except DsiError as error:
-            raise DsiError(f"{error}; or if that line is no header, {_numbering(layout)}") from None
+            raise DsiError(f"{error}; or if that line is no header, {layout.numbering}") from None
     is_wider = sum(_filled(row) > len(first) for row in others) > max(1, len(others) / 2)
     if not names or is_wider:
         usual = ", ".join(names.split()[0] for names in layout.usual.values())
         raise DsiError(
             f"{place}: found {console.counted(len(first), 'column')} and no header; add one, such "
-            f"as {usual}, or {_numbering(layout)}"
+            f"as {usual}, or {layout.numbering}"
         )
     return _Shape(dialect, names)
 
@@ -157,7 +160,7 @@ def _dialect(head: Sequence[Line], layout: Layout, is_table: bool) -> Dialect:
         return _TABS
     bare = re.sub(r'"[^"]*"', "", first)
     marks = sorted((d for d in _MARKS if d.separator in bare), key=lambda d: bare.find(d.separator))
-    if not _is_prose(layout):
+    if not layout.has_text:
         is_trec = all(
             re.fullmatch(r"[^\s,;|]+ +[\w.]+ +\S+ +-?\d+", text.strip()) for text in texts
         )
@@ -168,21 +171,25 @@ def _dialect(head: Sequence[Line], layout: Layout, is_table: bool) -> Dialect:
         after_id = rf'(?:"[^"]*"|[^\s{dialect.separator}]+)[{dialect.separator}](?! )'
         after_number = rf"\S*\d\S*[{dialect.separator}]"
         starts = [re.match(f"{after_id}|{after_number}", text) for text in texts]
-        if all(starts) or (is_table and starts[0]) or _is_numbered(layout):
+        if all(starts) or (is_table and starts[0]) or layout.is_numbered:
             return dialect
         if is_table and all(len(cells) > 1 for _, cells in _first_rows(head, dialect)):
             raise _maybe_ids(place, layout, next(n for n, d in DIALECTS.items() if d == dialect))
     if any("\t" in text.strip() for text in texts):
         raise _maybe_ids(place, layout, "tabs")
-    if len(texts) > 1 and all(map(_NUMBERED.match, texts)):
+    rest = texts[1:] if len(texts) > 2 else texts  # The first may be a title.
+    if len(texts) > 1 and all(map(_ID_AND_SPACE.match, rest)):
         raise _maybe_ids(place, layout, "spaces")
+    if all(map(_ID_AND_MARK.match, rest)):
+        raise _maybe_ids(place, layout, None)
     return Dialect(ONE_COLUMN) if is_table else Dialect(ONE_COLUMN, quoted=None)
 
 
-def _maybe_ids(place: str, layout: Layout, name: str) -> DsiError:
+def _maybe_ids(place: str, layout: Layout, name: str | None) -> DsiError:
+    remedy = f"give {layout.flag('format', name)}" if name else "put a tab alone after each id"
     return DsiError(
-        f"{place}: the lines may begin with ids, or each be a whole text; give "
-        f"{layout.flag('format', name)} or {layout.flag('format', 'lines')}"
+        f"{place}: the lines may begin with ids, or each be a whole text; {remedy}, or give "
+        f"{layout.flag('format', 'lines')}"
     )
 
 
@@ -201,21 +208,6 @@ def _may_be_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> boo
     is_odd = bool(others) and all(re.search(r"\d", row[0]) for row in others if row)
     is_short = all(len(cell.split()) <= 4 for cell in first) and not first[-1].endswith(".")
     return all(map(_LIKE_A_NAME.fullmatch, first)) or (is_odd and is_short)
-
-
-def _numbering(layout: Layout) -> str:
-    roles = [role for role in layout.usual if role in ROLES]
-    flags = " ".join(f"--column {role}=N" for role in roles[:2])
-    return f"number the columns with {flags}" if flags else "remove the other columns"
-
-
-def _is_prose(layout: Layout) -> bool:
-    return layout.kind in (DOCUMENTS.kind, QUERIES.kind)
-
-
-def _is_numbered(layout: Layout) -> bool:
-    names = set(layout.named.values()) - {NO_COLUMN}
-    return bool(names) and all(name.isdecimal() for name in names)
 
 
 def _is_set_apart(head: Sequence[Line], number: int) -> bool:

@@ -12,7 +12,7 @@ from dsi_t5x.records import Row
 
 _RECORD_TAG = re.compile(r"(</?(?:doc|top|topic)(?:\s[^<>]*)?>)", re.IGNORECASE)
 _TAG = re.compile(r"<(/?[A-Za-z][\w.-]*+)[^<>]*>")
-_NUMBER = re.compile(r"""number=["']([^"']*)""")
+_ATTRIBUTE = re.compile(r"""\b(number|id|title)=(["'])(.*?)\2""")
 _LABEL = re.compile(r"^(?:Number|Topic|Description|Narrative):\s*")
 _TITLES = ("title", "headline", "head", "hl", "ti")
 _PARTS = dict.fromkeys(_TITLES, "title") | {"docno": "id", "text": "text", "dochdr": "header"}
@@ -30,8 +30,8 @@ def read_trec(path: Path, layout: Layout) -> Iterator[Row]:
                 files.require_record_size(start, size := size + len(piece))
                 parts.append(piece)
             elif i % 2 and piece.startswith("</") and start:
-                body = "".join(parts)
-                yield start, _document(body) if tag[1] in "dD" else _topic(tag, body)
+                given = {name: html.unescape(v) for name, _, v in _ATTRIBUTE.findall(tag)}
+                yield start, (_document if tag[1] in "dD" else _topic)(given, "".join(parts))
                 start = ""
             elif i % 2 and (start or piece.startswith("</")):
                 raise DsiError(f"{place}: {piece[:20]} is out of turn; open and close each record")
@@ -41,7 +41,7 @@ def read_trec(path: Path, layout: Layout) -> Iterator[Row]:
         raise DsiError(f"{start}: {tag[:20]} is never closed; get the whole file")
 
 
-def _document(body: str) -> dict[str, str]:
+def _document(attributes: dict[str, str], body: str) -> dict[str, str]:
     """With no <TEXT>, the text is all that is not the number, the title or a web page's header."""
     found: dict[str, list[str]] = {part: [] for part in ("id", "title", "text", "header", "rest")}
     part, closing = "rest", ""
@@ -52,18 +52,17 @@ def _document(body: str) -> dict[str, str]:
             part, closing = _PARTS[tag], f"/{tag}"
         if text:
             found[part].append(text)
-    title, text = " ".join(found["title"]), "\n".join(found["text"] or found["rest"])
-    return {"docno": " ".join(found["id"]), "title": title, "text": text}
+    name, title = (" ".join(found[part]) or attributes.get(part, "") for part in ("id", "title"))
+    return {"docno": name, "title": title, "text": "\n".join(found["text"] or found["rest"])}
 
 
-def _topic(opening_tag: str, body: str) -> dict[str, str]:
+def _topic(attributes: dict[str, str], body: str) -> dict[str, str]:
     fields = {
         tag: _LABEL.sub("", " ".join(text.split()))
         for tag, text in _tagged(body)
         if tag and text and not tag.startswith("/")
     }
-    number = _NUMBER.search(opening_tag)
-    return ({"num": number[1]} if number and "number" not in fields else {}) | fields
+    return fields if fields.keys() & {"num", "number"} else attributes | fields
 
 
 def _tagged(body: str) -> Iterator[tuple[str, str]]:
