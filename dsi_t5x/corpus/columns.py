@@ -39,9 +39,13 @@ class Layout:
         return self.kind in (DOCUMENTS.kind, QUERIES.kind)
 
     @property
+    def names(self) -> set[str]:
+        """The columns that the user has named or numbered."""
+        return set(self.named.values()) - {NO_COLUMN}
+
+    @property
     def is_numbered(self) -> bool:
-        names = set(self.named.values()) - {NO_COLUMN}
-        return bool(names) and all(name.isdecimal() for name in names)
+        return "".join(self.names).isdecimal()
 
     @property
     def numbering(self) -> str:
@@ -65,12 +69,20 @@ class Layout:
         plain = set(map(_plain, wanted))
         return [name for name in names if _plain(name) in plain]
 
-    def choose(self, place: str, names: Sequence[str]) -> dict[str, str]:
+    def choose(self, place: str, names: Sequence[str], or_else: str = "") -> dict[str, str]:
         """The name that plays each role. A role that none plays is left out, if it may be."""
-        try:
-            return _choose(self, tuple(names))
-        except DsiError as error:
-            raise DsiError(f"{place}: {error}") from None
+        candidates = _candidates(self, tuple(names))
+        for role, found in candidates.items():
+            if len(found) > 1:
+                cause = f"any of {console.first_few(found)} could be the {role}"
+            elif not found and (role in self.needed or self.named.get(role) in self.names):
+                wanted = self.named.get(role, self.usual[role].split()[0])
+                cause = f'no "{wanted}" among the fields {console.first_few(names)}'
+            else:
+                continue
+            remedy = f"say which with --column {role}=NAME" if role in ROLES else "rename one"
+            raise DsiError(f"{place}: {cause}; {remedy}{or_else}")
+        return {role: found[0] for role, found in candidates.items() if found}
 
     def as_record(self, place: str, values: Any) -> dict[str, object]:
         """A row's values by their own names, by their numbers, or in the order of the roles."""
@@ -82,12 +94,10 @@ class Layout:
         if not isinstance(values, tuple | list) or not 2 <= len(values) <= len(self.usual):
             example = ", ".join(f'"{names.split()[0]}": "..."' for names in self.usual.values())
             raise DsiError(f"{place}: expected a record like {{{example}}}")
-        if self.has_text and isinstance(values, list):
-            is_number = isinstance(values[1], WrittenNumber)
-            if is_number or not self.headerless(list(map(str, values[:2]))):
-                raise DsiError(f"{place}: the text may stand before its id; {self.numbering}")
-        elif self.has_text and isinstance(values[1], WrittenNumber):
-            raise DsiError(f"{place}: this maps to a number; map each id to its text")
+        is_reversed = isinstance(values, list) and not self.headerless(list(map(str, values[:2])))
+        if self.has_text and (is_reversed or isinstance(values[1], WrittenNumber)):
+            remedy = self.numbering if isinstance(values, list) else "map each id to its text"
+            raise DsiError(f"{place}: the text may stand before its id; {remedy}")
         names = (self.named.get(role, usual.split()[0]) for role, usual in self.usual.items())
         return dict(zip(names, values, strict=False))
 
@@ -98,19 +108,8 @@ class Layout:
 
 
 @functools.lru_cache
-def _choose(layout: Layout, names: tuple[str, ...]) -> dict[str, str]:
-    chosen = {}
-    for role, usual in layout.usual.items():
-        found = layout.candidates(role, names)
-        remedy = f"say which with --column {role}=NAME" if role in ROLES else "rename one"
-        if len(found) > 1:
-            raise DsiError(f"any of {console.first_few(found)} could be the {role}; {remedy}")
-        if found:
-            chosen[role] = found[0]
-        elif role in layout.needed or layout.named.get(role, NO_COLUMN) != NO_COLUMN:
-            wanted = layout.named.get(role, usual.split()[0])
-            raise DsiError(f'no "{wanted}" among the fields {console.first_few(names)}; {remedy}')
-    return chosen
+def _candidates(layout: Layout, names: tuple[str, ...]) -> dict[str, list[str]]:
+    return {role: layout.candidates(role, names) for role in layout.usual}
 
 
 def _plain(name: str) -> str:

@@ -53,6 +53,21 @@ class LeftOut:
         self.add(reason, *sorted(set(names).difference(kept)))
         return kept
 
+    @contextlib.contextmanager
+    def if_unreadable(self, path: Path, name: str) -> Iterator[None]:
+        """A file that cannot be read is named, and stops no other."""
+        try:
+            yield
+        except DsiError as error:
+            if not isinstance(error, whole_files.NoTextError):
+                self.unreadable.append(name.removesuffix(".gz"))
+            if isinstance(error.__cause__, ImportError):
+                self.add(f"since this kind{str(error).removeprefix(str(path))}", name)
+            elif files.suffix(name):
+                console.note(f"Left out {error}")
+            else:
+                self.add("that could not be read as text", name)
+
     def report(self) -> None:
         for reason, names in self._names.items():
             if names:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsi_t5x import console
-from dsi_t5x.corpus import files, folders, secrets
+from dsi_t5x.corpus import folders, secrets
 from dsi_t5x.corpus.columns import DOCUMENTS, JUDGEMENTS, QUERIES
 from dsi_t5x.corpus.folders import LeftOut
 from dsi_t5x.corpus.formats import by_file, libraries, whole_files
@@ -60,8 +60,8 @@ def read_corpus(
     known: Known = NONE_KNOWN,
 ) -> Corpus:
     """`Reader` says what the root and the number are for. `known` saves converting a file again."""
-    corpus, reader = Corpus(), Reader(reading.layout(DOCUMENTS), text_root, first_number)
-    corpus.documents = list(_documents(source, reader, reading, corpus, known))
+    corpus = Corpus(text_root=text_root)
+    corpus.documents = list(_documents(source, reading, corpus, first_number, known))
     _require_some(source, corpus)
     own = (name for name, split in corpus.splits.items() if not is_path(split.qrels))
     if held_out := [name for name in own if name != "train"]:
@@ -76,10 +76,9 @@ def stream_corpus(
     source: PathLike, reading: ReadOptions = USUAL
 ) -> tuple[dict[str, str], Callable[[], Iterator[Document]]]:
     """Checks a corpus without holding its text. Returns its places, and a way to read it again."""
-    corpus, reader = Corpus(), Reader(reading.layout(DOCUMENTS))
-    collections.deque(_documents(source, reader, reading, corpus), maxlen=0)
+    collections.deque(_documents(source, reading, corpus := Corpus()), maxlen=0)
     _require_some(source, corpus)
-    return corpus.places, lambda: _documents(source, reader, reading, Corpus())
+    return corpus.places, lambda: _documents(source, reading, Corpus())
 
 
 def read_text_files_alone(folder: PathLike) -> Corpus:
@@ -91,7 +90,7 @@ def brought_splits(source: PathLike) -> dict[str, SplitSources]:
     """A data set's splits. Its documents are read only if they are among its questions."""
     if splits := _splits_apart(source):
         return splits
-    collections.deque(_documents(source, Reader(DOCUMENTS), USUAL, corpus := Corpus()), maxlen=0)
+    collections.deque(_documents(source, USUAL, corpus := Corpus()), maxlen=0)
     return corpus.splits
 
 
@@ -145,15 +144,15 @@ def _parts(
         names, are_whole = folders.list_folder(folder, reading, left_out)
         with console.progress_bar("Reading", len(names)) as bar:
             for name in names:
-                found: Iterable[Found]
+                found: Iterable[Found] = reader.read(path := folder / name, folder)
                 if are_whole:
-                    split, found = "", _whole(folder, name, reader, known, left_out)
-                else:
-                    split = _split_of(name, folder) or name.removesuffix(".gz").rsplit(".", 1)[0]
-                    found = reader.read(folder / name, folder)
+                    found = []
+                    with left_out.if_unreadable(path, name):
+                        found = [_whole(path, folder, reader, known)]
                 if not folders.is_asked_for(name, reading):
                     found = filter(_has_no_secret, found)
-                yield split, folder / name, found
+                stem = name.removesuffix(".gz").rsplit(".", 1)[0]
+                yield "" if are_whole else _split_of(name, folder) or stem, path, found
                 bar.update()
     elif reading.include or reading.exclude:
         raise DsiError("include and exclude choose among a folder's files; give a folder")
@@ -162,33 +161,14 @@ def _parts(
     elif libraries.is_named(source):
         yield _split_of(os.fspath(source)) or "test", None, reader.read(source)
     elif whole_files.is_whole(path := Path(source), reader.layout):
-        name = whole_files.path_id(path, reader.root(path, None))
-        document = whole_files.read_whole(path, name, reader.layout, known)
-        yield "", path, [(str(path), document, False)]
+        yield "", path, [_whole(path, None, reader, known)]
     else:
         yield _split_of(path.name, path.parent) or "train", path, reader.read(source)
 
 
-def _whole(
-    folder: Path, name: str, reader: Reader, known: Known, left_out: LeftOut
-) -> Iterator[Found]:
-    """A folder's document. One that cannot be read is named, and stops no other."""
-    own_id = whole_files.path_id(path := folder / name, reader.root(path, folder))
-    try:
-        document = whole_files.read_whole(path, own_id, reader.layout, known)
-    except DsiError as error:
-        left_out.unreadable.append(name.removesuffix(".gz"))
-        if isinstance(error.__cause__, ImportError):
-            left_out.add(f"since this kind{str(error).removeprefix(str(path))}", name)
-        elif files.suffix(name):
-            console.note(f"Left out {error}")
-        else:
-            left_out.add("that could not be read as text", name)
-    else:
-        if document.text or not (document.file and document.file.digest):
-            yield str(path), document, False
-        else:
-            left_out.add("with no text to show", name)
+def _whole(path: Path, folder: Path | None, reader: Reader, known: Known) -> Found:
+    name = whole_files.path_id(path, reader.root(path, folder))
+    return str(path), whole_files.read_whole(path, name, reader.layout, known), False
 
 
 def _has_no_secret(found: Found) -> bool:
@@ -200,14 +180,14 @@ def _has_no_secret(found: Found) -> bool:
 
 
 def _documents(
-    source: Source, reader: Reader, reading: ReadOptions, corpus: Corpus, known: Known = NONE_KNOWN
+    source: Source, reading: ReadOptions, corpus: Corpus, first: int = 0, known: Known = NONE_KNOWN
 ) -> Iterator[Document]:
     """Yields each document once, and fills in the rest of `corpus`."""
     corpus.splits = _splits_apart(source) if is_path(source) else {}
     texts: dict[str, int] = {}
     revised: list[str] = []
     questions: dict[str, tuple[dict[Query, None], list[Judgement]]] = {}
-    left_out = LeftOut()
+    reader, left_out = Reader(reading.layout(DOCUMENTS), corpus.text_root, first), LeftOut()
     corpus.unreadable = left_out.unreadable
     try:
         for split, file, records in _parts(source, reader, reading, known, left_out):

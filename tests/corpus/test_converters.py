@@ -95,4 +95,4 @@ def test_an_empty_notebook_is_neither_a_scan_nor_unreadable(tmp_path, capsys):
     saved(tmp_path, "b.md", "x")
     corpus, notes = read_corpus(tmp_path), capsys.readouterr().err
     assert (list(corpus.places), corpus.unreadable) == (["b.md"], [])
-    assert "with no text to show: 'a.ipynb'" in notes
+    assert "a.ipynb has no text to show" in notes

@@ -70,6 +70,7 @@ def numbered(*texts):
         ),
         ("queries", "q.txt", '"Jaws" cast\n"Up\nfares\n', numbered('"Jaws" cast', '"Up', "fares")),
         ("queries", "q.tsv", "1\t\u00e9t\u00e9\r\n".encode("utf-16"), numbered("\u00e9t\u00e9")),
+        ("queries", "q", "windows 11\nb12\n", numbered("windows 11", "b12")),
         ("queries", "q.json", '[[1, "tide times"]]', numbered("tide times")),
         (
             "queries",

@@ -19,6 +19,7 @@ from dsi_t5x.records import Document, Judgement, Query
 Record = Document | Query | Judgement
 Fields = Mapping[str, Any]
 
+_PASSAGES = "positive_ctxs negative_ctxs hard_negative_ctxs positive_passages negative_passages"
 _HTML_TOKEN = re.compile(r"</?[A-Za-z]\S*>")
 _LIKE_AN_ID = re.compile(r"[\w.:/#-]*", re.ASCII)
 _DSI_PROMPT = re.compile(r"(document|passage|question):\s", re.IGNORECASE)
@@ -45,81 +46,60 @@ def is_numbered_text(row: object) -> TypeGuard[list[Any]]:
 
 def _format_of(fields: Fields) -> tuple[str, Callable[[str, Fields], Iterator[Record]]] | None:
     if isinstance(fields.get("paragraphs"), list):
-        return "SQuAD", _squad_article
-    if "context" in fields and "question" in fields and _has_no_other_text(fields):
-        return "SQuAD", _squad_question
-    if "positive_ctxs" in fields:
-        return "DPR", _dpr
-    if "positive_passages" in fields:
-        return "Tevatron's", _tevatron
-    if "question_text" in fields and ("document_tokens" in fields or "document_text" in fields):
+        return "SQuAD", _squad
+    if "positive_ctxs" in fields or "positive_passages" in fields:
+        return "DPR or Tevatron", _with_passages
+    is_on_hub = all(isinstance(fields.get(name), Mapping) for name in ("document", "question"))
+    if is_on_hub or (
+        "question_text" in fields and {"document_tokens", "document_text"} & {*fields}
+    ):
         return "Natural Questions", _natural_question
-    if all(isinstance(fields.get(name), Mapping) for name in ("document", "question")):
-        return "Natural Questions", _natural_question_on_the_hub
     if "text_id" in fields and _DSI_PROMPT.match(str(fields.get("text"))):
         return "DSI-transformers", _dsi
+    if "context" in fields and "question" in fields:
+        others = [str(name) for name in fields if name != "context"]
+        return None if DOCUMENTS.candidates("text", others) else ("SQuAD", _squad)
     return None
 
 
-def _has_no_other_text(fields: Fields) -> bool:
-    return not DOCUMENTS.candidates("text", [str(name) for name in fields if name != "context"])
-
-
-def _squad_article(place: str, article: Fields) -> Iterator[Record]:
-    for paragraph in article["paragraphs"]:
-        yield (document := _paragraph(place, article.get("title"), paragraph["context"]))
-        for question in paragraph.get("qas", ()):
-            grade = int(not question.get("is_impossible"))
+def _squad(place: str, article: Fields) -> Iterator[Record]:
+    """As Hugging Face lays it out, one row is an article, its paragraph and its question."""
+    title = article.get("title")
+    for paragraph in article.get("paragraphs") or [article] * ("context" in article):
+        name = f"{title or 'paragraph'}#{_digest(text := paragraph['context'])}"
+        yield (document := to_document(place, name, text, (title or "").replace("_", " ")))
+        for question in [article] if paragraph is article else paragraph.get("qas", ()):
+            grade = int(question.get("is_impossible") not in (True, "1", "True", "true"))
             yield from _asked(place, question.get("id"), question["question"], document.id, grade)
 
 
-def _squad_question(place: str, row: Fields) -> Iterator[Record]:
-    """SQuAD as Hugging Face lays it out, a question to a row."""
-    yield (document := _paragraph(place, row.get("title"), row["context"]))
-    yield from _asked(place, row.get("id"), row["question"], document.id)
-
-
-def _paragraph(place: str, title: str | None, text: str) -> Document:
-    name = f"{title or 'paragraph'}#{_digest(text)}"
-    return to_document(place, name, text, (title or "").replace("_", " "))
-
-
-def _dpr(place: str, row: Fields) -> Iterator[Record]:
-    """Negative passages are documents too."""
-    for kind in ("positive_ctxs", "negative_ctxs", "hard_negative_ctxs"):
+def _with_passages(place: str, row: Fields) -> Iterator[Record]:
+    """DPR's, and Tevatron's names for the same. Negative passages are documents too."""
+    for kind in _PASSAGES.split():
         for passage in row.get(kind, ()):
             name = passage.get("passage_id") or passage.get("psg_id") or _digest(passage["text"])
+            name = passage.get("docid", name)
             yield (document := to_document(place, name, passage["text"], passage.get("title")))
-            if kind == "positive_ctxs":
-                yield from _asked(place, None, row["question"], document.id)
-
-
-def _tevatron(place: str, row: Fields) -> Iterator[Record]:
-    for kind in ("positive_passages", "negative_passages"):
-        for passage in row.get(kind, ()):
-            yield to_document(place, passage["docid"], passage["text"], passage.get("title"))
-            if kind == "positive_passages":
-                yield from _asked(place, row.get("query_id"), row["query"], passage["docid"])
+            if kind.startswith("positive"):
+                question = row["question" if kind.endswith("ctxs") else "query"]
+                yield from _asked(place, row.get("query_id"), question, document.id)
 
 
 def _natural_question(place: str, row: Fields) -> Iterator[Record]:
     """A page is named by its title, and its text is its tokens without the markup."""
+    name, question, title = map(row.get, ("example_id", "question_text", "document_title"))
     if "document_tokens" in row:
-        words = [token["token"] for token in row["document_tokens"] if not token["html_token"]]
-    else:
-        words = [w for w in row["document_text"].split(" ") if not _HTML_TOKEN.fullmatch(w)]
-    if not (title := row.get("document_title")):
+        tokens = [(token["token"], token["html_token"]) for token in row["document_tokens"]]
+    elif "document_text" in row:
+        tokens = [(word, _HTML_TOKEN.fullmatch(word)) for word in row["document_text"].split(" ")]
+    else:  # As on the Hugging Face hub.
+        name, question, title = row.get("id"), row["question"]["text"], row["document"]["title"]
+        tokens = list(zip(*map(row["document"]["tokens"].get, ("token", "is_html")), strict=True))
+    if not title:
         address = urllib.parse.urlsplit(html.unescape(row["document_url"]))
         title = urllib.parse.parse_qs(address.query)["title"][0].replace("_", " ")
-    yield to_document(place, title, " ".join(words), title)
-    yield from _asked(place, row.get("example_id"), row["question_text"], title)
-
-
-def _natural_question_on_the_hub(place: str, row: Fields) -> Iterator[Record]:
-    title, tokens = row["document"]["title"], row["document"]["tokens"]
-    words = (w for w, is_tag in zip(tokens["token"], tokens["is_html"], strict=True) if not is_tag)
-    yield to_document(place, title, " ".join(words), title)
-    yield from _asked(place, row.get("id"), row["question"]["text"], title)
+    yield to_document(place, title, " ".join(word for word, is_tag in tokens if not is_tag), title)
+    yield from _asked(place, name, question, title)
 
 
 def _dsi(place: str, row: Fields) -> Iterator[Record]:
@@ -130,7 +110,7 @@ def _dsi(place: str, row: Fields) -> Iterator[Record]:
         yield to_document(place, row["text_id"], text)
 
 
-def _asked(place: str, name: object, text: str, answer: object, grade: int = 1) -> Iterator[Record]:
+def _asked(place: str, name: object, text: Any, answer: object, grade: int = 1) -> Iterator[Record]:
     yield (query := to_query(place, name or f"q-{_digest(text)}", text))
     yield to_judgement(place, query.id, answer, grade)
 

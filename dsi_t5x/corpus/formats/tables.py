@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 from dsi_t5x import console
 from dsi_t5x.corpus import files
-from dsi_t5x.corpus.columns import NO_COLUMN, QUERIES, Layout
+from dsi_t5x.corpus.columns import QUERIES, Layout
 from dsi_t5x.corpus.formats.delimited import DIALECTS, ONE_COLUMN, Dialect, Line, rows, split
 from dsi_t5x.errors import DsiError
 
 SUFFIXES = (".csv", ".tsv")
 _TABS = Dialect("\t", quoted=None)
-_LINES = Dialect(ONE_COLUMN, quoted=False)
 _MARKS = tuple(DIALECTS[name] for name in ("semicolons", "csv", "bars"))
 _SPACES = DIALECTS["spaces"]
-_HEAD, _LONGEST_HEADER = 10, 100_000
+_HEAD, _LONGEST_HEADER, _LONGEST_ID = 10, 100_000, 100
 _LIKE_A_NAME = re.compile(r"\s*(?:[^\W\d]+[ -]?){0,3}+\s*")
+_TREC_JUDGEMENT = re.compile(r"\s*[^\s,;|]+ +[\w.]+ +\S+ +-?\d+\s*")
 _ID_AND_SPACE = re.compile(r"\s*(?=[^\s\d]*\d)\w[\w-]*+ +\w")
-_ID_AND_MARK = re.compile(
-    r"\s*(?:[#\[(]\w*\d+\W|(?:\w+ )?[\w-]*\d\w*+(?![.,:/-]\d| \w|,)\W|[\w-]+(?::| [-=>:]+) )"
+_ID_AND_MARK = re.compile(  # As in `#7 `, `Topic 7: `, `q7.` and `oak: `, but not `3.5` or `7, `.
+    r"\s*(?:[#[(]\w*\d\W|(?:\w+ )?[\w-]*\d\w*+(?![.:/-]\d| \w|,)\W|[\w-]+(?::| [-=>:]+) ).*\w"
 )
 
 
@@ -39,9 +39,8 @@ def read_table(path: Path, layout: Layout) -> Iterator[tuple[str, dict[str, str]
     if not (head := list(itertools.islice(filled, _HEAD))):
         return
     is_table = files.suffix(path) in SUFFIXES or layout.format in DIALECTS
-    dialect, names, header = _with_header(head, layout, is_table) or _without_header(
-        head, layout, is_table
-    )
+    shape = _with_header(head, layout, is_table) or _without_header(head, layout, is_table)
+    dialect, names, header = shape
     first = head[header or 0][0]
     least = 1 + max(map(names.index, layout.choose(first, names).values()))
     if header:
@@ -122,7 +121,7 @@ def _is_header(
 
 def _without_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Shape:
     dialect, place = _dialect(head, layout, is_table), head[0][0]
-    first, *others = (cells for _, cells in _first_rows(head, dialect))
+    first, *others = _first_rows(head, dialect)
     if layout.is_numbered:
         return _Shape(dialect, [str(i) for i in range(1, len(first) + 1)])
     if dialect == _SPACES and layout.has_text:
@@ -135,12 +134,8 @@ def _without_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Sh
             f"{place}: this may be a header or a row; give --column {layout.needed[0]}=NAME, or "
             f"{layout.numbering}"
         )
-    is_named = set(layout.named.values()) - {NO_COLUMN}
-    if is_named or (layout.has_text and _may_be_header(first, others)):
-        try:
-            layout.choose(place, first)
-        except DsiError as error:
-            raise DsiError(f"{error}; or if that line is no header, {layout.numbering}") from None
+    if layout.names or (layout.has_text and _may_be_header(first, is_like_ids and bool(others))):
+        layout.choose(place, first, f"; or if that line is no header, {layout.numbering}")
     is_wider = sum(_filled(row) > len(first) for row in others) > max(1, len(others) / 2)
     if not names or is_wider:
         usual = ", ".join(names.split()[0] for names in layout.usual.values())
@@ -154,58 +149,54 @@ def _without_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Sh
 def _dialect(head: Sequence[Line], layout: Layout, is_table: bool) -> Dialect:
     """Of a table with no header: tabs, or else the separator that comes first in its first line."""
     if layout.format:
-        return DIALECTS.get(layout.format, _LINES)
+        return DIALECTS.get(layout.format, Dialect(ONE_COLUMN, quoted=False))
     (place, first), texts = head[0], [text for _, text in head]
     if "\t" in first:
         return _TABS
     bare = re.sub(r'"[^"]*"', "", first)
     marks = sorted((d for d in _MARKS if d.separator in bare), key=lambda d: bare.find(d.separator))
     if not layout.has_text:
-        is_trec = all(
-            re.fullmatch(r"[^\s,;|]+ +[\w.]+ +\S+ +-?\d+", text.strip()) for text in texts
+        return marks[0] if marks and not all(map(_TREC_JUDGEMENT.fullmatch, texts)) else _SPACES
+    if marks:  # Queries hold commas too, so each line must begin with an id.
+        mark = marks[0].separator
+        after_id = rf'(?:"[^"]*"|[^\s{mark}]+)[{mark}](?! )|\S*\d\S*[{mark}]'
+        starts = [re.match(after_id, text) for text in texts]
+        if (
+            layout.kind != QUERIES.kind
+            or layout.is_numbered
+            or all(starts[: 1 if is_table else None])
+        ):
+            return marks[0]
+    rest = [text[:_LONGEST_ID] for text in texts[len(texts) > 2 :]]  # The first may be a title.
+    may_fit = {
+        name: is_table and all(len(cells) > 1 for cells in _first_rows(head, dialect))
+        for name, dialect in DIALECTS.items()
+        if dialect in marks[:1]
+    }
+    may_fit["tabs"] = any("\t" in text.strip() for text in texts)
+    may_fit["spaces"] = len(texts) > 1 and all(map(_ID_AND_SPACE.match, rest))
+    remedies = [f"give {layout.flag('format', name)}" for name, fits in may_fit.items() if fits]
+    if remedies or all(map(_ID_AND_MARK.match, rest)):
+        remedy = remedies[0] if remedies else "put a tab alone after each id"
+        raise DsiError(
+            f"{place}: the lines may begin with ids, or each be a whole text; {remedy}, or give "
+            f"{layout.flag('format', 'lines')}"
         )
-        return marks[0] if marks and not is_trec else _SPACES
-    if marks and layout.kind != QUERIES.kind:
-        return marks[0]
-    for dialect in marks[:1]:  # Queries hold commas too, so each line must begin with an id.
-        after_id = rf'(?:"[^"]*"|[^\s{dialect.separator}]+)[{dialect.separator}](?! )'
-        after_number = rf"\S*\d\S*[{dialect.separator}]"
-        starts = [re.match(f"{after_id}|{after_number}", text) for text in texts]
-        if all(starts) or (is_table and starts[0]) or layout.is_numbered:
-            return dialect
-        if is_table and all(len(cells) > 1 for _, cells in _first_rows(head, dialect)):
-            raise _maybe_ids(place, layout, next(n for n, d in DIALECTS.items() if d == dialect))
-    if any("\t" in text.strip() for text in texts):
-        raise _maybe_ids(place, layout, "tabs")
-    rest = texts[1:] if len(texts) > 2 else texts  # The first may be a title.
-    if len(texts) > 1 and all(map(_ID_AND_SPACE.match, rest)):
-        raise _maybe_ids(place, layout, "spaces")
-    if all(map(_ID_AND_MARK.match, rest)):
-        raise _maybe_ids(place, layout, None)
-    return Dialect(ONE_COLUMN) if is_table else Dialect(ONE_COLUMN, quoted=None)
+    return Dialect(ONE_COLUMN, quoted=is_table or None)
 
 
-def _maybe_ids(place: str, layout: Layout, name: str | None) -> DsiError:
-    remedy = f"give {layout.flag('format', name)}" if name else "put a tab alone after each id"
-    return DsiError(
-        f"{place}: the lines may begin with ids, or each be a whole text; {remedy}, or give "
-        f"{layout.flag('format', 'lines')}"
-    )
-
-
-def _first_rows(head: Sequence[Line], dialect: Dialect) -> list[tuple[str, list[str]]]:
-    """As many as are whole in `head`, or else its lines."""
-    found: list[tuple[str, list[str]]] = []
+def _first_rows(head: Sequence[Line], dialect: Dialect) -> list[list[str]]:
+    """As many as are whole in `head`, or else its first line."""
+    found: list[list[str]] = []
     with contextlib.suppress(DsiError):
-        found.extend(rows(iter(head), dialect, ""))
-    return found or [(place, split(line, dialect)) for place, line in head[:1]]
+        found.extend(cells for _, cells in rows(iter(head), dialect, ""))
+    return found or [split(head[0][1], dialect)]
 
 
-def _may_be_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
-    """A row of names, or of short cells whose id is unlike the others."""
+def _may_be_header(first: Sequence[str], is_odd: bool) -> bool:
+    """A row of names, or of short cells whose id `is_odd` among the others."""
     if len(first) < 2 or re.search(r"\d", first[0]):
         return False
-    is_odd = bool(others) and all(re.search(r"\d", row[0]) for row in others if row)
     is_short = all(len(cell.split()) <= 4 for cell in first) and not first[-1].endswith(".")
     return all(map(_LIKE_A_NAME.fullmatch, first)) or (is_odd and is_short)
 

@@ -21,6 +21,10 @@ _NOT_SOURCE = (".xml", ".svg", ".lock", ".log", ".dat", ".data", ".map", ".sgml"
 _EMBEDDED = re.compile(r"(?<=;base64,)[\w+/=%-]{100,}(?:\n[\w+/=]{60,})*", re.ASCII)
 
 
+class NoTextError(DsiError):
+    """The file was read to its end, so nothing is lost by leaving it out."""
+
+
 @functools.cache
 def suffixes() -> frozenset[str]:
     """Text, what is converted to it, and source code as Pygments knows it."""
@@ -67,6 +71,8 @@ def read_whole(path: Path, name: str, layout: Layout, known: Mapping[str, Docume
             warnings.catch_warnings(action="ignore"),
         ):
             title, text = convert(path, content, layout.encoding)
+        if not text.strip():
+            raise NoTextError(f"{path} has no text to show")
         text = text.replace("\u00ad", "")  # A soft hyphen shows only at the end of a line.
         file = SourceFile("page" if suffix == ".pdf" else "", 0, digest)
     else:
