@@ -59,12 +59,14 @@ def open_text(path: Path, layout: Layout) -> Iterator[TextIO]:
 
 def encoding_of(content: bytes, named: str | None) -> str:
     """That of a byte-order mark; or UTF-8, if the bytes are that; or else the one named."""
+    if content.isascii():
+        return named or "utf-8"
     from bs4 import UnicodeDammit
 
     # The spaces are there since it logs a warning for a file with no text.
     guess = UnicodeDammit(content + b"    ", user_encodings=["utf-8", "latin-1"])
     found = guess.detector.sniffed_encoding or guess.original_encoding or "latin-1"
-    if content.isascii() or found == "latin-1":
+    if found == "latin-1":
         return named or "utf-8"
     return "utf-8-sig" if found == "utf-8" else found[:6]  # These codecs pass over the mark.
 

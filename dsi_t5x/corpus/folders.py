@@ -101,9 +101,9 @@ def list_folder(folder: Path, reading: ReadOptions, left_out: LeftOut) -> Listin
 
     beir = [name for name in _BEIR if name in names][:1]
     if data := beir or _data_files(folder, names, layout, is_ignored):
-        others = set(names) - set(data) - set(filter(_PART_OF_BEIR.match, names if beir else ()))
-        reason = f"beside the data; to read them, give --exclude {beir[0] if beir else 'for it'}"
-        left_out.sift(list(others), reason, _ABOUT_THE_DATA.search)
+        others = [n for n in sorted({*names} - {*data}) if not (beir and _PART_OF_BEIR.match(n))]
+        reason = f"beside the data; to read them, leave it out, as with --exclude {data[0]}"
+        left_out.sift(others, reason, _ABOUT_THE_DATA.search)
         return Listing(data, are_whole=False)
 
     names = left_out.sift(names, "by .gitignore", lambda name: not is_ignored(name))

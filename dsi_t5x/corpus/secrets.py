@@ -33,4 +33,5 @@ def is_named_as_one(path: str) -> bool:
 def are_in(text: str) -> bool:
     """A manual's placeholder is no secret: it is cut short, or plain, or says what it is."""
     values = (match[match.lastindex or 0] for match in _CONTENT.finditer(text))
-    return any(len(set(v)) > 14 and not re.search("(?i)example|your", v) for v in values)
+    random = (value for value in values if len(set(value)) > 14 and not value.islower())
+    return any(not re.search("(?i)example|your", value) for value in random)

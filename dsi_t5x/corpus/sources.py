@@ -220,7 +220,8 @@ def _splits_apart(source: PathLike) -> dict[str, SplitSources]:
     if libraries.is_named(name := os.fspath(source), libraries.IR_DATASETS):
         judged = libraries.has_judgements(name)
         return {_split_of(name) or "test": SplitSources(name, name)} if judged else {}
-    splits, queries = {}, beir_queries(source)
+    splits: dict[str, Path] = {}
+    queries = beir_queries(source)
     for end in (e + gz for e in (".txt", *by_file.SUFFIXES, ".tsv") for gz in (".gz", "")):
         if queries.exists() and (lone := Path(source, f"qrels{end}")).exists():  # As LIMIT's.
             splits.setdefault("test", lone)

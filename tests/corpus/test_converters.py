@@ -81,6 +81,7 @@ LOCKED = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'1' * 64}>/U<{'2' * 64}>>>
     [
         ("a.html", lambda: "<div>" * 40_000 + "Deep", "nests its tags over"),
         ("a.html", lambda: "<p>" * (limits.TAGS + 1), "over the limit of 2,000,000 tags"),
+        ("a.html", lambda: "<p" + " a=1" * 5_000 + ">x", "5,000 attributes or more"),
         ("a.docx", lambda: word("<w:p/>" * limits.TAGS), "over the limit of 2,000,000 tags"),
         ("a.pdf", lambda: pdf("x").replace("/Root", LOCKED), "a copy that has no password"),
     ],

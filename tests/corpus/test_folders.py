@@ -137,7 +137,7 @@ def test_secrets_and_links_out_of_the_folder_are_left_out_unless_named(tmp_path,
     kept = {
         "keys.md": f"Your key begins with {BEGIN}\nand a token looks like ghp_{'x' * 36}.",
         "secrets.md": "Keep them in secrets.yaml.",
-        "secrets.py": "import os",
+        "secrets.py": "import highs_solver_with_many_quick_options",
         "trade-secrets.txt": "A novel.",
     }
     names = "id_rsa", "server.pem", "aws/credentials", "secrets.yaml", "prod.secrets.toml"

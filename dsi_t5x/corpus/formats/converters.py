@@ -25,6 +25,8 @@ _HIDDEN = re.compile(
     r"|\nstyle=.*(display\s*:\s*none|visibility\s*:\s*hidden)",
     re.IGNORECASE,
 )
+_CROWDED = re.compile(r"""<\w++(?:\s++[^\s<>="']++(?:=(?:"[^"]*+"|'[^']*+'|[^\s<>]*+))?+){5000}""")
+"""lxml's time grows with the square of a tag's attributes."""
 _IN_WORDS = ("a", "span", "b", "i", "u", "em", "strong", "mark", "font", "sub", "wbr", "code")
 _BLOCKS = ("section", "summary", "address", "caption", "option")
 _CONTROLS = dict.fromkeys([*range(32), 0xFFFE, 0xFFFF], " ")  # lxml reads them, and sets none.
@@ -55,6 +57,8 @@ def _html(path: Path, content: bytes, encoding: str | None) -> Converted:
     if not encoding or html_body_declared_encoding(content):
         encoding, _ = html_to_unicode(None, content)
     markup = content.decode(files.encoding_of(content, encoding), "replace")
+    if _CROWDED.search(markup):
+        raise DsiError(f"{path} has a tag with 5,000 attributes or more; save it as text")
     # Browsers begin the body by themselves and read on past its end, and lxml does neither.
     page = parsed("<body>" + re.sub(r"(?i)</?(?:html|head|body)\b[^<>]*>", "", markup))
     etree.strip_elements(page, "svg", with_tail=False)
