@@ -81,11 +81,6 @@ def stream_corpus(
     return corpus.places, lambda: _documents(source, reading, Corpus())
 
 
-def read_text_files_alone(folder: PathLike) -> Corpus:
-    """A folder as it was read for format version 1, which knew no other kinds."""
-    return read_corpus(folder, ReadOptions(include=tuple(f"*{end}" for end in whole_files.TEXT)))
-
-
 def brought_splits(source: PathLike) -> dict[str, SplitSources]:
     """A data set's splits. Its documents are read only if they are among its questions."""
     if splits := _splits_apart(source):
