@@ -37,6 +37,12 @@ class TrainingData:
         made = [(text, name) for name, own in self.generated.items() if name in ids for text in own]
         return real * bool(tasks.retrieval_rate) + made * bool(tasks.generated_rate)
 
+    def sizes(self, ids: Collection[str]) -> dict[str, int]:
+        """How many records of each kind there are for these documents."""
+        generated = sum(len(self.generated.get(name, ())) for name in ids)
+        retrieval = sum(1 for _ in self.train.pairs(ids))
+        return {"indexing": len(ids), "retrieval": retrieval, "generated": generated}
+
     def with_files(
         self,
         given: TrainingArguments,
@@ -100,8 +106,7 @@ class TrainingData:
                 q: {n: g for n, g in own.items() if n not in removed} for q, own in kept.items()
             }
             grades = {query.id: own for query, own in kept.items() if own}
-            queries, own = [q for q in kept if q.id in grades], split.own_documents & grades.keys()
-            return Split(queries, grades, own_documents=frozenset(own))
+            return Split([query for query in kept if query.id in grades], grades)
 
         train = pruned(self.train)
         generated = {n: q for n, q in self.generated.items() if not (n in removed or n in changed)}

@@ -1,68 +1,64 @@
 """`dsi add` and `dsi remove`. Each records what it did, so that no sync undoes it."""
 
-import contextlib
 import dataclasses
-import os
 from collections.abc import Collection
 from pathlib import Path
 
 from dsi_t5x import console
 from dsi_t5x.arguments import AddArguments
 from dsi_t5x.corpus import files
-from dsi_t5x.corpus.folders import LeftOut, by_globs, list_folder
-from dsi_t5x.corpus.formats import whole_files
+from dsi_t5x.corpus.folders import by_globs
+from dsi_t5x.corpus.formats.whole_files import path_id
 from dsi_t5x.corpus.generated import read_generated_for
 from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.corpus.reader import Source, is_path
-from dsi_t5x.corpus.sources import NONE_KNOWN, Corpus, Known, read_corpus
+from dsi_t5x.corpus.sources import Corpus, Known, read_corpus
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing import locating
+from dsi_t5x.indexing.admitting import admitted
 from dsi_t5x.indexing.change import MoreTraining, change
 from dsi_t5x.indexing.contents import Contents
-from dsi_t5x.indexing.row_ids import with_known_ids
-from dsi_t5x.indexing.sync import compared, without_removed
-from dsi_t5x.records import Changes, Document
+from dsi_t5x.records import Changes
 from dsi_t5x.store import writer
-from dsi_t5x.store.edits import NUMBERED, Edits, content_mark, mark
-from dsi_t5x.store.manifest import SourceRecord
+from dsi_t5x.store.edits import NUMBERED, Edits, content_mark, mark, text_mark
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import TrainingLength
 
 
 def add(old: StoredIndex, source: Source, given: AddArguments) -> Changes:
     length, before = TrainingLength(given.get("steps"), given.get("minutes")), Contents.of(old)
-    reading, record, known = ReadOptions.among("documents", given), before.source, before.by_id
-    path = Path(source).resolve() if is_path(source) else None
-    if path and record and record.path == str(path):
-        reading = record.reading.joined(reading, path.is_dir())
-        record = dataclasses.replace(record, reading=reading)
+    path, reading = locating.source_path(source), ReadOptions.among("documents", given)
+    is_source = bool(path) and path == before.source and not reading.include
+    if path and path == before.source:
+        reading = before.reading.joined(reading, Path(path).is_dir())
 
-    corpus = read_addition(old, source, reading, known)
-    corpus.numbered = {name for name in corpus.numbered if "#" in name}  # Bare texts are new.
-    corpus, edits = with_known_ids(corpus, known, before.edits)
-    if path and path.is_dir():
-        documents, edits = _of_folder(corpus, path, record, edits)
-    else:
-        documents = corpus.documents
-        edits = edits.with_restored(m for d in documents for m in (mark(d.id), content_mark(d)))
-    added, replaced, _, unchanged = compared(known, documents)
-    edits = _with_added(edits, documents, known, corpus, record)
+    corpus, edits = _read(old, before, source, reading), before.edits
+    if path and Path(path).is_dir():
+        documents, edits = _of_folder(corpus, Path(path), before)
+    elif is_source and not corpus.documents[0].file:
+        documents = admitted(corpus, before.by_id, edits)
+    else:  # To name a document undoes its removal.
+        documents = admitted(corpus, before.by_id, edits._replace(removed=frozenset()))
+    added, replaced, _, unchanged = before.compared(documents)
+    queries = given.get("generated_queries")
+    generated = {} if queries is None else read_generated_for(Path(queries), documents, reading)
+    if (
+        path
+        and before.source == corpus.text_root
+        and (gone := locating.gone_files(before.by_id, before.source))
+    ):
+        count = console.counted(len(gone), "indexed file is", "indexed files are")
+        console.note(f"{count} gone, which dsi sync would remove: {console.first_few(gone)}")
 
-    data = before.data
-    if (queries := given.get("generated_queries")) is not None:
-        data = data.with_generated(read_generated_for(Path(queries), corpus.places, reading))
-    if corpus.text_root and path:
-        _note_gone(known, edits, Path(corpus.text_root))
     if not given.get("dry_run"):
-        after = dataclasses.replace(
-            before,
-            documents=list((known | {d.id: d for d in documents}).values()),
-            data=data,
+        after = before.with_documents(
+            {**before.by_id, **documents},
             text_root=corpus.text_root,
-            source=record.moved_to(Path(old.location)) if record and corpus.text_root else record,
-            edits=edits,
+            reading=reading if is_source else before.reading,
+            edits=_recorded(edits, documents, before.by_id, is_source),
         )
-        change(old, before, after, MoreTraining(length=length, is_asked=length.is_given))
+        after = dataclasses.replace(after, data=after.data.with_generated(generated))
+        change(old, before, after, MoreTraining(length, is_asked=length.is_given))
     return Changes(added, replaced, unchanged)
 
 
@@ -74,11 +70,13 @@ def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
 
     def named_by(name: str) -> list[str]:
         if name not in ids and root:
-            name = whole_files.path_id(Path(name).absolute(), Path(root)).removesuffix(".gz")
+            name = path_id(Path(name).absolute(), Path(root)).removesuffix(".gz")
         if name not in ids:
             marks.add(mark(f"{name}/"))
             return [own for own in ids if root and own.startswith(f"{name}/")]
-        marks.update([mark(name), *[content_mark(ids[name])] * bool(NUMBERED.fullmatch(name))])
+        marks.update(
+            [mark(name), text_mark(ids[name])] if NUMBERED.fullmatch(name) else [mark(name)]
+        )
         return [name]
 
     found = {name: named_by(name) for name in names}
@@ -89,73 +87,49 @@ def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
         )
     if len(gone := dict.fromkeys(n for own in found.values() for n in own)) == len(ids):
         raise DsiError(f"that would leave {old.location} empty; delete the folder instead")
-    kept, edits = [d for d in before.documents if d.id not in gone], before.edits
-    after = dataclasses.replace(before, documents=kept, edits=edits.with_removed(marks, gone))
-    change(old, before, after, MoreTraining())
+    edits = before.edits._replace(removed=before.edits.removed | marks)
+    kept = {name: document for name, document in ids.items() if name not in gone}
+    change(old, before, before.with_documents(kept, edits=edits), MoreTraining(TrainingLength()))
     return list(gone)
 
 
-def read_addition(
-    old: StoredIndex, source: Source, reading: ReadOptions = USUAL, known: Known = NONE_KNOWN
-) -> Corpus:
+def _read(old: StoredIndex, before: Contents, source: Source, reading: ReadOptions) -> Corpus:
     """Reads the source so that no id made from a path or a position is another source's."""
-    numbers = [int(name) for name in old.table.rows if name.isdecimal() and len(name) < 19]
-    first_number = max(len(old.table.ids), max(numbers, default=0) + 1)
+    last_number = before.edits.highest_rows(before.by_id).get(mark(""), 0)
     root, path = locating.text_root(old, near=source), Path(source) if is_path(source) else None
     is_bare_file = path and path.is_file() and not files.suffix(path)
     if path and is_bare_file and root and reading == USUAL and path.resolve().is_relative_to(root):
         reading = ReadOptions(formats={"documents": "text"})  # As it is when its folder is read.
-    corpus = read_corpus(source, reading, root, first_number, known)
+    corpus = read_corpus(
+        source, reading, root, max(len(old.table.ids), last_number + 1), before.by_id
+    )
     if corpus.text_root != root and path:
         # The index's first text files. Their folder's name sets them apart from the other ids.
         return read_corpus(source, reading, str(Path(str(corpus.text_root)).parent))
+    corpus.numbered = {name for name in corpus.numbered if "#" in name}  # Bare texts are new.
     return corpus
 
 
-def _of_folder(
-    corpus: Corpus, folder: Path, record: SourceRecord | None, edits: Edits
-) -> tuple[list[Document], Edits]:
+def _of_folder(corpus: Corpus, folder: Path, before: Contents) -> tuple[Known, Edits]:
     """Files that were excluded or removed stay out, unless the folder itself is what was."""
-    name = f"{whole_files.path_id(folder, Path(corpus.text_root or folder))}/"
-    is_wanted = by_globs(ReadOptions(exclude=record.reading.exclude if record else ()))
-    if name == "./" or is_wanted(name):
-        if excluded := [d.id for d in corpus.documents if d.file and not is_wanted(d.id)]:
-            console.note(f"Left out, by an earlier --exclude: {console.first_few(excluded)}")
-        corpus.documents = [d for d in corpus.documents if not d.file or is_wanted(d.id)]
-    edits = edits.with_restored([mark(name)])
-    return without_removed(corpus, edits), edits
+    name = f"{path_id(folder, Path(corpus.text_root or folder))}/"
+    edits = before.edits._replace(removed=before.edits.removed - {mark(name)})
+    documents = admitted(corpus, before.by_id, edits)
+    is_wanted = by_globs(ReadOptions(exclude=before.reading.exclude))
+    if is_wanted(name) and (
+        excluded := [n for n, d in documents.items() if d.file and not is_wanted(n)]
+    ):
+        console.note(f"Left out, by an earlier --exclude: {console.first_few(excluded)}")
+        documents = {n: d for n, d in documents.items() if not d.file or is_wanted(n)}
+    return documents, edits
 
 
-def _with_added(
-    edits: Edits,
-    documents: list[Document],
-    known: Known,
-    corpus: Corpus,
-    record: SourceRecord | None,
-) -> Edits:
-    """Records the documents that a sync would not read, or would read otherwise."""
-    read, added = _files_of(record), dict(edits.added)
-    removed = edits.among_removed(documents, corpus.numbered)
-    for document in documents:
-        file = corpus.files[document.id]
-        if file and file.parent.resolve() / file.name in read and document.id not in removed:
-            added.pop(document.id, None)
-        elif content_mark(document) != (old := content_mark(known.get(document.id))):
-            added.setdefault(document.id, old)
-    return dataclasses.replace(edits, added=added)
-
-
-def _files_of(record: SourceRecord | None) -> set[Path]:
-    if record is None or record.path is None:
-        return set()
-    if (path := Path(record.path)).is_dir():
-        with contextlib.suppress(DsiError):  # The source is not what is being added.
-            return {path / name for name in list_folder(path, record.reading, LeftOut()).names}
-    return {path}
-
-
-def _note_gone(known: Known, edits: Edits, root: Path) -> None:
-    own = (name for name, document in known.items() if document.file and name not in edits.added)
-    if gone := [n for n in own if not any(os.path.exists(f"{root}/{n}{e}") for e in ("", ".gz"))]:
-        count = console.counted(len(gone), "indexed file is", "indexed files are")
-        console.note(f"{count} gone, which dsi sync would remove: {console.first_few(gone)}")
+def _recorded(edits: Edits, documents: Known, known: Known, is_source: bool) -> Edits:
+    """A file's id is its path, so whatever the source has under that id is never an older text."""
+    added = dict(edits.added)
+    for name, document in documents.items():
+        if is_source:
+            added.pop(name, None)
+        elif content_mark(document) != (replaced := content_mark(known.get(name))):
+            added[name] = "" if document.file else added.get(name, replaced)
+    return Edits(added, edits.removed.difference(map(mark, documents)), edits.last_rows)

@@ -37,13 +37,8 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
     model = create_model(contents.settings, pretrained.pretrained_tokenizer(contents.settings))
     inspection.require_trainable(model, contents.data)
 
-    made_from = digests.digests(contents, choice.identity, length)
-    made_from["tokenizer"] = model.tokenizer.digest
-    if (
-        existing
-        and not overwrite
-        and digests.is_done(existing, contents, made_from, out, prepare_only)
-    ):
+    made_from = digests.digests(contents, choice.identity, length) | digests.file_digests(model)
+    if not overwrite and digests.is_done(existing, contents, made_from, out, prepare_only):
         writer.tidy(out)
         console.note(f"{out} is up to date.")
         return
@@ -54,9 +49,7 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
     passages = documents.repeated_for(choice.given) if choice.given else model.passages(documents)
 
     with writer.new_build(out, made_from) as folder:
-        contents = training_run.with_generated(contents, contents.documents, folder)
-        inspection.inspect_queries(contents, model)
-
+        contents = training_run.with_queries(contents, contents.documents, model, folder)
         table, weights = model.begin(_new_corpus(contents, choice, model, passages, folder))
         if not model.own_docids:
             pretrained.require_same_docids(model, table)
@@ -67,7 +60,7 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
         summary = None if prepare_only else UNTRAINED
         if prepare_only:
             training_run.write_examples(stored, model, passages)
-        elif training_run.is_worthwhile(model, stored, length, contents.data):
+        elif training_run.is_worthwhile(model, contents, length):
             params, summary = training_run.train(stored, model, passages, params, length)
         if summary and summary.failure and existing and existing.training:
             raise DsiError(f"{summary.failure}. The index in {out} is as it was")

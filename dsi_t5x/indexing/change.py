@@ -4,13 +4,14 @@ import dataclasses
 import shutil
 from collections.abc import Sequence, Set
 from pathlib import Path
+from typing import NamedTuple
 
-from dsi_t5x.docids.schemes import OF_WORDS, Docids, SchemeInputs
+from dsi_t5x.docids.schemes import OF_WORDS, SCHEMES, Docids, SchemeInputs
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.errors import DsiError, retired
 from dsi_t5x.indexing import digests, erasing, inspection, training_run
 from dsi_t5x.indexing.contents import Contents
-from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.choice import code_versions, create_model
 from dsi_t5x.models.growth import Addition, GrowingModel, Removal
 from dsi_t5x.models.inputs import document_inputs
 from dsi_t5x.models.passages import TokenizedCorpus
@@ -28,11 +29,10 @@ _LATER_RATE = 0.3
 """Of the first run's learning rate, at which a short run would forget more than it learns."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class MoreTraining:
+class MoreTraining(NamedTuple):
     """How a change trains, if it does."""
 
-    length: TrainingLength = dataclasses.field(default_factory=TrainingLength)
+    length: TrainingLength
     is_asked: bool = False
     """Whether to train even if no document or query is new."""
     seed: int | None = None
@@ -55,59 +55,38 @@ def open_for_change(opened: StoredIndex, only_removes: bool = False) -> StoredIn
 
 
 def change(
-    old: StoredIndex,
-    before: Contents,
-    after: Contents,
-    training: MoreTraining,
-    out: Path | None = None,
+    old: StoredIndex, before: Contents, after: Contents, how: MoreTraining, out: Path | None = None
 ) -> None:
     """Makes the index, which holds `before`, hold `after`. It writes nothing if they are alike."""
-    out = out or Path(old.location)
     is_same = dataclasses.replace(after, documents=before.documents) == before
-    if is_same and before.by_id == after.by_id and not training.is_asked:
-        writer.tidy(out)
+    if is_same and before.by_id == after.by_id and not (how.is_asked or out):
+        writer.tidy(Path(old.location))
         return
-    model, known = create_model(after.settings, old.tokenizer), before.by_id
-    changed = [d for d in after.documents if d.id not in known or known[d.id].core != d.core]
-    gone = [d for d in before.documents if d.core != after.by_id.get(d.id, Document("", "")).core]
-    after = erasing.without_queries_of(gone, before, after)
-
-    pairs = set(before.pairs), set(after.pairs)
-    is_new = bool(changed or pairs[1] - pairs[0])
-    trains = training.is_asked or (is_new and (training.length.is_given or not model.warm_starts))
-    if trains:
+    model, new = create_model(after.settings, old.tokenizer), after.missing_from(before.by_id)
+    has_new_queries = not set(after.pairs) <= set(before.pairs)
+    would_train = how.length.is_given or not model.warm_starts
+    if trains := how.is_asked or (would_train and bool(new or has_new_queries)):
         inspection.require_trainable(model, after.data)
-    # Docids that are made from a document's queries too are made again.
-    asked_anew = {name for _, name in pairs[0] ^ pairs[1] if model.own_docids}
-    asked_anew -= {document.id for document in changed}
-    new = [*(d for d in after.documents if d.id in asked_anew), *changed]
-    leaving = {document.id for document in (*gone, *new) if document.id in known}
-    table, params, added = _rearranged(old, model, before, after, new, leaving)
-    table = erasing.without_words_of(gone, table, after)
+        _require_safe_generator(after, new)
 
-    documents = digests.document_digests([after.by_id[name] for name in table.rows])
-    made_from = digests.digests(after, table.fingerprint, training.length)
-    run = digests.digest([old.manifest.to_json(), made_from, training.seed, training.keeps_rate])
-    with writer.new_build(out, documents | {FURTHER: run}) as folder:
+    table, params = _rearranged(old, model, before, after)
+    if after.docids in OF_WORDS or after.docids not in SCHEMES:
+        table = erasing.without_words_of(before.missing_from(after.by_id), table, after.by_id)
+
+    inputs = digests.document_digests([after.by_id[name] for name in table.rows])
+    run = [old.manifest.to_json(), digests.digests(after, table.fingerprint, how.length)]
+    run += [str(how.seed), str(how.keeps_rate)]
+    marker = inputs | {FURTHER: digests.digest([*run, trains and code_versions(after.settings)])}
+    inputs = old.manifest.inputs | (marker if trains or has_new_queries else inputs)
+    with writer.new_build(out or Path(old.location), marker) as folder:
         if read_manifest(Path(old.location)) != old.manifest:
-            raise DsiError(
-                f"another process has just changed {old.location}; run the command again"
-            )
+            raise DsiError(f"another process has just changed {old.location}; run this again")
         if trains:
-            _require_safe_generator(after, changed)
-            after = training_run.with_generated(after, changed, folder)
-            inspection.inspect_queries(after, model)
-        is_taught = trains or bool(pairs[1] - pairs[0])
-        inputs = old.manifest.inputs | documents | ({FURTHER: run} if is_taught else {})
-        stored = after.write(folder, table, old.tokenizer, inputs)
-
-        summary, curves = old.manifest.training, old.files.read_curves()
-        if trains and summary:
-            done = summary.steps
-            params, summary = _trained(stored, model, params, added * bool(changed), training, done)
-            for name, points in folder.read_curves().items():
-                curves.setdefault(name, []).extend((done + step, value) for step, value in points)
-        folder.write_curves(curves)
+            after = training_run.with_queries(after, new, model, folder)
+        stored, summary = after.write(folder, table, old.tokenizer, inputs), old.manifest.training
+        folder.write_curves(old.files.read_curves())
+        if trains:
+            params, summary = _trained(old, stored, model, params, {d.id for d in new}, how)
         folder.write_weights(model.forget(params, table), table.fingerprint)
         shutil.rmtree(folder.examples, ignore_errors=True)
         manifest = dataclasses.replace(stored.manifest, unrecorded=old.manifest.unrecorded)
@@ -115,30 +94,24 @@ def change(
 
 
 def _rearranged(
-    old: StoredIndex,
-    model: GrowingModel,
-    before: Contents,
-    after: Contents,
-    new: Sequence[Document],
-    leaving: Set[str],
-) -> tuple[DocidTable, Params, int]:
-    """The docids and weights once `leaving` has made way for `new`, and how many rows are new."""
-    tokenizer = old.tokenizer
-    gone = TokenizedCorpus.stored(
-        [d for d in before.documents if d.id in leaving], old.table, tokenizer
-    )
+    old: StoredIndex, model: GrowingModel, before: Contents, after: Contents
+) -> tuple[DocidTable, Params]:
+    """The docids and weights for `after`. A docid that is made from queries too follows them."""
+    asked_anew = {name for _, name in set(before.pairs) ^ set(after.pairs) if model.own_docids}
+    leaving = {d.id for d in before.missing_from(after.by_id)} | (asked_anew & before.by_id.keys())
+    kept = {name: document for name, document in before.by_id.items() if name not in leaving}
+    passages_of = lambda documents: TokenizedCorpus.stored(documents, old.table, old.tokenizer)
+    gone = passages_of([document for document in before.documents if document.id in leaving])
     removal = Removal(leaving, gone, before.pairs)
     params = model.unlearn(old.read_weights(), old.table, gone, before.pairs)
-    if not new:
-        return model.retire(old.table, removal) if leaving else old.table, params, 0
-    kept = [document for document in before.documents if document.id not in leaving]
-    inspection.inspect_documents(corpus := TokenizedCorpus.of(new, tokenizer), model, beside=kept)
+    if not (new := after.missing_from(kept)):
+        return model.retire(old.table, removal) if leaving else old.table, params
+    inspection.inspect_documents(corpus := TokenizedCorpus.of(new, old.tokenizer), model)
     passages = model.passages(corpus)
 
     def wanted() -> Docids:
         if after.docids in OF_WORDS:
-            inputs = SchemeInputs(count=len(after.documents), documents=lambda: [*kept, *new])
-            return OF_WORDS[after.docids](inputs)[len(kept) :]
+            return _own_words(after.docids, [*kept.values(), *new], len(kept), old.table)
         retriever = Retriever(model, params, old.trie).constrained()
         nearest = retriever.rank(document_inputs(model, corpus.tokens), 1)
         return [old.table.docid(best.row).split() for (best,) in nearest]
@@ -147,36 +120,49 @@ def _rearranged(
         old_table=old.table,
         leaving=removal,
         new=passages,
-        whole=lambda: TokenizedCorpus.stored(kept, old.table, tokenizer) + passages,
+        whole=lambda: passages_of(list(kept.values())) + passages,
         pairs=after.pairs,
         wanted=wanted,
         seed=after.seed,
     )
-    return *model.grow(params, addition), len(passages.documents)
+    return model.grow(params, addition)
+
+
+def _own_words(kind: str, documents: Sequence[Document], first: int, table: DocidTable) -> Docids:
+    """The docids from `first` on. A word at which another docid ends gets its row: `tea#12`."""
+    docids = OF_WORDS[kind](SchemeInputs(count=len(documents), documents=lambda: documents))
+    taken = {tuple(table.docid(row).split()) for row in range(len(table.ids))}
+    return [
+        [f"{word}#{row}" if docid[: n + 1] in taken else word for n, word in enumerate(docid)]
+        for row, docid in enumerate(docids[first:], len(table.ids))
+    ]
 
 
 def _trained(
+    old: StoredIndex,
     stored: StoredIndex,
     model: GrowingModel,
     params: Params,
-    added: int,
-    training: MoreTraining,
-    done: int,
+    new: Set[str],
+    how: MoreTraining,
 ) -> tuple[Params, TrainingSummary]:
-    """Trains on from the weights, which have had `done` steps."""
-    if done and not training.keeps_rate:
+    """Trains on from the weights. The steps and the curves go on from those of `old`."""
+    done = old.manifest.training.steps if old.manifest.training else 0
+    if done and not how.keeps_rate:
         rate = _LATER_RATE * model.settings.training.learning_rate
         model = model.changed("training", learning_rate=rate)
     documents = stored.files.read_documents(stored.table)
     passages = TokenizedCorpus.stored(documents, stored.table, stored.tokenizer)
-    passages = inspection.told_from_twins(passages, added, model)
+    passages = passages if model.warm_starts else inspection.told_from_twins(passages, model)
     # With the first run's seed, it would be shown that run's first examples again.
-    seed = ((stored.manifest.seed if training.seed is None else training.seed) + done) % 2**31
-    params, summary = training_run.train(
-        stored, model, passages, params, training.length, added=added, seed=seed
-    )
+    seed = ((stored.manifest.seed if how.seed is None else how.seed) + done) % 2**31
+    params, summary = training_run.train(stored, model, passages, params, how.length, new, seed)
     if summary.failure:
         raise DsiError(f"{summary.failure}. The index is as it was")
+    curves = old.files.read_curves()
+    for name, points in stored.files.read_curves().items():
+        curves.setdefault(name, []).extend((done + step, value) for step, value in points)
+    stored.files.write_curves(curves)
     return params, dataclasses.replace(summary, steps=done + summary.steps)
 
 

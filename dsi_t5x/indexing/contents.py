@@ -3,16 +3,17 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 from dsi_t5x import recipes
+from dsi_t5x.corpus.options import USUAL, ReadOptions
+from dsi_t5x.corpus.sources import Known
 from dsi_t5x.corpus.training_data import TrainingData
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.indexing import locating
+from dsi_t5x.indexing import erasing, locating
 from dsi_t5x.models.choice import unused_settings
-from dsi_t5x.models.passages import Pairs
 from dsi_t5x.nn.tokenizer import Tokenizer
-from dsi_t5x.records import Document
+from dsi_t5x.records import Document, SyncChanges
 from dsi_t5x.settings import Settings
 from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.edits import Edits
@@ -20,13 +21,14 @@ from dsi_t5x.store.manifest import Manifest, SourceRecord
 from dsi_t5x.store.stored_index import StoredIndex
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class Contents:
     documents: Sequence[Document]
-    data: TrainingData
     text_root: str | None
     """The folder that ids made from paths are relative to."""
-    source: SourceRecord | None
+    source: str | None
+    reading: ReadOptions = USUAL
+    data: TrainingData = dataclasses.field(default_factory=TrainingData)
     edits: Edits = dataclasses.field(default_factory=Edits)
     recipe: str = ""
     docids: str = ""
@@ -43,7 +45,8 @@ class Contents:
             documents=documents,
             data=stored.training_data(),
             text_root=root,
-            source=locating.record_now(stored, root),
+            source=locating.recorded_source(stored, root),
+            reading=stored.source.reading,
             edits=stored.edits(documents),
             recipe=manifest.recipe,
             docids=manifest.docids,
@@ -56,8 +59,37 @@ class Contents:
         return {document.id: document for document in self.documents}
 
     @property
-    def pairs(self) -> Pairs:
+    def pairs(self) -> list[tuple[str, str]]:
         return self.data.pairs(self.by_id, self.settings.tasks)
+
+    def compared(self, documents: Known) -> SyncChanges:
+        """What would change, if it held these."""
+        changes = SyncChanges([], [], [name for name in self.by_id if name not in documents], [])
+        for name, new in documents.items():
+            old = self.by_id.get(name)
+            is_same = old and old._replace(file=new.file) == new
+            (changes.unchanged if is_same else changes.replaced if old else changes.added).append(
+                name
+            )
+        return changes
+
+    def missing_from(self, documents: Known) -> list[Document]:
+        """Its documents that are not among these, or have another text there."""
+        return [
+            d for d in self.documents if d.id not in documents or documents[d.id].core != d.core
+        ]
+
+    def with_documents(self, documents: Known, edits: Edits, **others: Any) -> Self:
+        """With these documents, and with no query that was made from a text that has gone."""
+        data, language = self.data, self.settings.sets.language
+        if gone := self.missing_from(documents):
+            data = erasing.without_queries_of(gone, data, documents, language)
+        added = {name: old for name, old in edits.added.items() if name in documents}
+        edits = Edits(
+            added, edits.removed, edits.highest_rows(self.by_id.keys() - documents.keys())
+        )
+        listed = list(documents.values())
+        return dataclasses.replace(self, documents=listed, data=data, edits=edits, **others)
 
     def write(
         self,
@@ -67,14 +99,10 @@ class Contents:
         inputs: Mapping[str, str],
     ) -> StoredIndex:
         """Writes all but the weights and the examples, and returns that as a prepared index."""
-        folder.write_corpus([self.by_id[name] for name in table.rows], table)
-        folder.write_tokenizer(tokenizer)
+        folder.write_corpus([self.by_id[name] for name in table.rows], table, tokenizer)
         folder.write_gin(recipes.as_gin(self.settings, unused_settings(self.settings, self.docids)))
-        for name, split in self.data.splits.items():
-            folder.write_split(name, split.beside(self.by_id.get))
-        folder.write_generated(self.data.generated)
-        folder.write_teacher_scores(self.data.teacher_scores)
-        folder.write_edits(self.edits)
+        folder.write_data(self.data, self.by_id, self.edits)
+        index = str(folder.path.parent.resolve()) if self.source or self.text_root else None
         manifest = Manifest(
             build=folder.path.name,
             recipe=self.recipe,
@@ -85,10 +113,10 @@ class Contents:
             docid_fingerprint=table.fingerprint,
             documents=len(table.rows),
             passages=len(table.live),
-            training_pairs=sum(1 for _ in self.data.train.pairs(table.rows)),
-            generated_pairs=sum(len(self.data.generated.get(name, ())) for name in table.rows),
+            training_pairs=(sizes := self.data.sizes(self.by_id))["retrieval"],
+            generated_pairs=sizes["generated"],
             text_root=self.text_root,
-            source=self.source,
+            source=SourceRecord(self.source, index, self.reading),
             splits=tuple(self.data.splits),
             training=None,
         )

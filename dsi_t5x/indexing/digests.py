@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dsi_t5x.errors import DsiError, retired
 from dsi_t5x.indexing.contents import Contents
+from dsi_t5x.models.base import Model
 from dsi_t5x.models.choice import code_versions
 from dsi_t5x.nn import hub
 from dsi_t5x.recipes import RETIRED
@@ -26,20 +27,26 @@ def digests(contents: Contents, docids: str, length: TrainingLength) -> dict[str
     """A digest of each thing that decides the result, under its name in messages."""
     settings, data, generation = contents.settings, contents.data, contents.settings.generation
     sampled = generation.per_document and [dataclasses.asdict(generation), contents.seed]
-    models = settings.pretrained.weights, settings.clustering.encoder, generation.model
     parts: dict[str, object] = {
         "training queries": list(data.train.pairs(contents.by_id)),
         "generated queries": data.generated or sampled,
         _EVALUATION: [[split.queries, split.grades] for split in (data.dev, data.test)],
         "docids": docids,
         _SETTINGS: [contents.recipe, dataclasses.asdict(settings)],
-        MODEL_FILES: [hub.version(model) for model in models if model],
         "seed": contents.seed,
         _LENGTH: [length.steps, length.minutes and float(length.minutes)],
     }
     parts |= {TEACHER: data.teacher_scores} if data.teacher_scores else {}
-    parts |= {"your code": own} if (own := code_versions(settings)) else {}
     return document_digests(contents.documents) | {name: digest(own) for name, own in parts.items()}
+
+
+def file_digests(model: Model) -> dict[str, str]:
+    """Of the files outside the index that a first build reads."""
+    settings = model.settings
+    models = settings.pretrained.weights, settings.clustering.encoder, settings.generation.model
+    found = {MODEL_FILES: digest([hub.version(name) for name in models if name])}
+    found |= {"your code": digest(own)} if (own := code_versions(settings)) else {}
+    return found | {"tokenizer": model.tokenizer.digest}
 
 
 def document_digests(documents: Sequence[Document]) -> dict[str, str]:
@@ -55,9 +62,15 @@ def digest(value: object) -> str:
 
 
 def is_done(
-    old: Manifest, contents: Contents, inputs: Mapping[str, str], out: Path, prepare_only: bool
+    old: Manifest | None,
+    contents: Contents,
+    inputs: Mapping[str, str],
+    out: Path,
+    prepare_only: bool,
 ) -> bool:
     """Whether nothing is left to do. Refuses a folder that was made from something else."""
+    if old is None:
+        return False
     if old.recipe == RETIRED:
         raise retired(str(out))
     ignored = {*old.unrecorded, _SETTINGS, _EVALUATION if old.training else _LENGTH}

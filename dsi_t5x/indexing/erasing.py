@@ -1,65 +1,53 @@
 """Takes out of an index what was made from a removed or replaced document's text."""
 
-import dataclasses
 import re
 from collections.abc import Sequence
 
 from dsi_t5x import console
-from dsi_t5x.docids.schemes import OF_WORDS, SCHEMES
-from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.corpus.sources import Known
+from dsi_t5x.corpus.training_data import TrainingData
+from dsi_t5x.docids.table import RETIRED, DocidTable
 from dsi_t5x.docids.words import telling_words, words
-from dsi_t5x.indexing.contents import Contents
 from dsi_t5x.records import Document
 
-_POSITION = re.compile(r"#t?\d+|\d{1,3}|\.\.\.")
-"""A docid token that says where a document stands, and nothing of its text."""
+_WORD = re.compile(r"[^\W\d_]+|\d{4,}")
+"""In a docid, a shorter number says where a document stands, and nothing of its text."""
 
 
-def without_queries_of(gone: Sequence[Document], before: Contents, after: Contents) -> Contents:
+def without_queries_of(
+    gone: Sequence[Document], data: TrainingData, kept: Known, language: str | None
+) -> TrainingData:
     """A query goes with its last document, or if it holds a word that has left the corpus with one.
 
     So redacting a word removes the queries that spell it, and mending a typo removes none.
     """
-    if not gone:
-        return after
-    ids, language = {document.id for document in gone}, after.settings.sets.language
+    ids, read = {document.id for document in gone}, lambda t: {*words(t, language), *words(t, None)}
     asked = {
-        query.text: telling_words(query.text, language)
-        for split in after.data.splits.values()
+        query.text: telling_words(query.text, language) | telling_words(query.text, None)
+        for split in data.splits.values()
         for query, _ in split.pairs(ids)
     }
-    vanished = {word for document in gone for word in words(document.content, language)}
-    vanished &= set().union(*asked.values())
-    for document in after.documents:
-        if not vanished:
-            break
-        vanished.difference_update(words(document.content, language))
-    texts = {text for text, own in asked.items() if own & vanished}
-
-    data = after.data.without(ids - after.by_id.keys(), ids, texts)
-    # Queries that came with the new text were not made from the old.
-    brought = {name: after.data.generated.get(name, []) for name in ids & after.by_id.keys()}
-    brought = {n: own[len(before.data.generated.get(n, ())) :] for n, own in brought.items()}
-    data = data.with_generated({name: own for name, own in brought.items() if own})
-    if lost := len(after.data.train.queries) - len(data.train.queries):
+    vanished = set().union(*asked.values()) & read(" ".join(d.content for d in gone))
+    for document in kept.values():
+        vanished -= read(document.content) if vanished else set()
+    left = data.without(ids - kept.keys(), ids, {t for t, own in asked.items() if own & vanished})
+    if lost := len(data.train.queries) - len(left.train.queries):
         count = console.counted(lost, "training query", "training queries")
         console.note(f"Removed {count} that asked for text that is gone.")
-    return dataclasses.replace(after, data=data)
+    return left
 
 
-def without_words_of(gone: Sequence[Document], table: DocidTable, after: Contents) -> DocidTable:
-    """Respells the docid tokens that only removed text accounts for.
+def without_words_of(gone: Sequence[Document], table: DocidTable, kept: Known) -> DocidTable:
+    """Respells the tokens of retired docids, but for those that a document has in its own right.
 
-    Those are the tokens of retired rows alone, and words that a document took from its neighbour.
+    A document has no right to a word of the removed text that it only took from a neighbour.
     """
-    if not gone or (after.docids in SCHEMES and after.docids not in OF_WORDS):
-        return table
-    text = " ".join(document.content for document in gone).casefold()
-    kept = {token for token in table.vocabulary if not token or _POSITION.fullmatch(token)}
-    from_gone = set(re.findall(r"[^\W_]+|\S+", text)) | set(text.split())
-    for row in table.live:
-        own = after.by_id[table.ids[row]]
-        for token in set(table.docid(row).split()) - kept:
-            if token.casefold() not in from_gone or token.casefold() in own.content.casefold():
-                kept.add(token)
-    return table.without_tokens(set(table.vocabulary) - kept)
+    read = lambda text: set(_WORD.findall(text.casefold()))
+    docids = [(name, table.docid(row).split()) for row, name in enumerate(table.ids)]
+    retired = {token for name, docid in docids if name == RETIRED for token in docid}
+    removed = read(" ".join(document.content for document in gone))
+    for name, docid in docids:
+        for token in retired.intersection(docid) if name != RETIRED else ():
+            if not (taken := read(token) & removed) or taken <= read(kept[name].content):
+                retired.remove(token)
+    return table.without_tokens(retired)

@@ -10,11 +10,10 @@ from dsi_t5x.corpus.options import ReadOptions, strings
 from dsi_t5x.corpus.reader import Source, is_path
 from dsi_t5x.corpus.sources import Corpus, read_corpus
 from dsi_t5x.corpus.splits import Split
-from dsi_t5x.corpus.training_data import TrainingData
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing.contents import Contents
 from dsi_t5x.indexing.docid_choice import DocidChoice
-from dsi_t5x.indexing.locating import source_record
+from dsi_t5x.indexing.locating import source_path
 from dsi_t5x.models.choice import model_class, unused_settings
 from dsi_t5x.pretrained import complete
 from dsi_t5x.settings import FOR_THE_RUN
@@ -28,17 +27,15 @@ def read_inputs(
     """The documents and the queries. `source` may be another index."""
     reading = ReadOptions.among("documents", given)
     if is_path(source) and is_manifest(Path(source, MANIFEST)):
-        contents = _of_index(StoredIndex.open(os.fspath(source)), out, reading)
+        if reading.include or reading.exclude:
+            raise DsiError("include and exclude choose among a folder's files, and not an index's")
+        contents = Contents.of(StoredIndex.open(os.fspath(source)))
         corpus = Corpus(places=dict.fromkeys(contents.by_id, os.fspath(source)))
     else:
-        corpus, record = read_corpus(source, reading), source_record(source, reading, out)
-        contents = Contents(
-            documents=corpus.documents,
-            data=TrainingData(),
-            text_root=corpus.text_root,
-            source=record,
-        )
-    data = contents.data.with_files(given, corpus.places, reading, corpus.splits)
+        corpus = read_corpus(source, reading)
+        contents = Contents(corpus.documents, corpus.text_root, source_path(source), reading)
+    data = dataclasses.replace(contents.data, teacher_scores={})
+    data = data.with_files(given, corpus.places, reading, corpus.splits)
     if with_test and (test := corpus.splits.get("test")):
         try:
             data = dataclasses.replace(data, test=Split.read(*test, corpus.places, reading))
@@ -74,9 +71,8 @@ def with_settings(
         raise DsiError(f"{recipe} makes its own docids; leave out --docids and --embeddings")
     unused = unused_settings(settings, kind := own_docids or choice.kind)
     unused += ("Clustering.encoder",) * (embeddings is not None)
-    unused += ("Docids.",) * bool(given.get("docids")) + ("Generation.",) * bool(
-        contents.data.generated
-    )
+    unused += ("Docids.",) * bool(given.get("docids"))
+    unused += ("Generation.",) * bool(contents.data.generated)
     remedy = "leave it out, or choose another --recipe or --docids"
     read.refuse(unused, f"does nothing with the recipe {recipe} and {kind} docids; {remedy}")
     if given.get("prepare_only"):
@@ -84,17 +80,3 @@ def with_settings(
         read.refuse(later, "does nothing to a prepared folder; give it to the command that trains")
     chosen = dataclasses.replace(contents, recipe=recipe, docids=kind, settings=settings, seed=seed)
     return chosen, choice
-
-
-def _of_index(stored: StoredIndex, out: Path, reading: ReadOptions) -> Contents:
-    if reading.include or reading.exclude:
-        raise DsiError("include and exclude choose among a folder's files, and not an index's")
-    old = Contents.of(stored)
-    source = old.source.moved_to(out) if old.source and old.source.index else old.source
-    return Contents(
-        documents=old.documents,
-        data=dataclasses.replace(old.data, teacher_scores={}),
-        text_root=old.text_root,
-        source=source,
-        edits=old.edits,
-    )

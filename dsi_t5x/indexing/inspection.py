@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
+from operator import eq
 
 from dsi_t5x import console
 from dsi_t5x.corpus import teacher
@@ -49,9 +50,7 @@ def inspect_queries(contents: Contents, model: Model) -> None:
         teacher.require_usable(data.teacher_scores, data.train, data.generated, contents.by_id)
 
 
-def inspect_documents(
-    corpus: TokenizedCorpus, model: Model, beside: Sequence[Document] = ()
-) -> None:
+def inspect_documents(corpus: TokenizedCorpus, model: Model) -> None:
     """Counts and names empty, unreadable and indistinguishable texts. All are still indexed."""
     documents, settings = corpus.documents, model.settings
     empty = [document.id for document in documents if not document.content]
@@ -65,31 +64,33 @@ def inspect_documents(
             "The encoder knows English alone, and some of this text looks like another language. "
             f"For that, use --model {_MULTILINGUAL_ENCODER}"
         )
-    if _indexes_openings(model):
-        both = TokenizedCorpus.of(beside, model.tokenizer) + corpus
-        groups = (own for own in _twins(both, model) if own[-1] >= len(beside))
-        twins = [both.documents[place].id for own in groups for place in own]
+    if settings.tasks.representation == "direct" and not model.warm_starts:
+        twins = [documents[place].id for own in _twins(corpus, model) for place in own]
         length = settings.tasks.document_length
         problem = f"alike in the {length} tokens that are indexed (raise Tasks.document_length)"
         _report(twins, "document is", "documents are", problem)
 
 
-def told_from_twins(corpus: TokenizedCorpus, added: int, model: Model) -> TokenizedCorpus:
-    """An added document that begins as an older one does is indexed from where the two part.
+def told_from_twins(corpus: TokenizedCorpus, model: Model) -> TokenizedCorpus:
+    """A document that begins as an older one does is indexed from where the two part.
 
-    It is shown far more often than the old one, whose place it would otherwise take.
+    Once added, it is shown far more often than the old one, whose place it would otherwise take.
     """
-    tokens, first_added = list(corpus.tokens), len(corpus.tokens) - added
-    for first, *others in _twins(corpus, model) if added and _indexes_openings(model) else ():
-        for place in (place for place in others if place >= first_added):
-            pairs = zip(tokens[first], tokens[place], strict=False)
-            shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
-            tokens[place] = tokens[place][shared:]
-    return dataclasses.replace(corpus, tokens=tokens)
-
-
-def _indexes_openings(model: Model) -> bool:
-    return model.settings.tasks.representation == "direct" and not model.warm_starts
+    documents, tokens = list(corpus.documents), list(corpus.tokens)
+    corpus, pairs = (
+        dataclasses.replace(corpus, documents=documents, tokens=tokens),
+        dict[str, str](),
+    )
+    while twins := [(first, place) for first, *later in _twins(corpus, model) for place in later]:
+        for first, place in twins:
+            name, text = documents[place].id, documents[place].content
+            shared = len(list(itertools.takewhile(bool, map(eq, tokens[first], tokens[place]))))
+            start = [*model.tokenizer.token_starts(text)[shared:], len(text)][0]
+            documents[place], tokens[place] = Document(name, text[start:]), tokens[place][shared:]
+            pairs.setdefault(name, f"{name}, after {documents[first].id}")
+    problem = "as an older one does, so only what follows is indexed"
+    _report(list(pairs.values()), "document begins", "documents begin", problem)
+    return corpus
 
 
 def _twins(corpus: TokenizedCorpus, model: Model) -> list[list[int]]:
@@ -103,12 +104,8 @@ def _twins(corpus: TokenizedCorpus, model: Model) -> list[list[int]]:
 
 def _is_foreign(documents: Sequence[Document]) -> bool:
     """Names, numbers and code belong to no language, so only plain lower-case words count."""
-    words = [
-        w
-        for d in fixed_sample(documents)
-        for w in d.content.split()
-        if w.isalpha() and w == w.lower()
-    ]
+    every = " ".join(document.content for document in fixed_sample(documents)).split()
+    words = [word for word in every if word.isalpha() and word == word.lower()]
     stop_words = sum(word in STOP_WORDS for word in words)
     return len(words) >= _WORDS_TO_JUDGE_BY and stop_words < _LEAST_STOP_WORDS * len(words)
 

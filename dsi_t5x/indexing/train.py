@@ -11,7 +11,8 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing.change import MoreTraining, change
 from dsi_t5x.indexing.contents import Contents
 from dsi_t5x.indexing.docid_choice import checked_seed
-from dsi_t5x.models.choice import unused_settings, with_own_code
+from dsi_t5x.indexing.training_run import is_worthwhile
+from dsi_t5x.models.choice import create_model, unused_settings, with_own_code
 from dsi_t5x.settings import FOR_THE_RUN, Settings
 from dsi_t5x.store import writer
 from dsi_t5x.store.stored_index import StoredIndex
@@ -19,31 +20,30 @@ from dsi_t5x.training.budget import TrainingLength
 
 _FREE = (*FOR_THE_RUN, "Pag.frozen", "Pag.look_ahead")
 _FIXED = ("_method", "_prompt")
+_TOO_FEW = (
+    "Did not train, since the queries are too few. They have joined the index and its docids. "
+    "To train all the same, give --steps or --minutes."
+)
 
 
 def train(old: StoredIndex, folder: PathLike | None, given: TrainingArguments) -> None:
     length = TrainingLength(given.get("steps"), given.get("minutes"))
-    out, overwrite = Path(old.location if folder is None else folder), bool(given.get("overwrite"))
-    if out.resolve() != Path(old.location).resolve():
-        writer.require_vacant(out, overwrite)
+    out = None
+    if folder is not None and Path(folder).resolve() != Path(old.location).resolve():
+        writer.require_vacant(out := Path(folder), bool(given.get("overwrite")))
 
     before, read = Contents.of(old), recipes.read(None, None, strings("gin", given.get("gin")))
     settings = _overridden(before, read, given.get("teacher_scores") is not None)
     if given.get("qrels") is not None and not settings.tasks.retrieval_rate:
         raise DsiError("the index trains on no judged queries; raise Tasks.retrieval_rate")
     data = before.data.with_files(given, before.by_id, ReadOptions.among("queries", given), {})
-    source = before.source.moved_to(out) if before.source and before.source.index else before.source
+    after = dataclasses.replace(before, settings=settings, data=data)
 
-    seed = given.get("seed")
-    how = MoreTraining(
-        length=length,
-        is_asked=True,
-        seed=None if seed is None else checked_seed(seed),
-        keeps_rate="Training.learning_rate" in read.overrides,
-    )
-    after = dataclasses.replace(before, settings=settings, data=data, source=source)
+    trains = is_worthwhile(create_model(settings, old.tokenizer), after, length)
+    seed = None if (seed := given.get("seed")) is None else checked_seed(seed)
+    how = MoreTraining(length, trains, seed, "Training.learning_rate" in read.overrides)
     change(old, before, after, how, out)
-    console.note(f"Trained {out}.")
+    console.note(f"Trained {out or old.location}." if trains else _TOO_FEW)
 
 
 def _overridden(before: Contents, read: recipes.GinValues, has_teacher: bool) -> Settings:

@@ -1,10 +1,10 @@
 """The steps of a build or a change that need the mixture. Each imports TensorFlow when it runs."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from dsi_t5x.corpus.generated import read_generated
-from dsi_t5x.corpus.training_data import TrainingData
+from dsi_t5x.indexing import inspection
 from dsi_t5x.indexing.contents import Contents
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.growth import GrowingModel
@@ -23,26 +23,26 @@ def needs_queries(contents: Contents, documents: Sequence[Document]) -> bool:
     return bool(documents and contents.settings.generation.per_document and not is_brought)
 
 
-def with_generated(
-    contents: Contents, documents: Sequence[Document], folder: BuildFolder
+def with_queries(
+    contents: Contents, documents: Sequence[Document], model: Model, folder: BuildFolder
 ) -> Contents:
-    if not needs_queries(contents, documents):
-        return contents
-    from dsi_t5x.mixture.query_shards import generate
+    """Generates any queries that these documents need, and checks all that there are."""
+    if needs_queries(contents, documents):
+        from dsi_t5x.mixture.query_shards import generate
 
-    generate(documents, contents.settings.generation, contents.seed, str(folder.generating))
-    data = contents.data.with_generated(read_generated(folder.generating))
-    return dataclasses.replace(contents, data=data)
+        generate(documents, contents.settings.generation, contents.seed, str(folder.generating))
+        data = contents.data.with_generated(read_generated(folder.generating))
+        contents = dataclasses.replace(contents, data=data)
+    inspection.inspect_queries(contents, model)
+    return contents
 
 
-def is_worthwhile(
-    model: Model, stored: StoredIndex, length: TrainingLength, data: TrainingData
-) -> bool:
+def is_worthwhile(model: Model, contents: Contents, length: TrainingLength) -> bool:
     """A warm start trains only if it is told to, or has enough to learn from."""
-    settings = model.settings
+    settings, data = model.settings, contents.data
     if length.is_given or data.teacher_scores or settings.loss.function or not model.warm_starts:
         return True
-    return usual_steps(settings, stored.manifest.sizes, settings.training.batch_size or 1) > 0
+    return usual_steps(settings, data.sizes(contents.by_id), settings.training.batch_size or 1) > 0
 
 
 def write_examples(
@@ -59,19 +59,17 @@ def train(
     passages: TokenizedCorpus,
     params: Params,
     length: TrainingLength,
-    *,
-    added: int = 0,
+    new: Container[str] = (),
     seed: int | None = None,
 ) -> tuple[Params, TrainingSummary]:
-    """Repeats the last `added` passages until they are half of the records (Mehta et al. 2023)."""
+    """Repeats the `new` documents until they are half of the records (Mehta et al. 2023)."""
     from dsi_t5x.mixture.task_data import TaskData
     from dsi_t5x.training.fit import Fit
 
     rows = list(range(len(passages.documents)))
-    repeats = max(1, round(len(rows) / (added or len(rows))) - 1)
-    sizes = write_examples(
-        stored, model, passages.take(rows + rows[len(rows) - added :] * (repeats - 1))
-    )
+    added = [row for row in rows if passages.documents[row].id in new]
+    repeats = max(1, round(len(rows) / len(added or rows)) - 1)
+    sizes = write_examples(stored, model, passages.take(rows + added * (repeats - 1)))
     model = model.changed("training", epochs=model.settings.training.epochs / repeats)
     fit = Fit(TaskData(stored, model, written=sizes), passages, params, seed)
     trained, summary = fit.run(length)

@@ -1,6 +1,7 @@
 """The files of one build of an index, and how each is written and read."""
 
 import dataclasses
+import functools
 import json
 import random
 import shutil
@@ -19,6 +20,7 @@ from dsi_t5x.corpus import teacher
 from dsi_t5x.corpus.docid_files import read_stored_table, write_docid_table
 from dsi_t5x.corpus.generated import GeneratedQueries, as_json_lines, read_generated
 from dsi_t5x.corpus.splits import Split
+from dsi_t5x.corpus.training_data import TrainingData
 from dsi_t5x.corpus.writing import write_records
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import OWNERS, Trie
@@ -64,43 +66,31 @@ def fixed_sample(items: Sequence[Item], size: int = SAMPLE_SIZE) -> list[Item]:
     return random.Random(0).sample(items, min(len(items), size))
 
 
+def _inside(name: str) -> functools.cached_property[Path]:
+    return functools.cached_property(lambda folder: folder.path / name)
+
+
 @dataclasses.dataclass(frozen=True)
 class BuildFolder:
     path: Path
 
-    @property
-    def docids(self) -> Path:
-        return self.path / "docids.tsv"
-
-    @property
-    def examples(self) -> Path:
-        return self.path / "examples"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
-    def tensorboard(self) -> Path:
-        return self.path / "tensorboard"
-
-    @property
-    def generating(self) -> Path:
-        """The shards of generated queries, until the build is finished."""
-        return self.path / "generating"
-
-    @property
-    def embedding(self) -> Path:
-        """The shards of embeddings, until the build is finished."""
-        return self.path / "embedding"
+    docids = _inside("docids.tsv")
+    examples = _inside("examples")
+    tensorboard = _inside("tensorboard")
+    checkpoints = _inside("checkpoints")
+    generating = _inside("generating")
+    embedding = _inside("embedding")
 
     @property
     def work(self) -> tuple[Path, ...]:
-        """What an unfinished build resumes from."""
+        """What an unfinished build resumes from. A finished one has none of it."""
         return self.checkpoints, self.embedding, self.generating
 
-    def write_corpus(self, documents: Sequence[Document], table: DocidTable) -> None:
+    def write_corpus(
+        self, documents: Sequence[Document], table: DocidTable, tokenizer: Tokenizer
+    ) -> None:
         """Writes the documents, which are in the table's order, and their docids."""
+        shutil.copyfile(tokenizer.path, self.path / _TOKENIZER)
         write_documents(self.path / _DOCUMENTS, self.path / _OFFSETS, documents, table)
         write_records(self.path / _SAMPLE, fixed_sample(documents))
         write_docid_table(table, self.docids)
@@ -124,13 +114,18 @@ class BuildFolder:
         """The documents on which indexing accuracy is measured."""
         return read_documents(self.path / _SAMPLE)
 
-    def write_split(self, name: str, split: Split) -> None:
-        queries, qrels = self.split_files(name)
-        write_records(queries, split.queries)
-        grades = split.grades.items()
-        write_records(qrels, (Judgement(q, *pair) for q, row in grades for pair in row.items()))
-        if own := sorted(split.own_documents):
-            (self.path / f"{name}-{_OWN_DOCUMENTS}").write_text(json.dumps(own), encoding="utf-8")
+    def write_data(self, data: TrainingData, known: Mapping[str, Document], edits: Edits) -> None:
+        for name, split in data.splits.items():
+            queries, qrels = self.split_files(name)
+            write_records(queries, split.queries)
+            grades = split.grades.items()
+            write_records(qrels, (Judgement(q, *pair) for q, row in grades for pair in row.items()))
+            if own := split.beside(known.get).own_documents:
+                self._write_json(f"{name}-{_OWN_DOCUMENTS}", own)
+        (self.path / GENERATED).write_text(as_json_lines(data.generated), encoding="utf-8")
+        if scores := data.teacher_scores:
+            (self.path / _TEACHER).write_text(teacher.as_json_lines(scores), encoding="utf-8")
+        self._write_json(_EDITS, edits._asdict())
 
     def split_files(self, name: str) -> tuple[Path, Path]:
         """A split's queries and judgements."""
@@ -144,19 +139,11 @@ class BuildFolder:
         split = Split.join(
             [Query(*q) for q in queries], [Judgement(*j) for j in qrels], document_ids
         )
-        if not (path := self.path / f"{name}-{_OWN_DOCUMENTS}").exists():
-            return split
-        return dataclasses.replace(split, own_documents=frozenset(json.loads(path.read_bytes())))
-
-    def write_generated(self, generated: GeneratedQueries) -> None:
-        (self.path / GENERATED).write_text(as_json_lines(generated), encoding="utf-8")
+        own = self._read_json(f"{name}-{_OWN_DOCUMENTS}", frozenset[str])
+        return dataclasses.replace(split, own_documents=own)
 
     def read_generated(self) -> GeneratedQueries:
         return read_generated(self.path / GENERATED)
-
-    def write_teacher_scores(self, scores: teacher.TeacherScores) -> None:
-        if scores:
-            (self.path / _TEACHER).write_text(teacher.as_json_lines(scores), encoding="utf-8")
 
     def read_teacher_scores(self) -> teacher.TeacherScores:
         return teacher.read_scores(path) if (path := self.path / _TEACHER).exists() else {}
@@ -191,30 +178,20 @@ class BuildFolder:
         num_tokens = int(np.asarray(tensors["token"]).max()) + 1
         return Trie(**fields, num_tokens=num_tokens, extras=extras)
 
-    def write_tokenizer(self, tokenizer: Tokenizer) -> None:
-        shutil.copyfile(tokenizer.path, self.path / _TOKENIZER)
-
     def read_tokenizer(self) -> Tokenizer:
         return Tokenizer(self.path / _TOKENIZER)
 
     def write_gin(self, text: str) -> None:
         (self.path / _GIN).write_text(text, encoding="utf-8")
 
-    def write_edits(self, edits: Edits) -> None:
-        (self.path / _EDITS).write_text(json.dumps(dataclasses.asdict(edits)), encoding="utf-8")
-
-    def read_edits(self) -> Edits | None:
-        if not (path := self.path / _EDITS).exists():
-            return None
-        return pydantic.TypeAdapter(Edits).validate_json(path.read_bytes())
+    def read_edits(self) -> Edits:
+        return self._read_json(_EDITS, Edits)
 
     def write_curves(self, curves: Curves) -> None:
-        (self.path / _CURVES).write_text(json.dumps(curves), encoding="utf-8")
+        self._write_json(_CURVES, curves)
 
     def read_curves(self) -> Curves:
-        if not (path := self.path / _CURVES).exists():
-            return {}
-        return pydantic.TypeAdapter(Curves).validate_json(path.read_bytes())
+        return self._read_json(_CURVES, Curves)
 
     def write_weights(self, params: Params, docid_fingerprint: str) -> None:
         self._write_tensors(WEIGHTS, traverse_util.flatten_dict(params, sep="/"), docid_fingerprint)
@@ -222,6 +199,16 @@ class BuildFolder:
     def map_weights(self, docid_fingerprint: str) -> Callable[[], Params]:
         read = self._map_tensors(WEIGHTS, docid_fingerprint)
         return lambda: traverse_util.unflatten_dict(read(), sep="/")
+
+    def _write_json(self, name: str, value: object) -> None:
+        (self.path / name).write_text(json.dumps(value, default=sorted), encoding="utf-8")
+
+    def _read_json(self, name: str, kind: type[Item]) -> Item:
+        """A missing file is an empty value."""
+        path = self.path / name
+        return (
+            pydantic.TypeAdapter(kind).validate_json(path.read_bytes()) if path.exists() else kind()
+        )
 
     def _write_tensors(self, name: str, tensors: Mapping[str, ArrayLike], fingerprint: str) -> None:
         arrays = {key: np.asarray(tensor, order="C") for key, tensor in tensors.items()}

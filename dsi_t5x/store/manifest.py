@@ -4,7 +4,7 @@ import dataclasses
 import json
 import zlib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import pydantic
 
@@ -22,7 +22,6 @@ FURTHER = "further training"
 """Among the inputs, once `dsi train` has gone on from the build."""
 _FORMAT = "dsi-t5x"
 VERSION = 3
-_READABLE = (1, 2, 3)
 _CHECKSUM = "crc32"
 _LARGEST = 1 << 20
 
@@ -44,7 +43,7 @@ UNTRAINED = TrainingSummary(steps=0, batch_size=0, indexing_accuracy=None, dev={
 """That of an index which searches with its first weights."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class SourceRecord:
     """Where the documents came from and how they were read, so that `sync` can read them again."""
 
@@ -53,9 +52,6 @@ class SourceRecord:
     index: str | None
     """Where the index was then, if it has files. When it moves, they may move with it."""
     reading: ReadOptions = USUAL
-
-    def moved_to(self, index: Path) -> Self:
-        return dataclasses.replace(self, index=str(index.resolve()))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -115,7 +111,7 @@ def read_manifest(folder: Path) -> Manifest:
     content = _content(path)
     if content.get("format") != _FORMAT:
         raise DsiError(f"{path} is damaged or is not an index's manifest; {REMEDY}")
-    if content.get("version") not in _READABLE:
+    if content.get("version") not in range(1, VERSION + 1):
         raise DsiError(
             f"{path} has format version {content.get('version')!r}, and this release reads "
             f"versions up to {VERSION}; upgrade dsi-t5x"

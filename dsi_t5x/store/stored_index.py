@@ -76,31 +76,30 @@ class StoredIndex:
 
     def split(self, name: str) -> Split:
         """A stored split, or an empty one."""
-        return (
-            self.files.read_split(name, self.table.rows)
-            if name in self.manifest.splits
-            else Split()
-        )
+        is_stored = name in self.manifest.splits
+        return self.files.read_split(name, self.table.rows) if is_stored else Split()
 
     @functools.cached_property
-    def source(self) -> SourceRecord | None:
-        source, root = self.manifest.source, self.manifest.text_root
-        if source is None and root and upgrades.is_folder_of_texts(self.table.rows):
-            return SourceRecord(path=root, index=None)
-        return source
+    def source(self) -> SourceRecord:
+        root = self.manifest.text_root
+        return self.manifest.source or SourceRecord(upgrades.source(self.table.rows, root), None)
 
     def edits(self, documents: Collection[Document]) -> Edits:
-        if (edits := self.files.read_edits()) is not None:
-            return edits
-        from_folder = bool(self.source and self.source.path == self.manifest.text_root)
-        return Edits(added=dict.fromkeys(upgrades.added_by_hand(documents, from_folder), ""))
+        if self.manifest.version >= 3:
+            return self.files.read_edits()
+        return upgrades.edits(documents, self.source.path, self.manifest.text_root)
 
     def training_data(self) -> TrainingData:
-        return TrainingData(
+        """Before version 3, the queries of removed documents stayed in the folder."""
+        data = TrainingData(
             **{name: self.split(name) for name in self.manifest.splits},
             generated=self.files.read_generated(),
             teacher_scores=self.files.read_teacher_scores(),
         )
+        if self.manifest.version >= 3 or not self.manifest.training:
+            return data
+        named = {*data.generated, *data.train.relevant_documents, *data.dev.relevant_documents}
+        return data.without(named - self.table.rows.keys(), (), ())
 
     def trained_on(self, tasks: Tasks) -> Split:
         """The queries that a run with these settings trains on."""

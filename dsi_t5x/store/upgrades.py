@@ -1,12 +1,14 @@
 """What earlier releases stored, as today's records. No other file knows their formats."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
 
 from dsi_t5x.records import Document
 from dsi_t5x.settings import Settings, by_name
+from dsi_t5x.store.edits import NUMBERED, Edits
 
 _TEXT_FILES = (".txt", ".text", ".md", ".markdown", ".rst")
 """The only kinds that version 1 read from a folder. It recorded nothing else of its source."""
@@ -37,15 +39,20 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def is_folder_of_texts(ids: Collection[str]) -> bool:
-    """Whether an index of version 1 was read from its text root alone."""
-    return all(name.lower().endswith(_TEXT_FILES) and not name.startswith("../") for name in ids)
+def source(ids: Collection[str], root: str | None) -> str | None:
+    """That of an index of version 1, if it was read from its text root alone."""
+    return root if all(n.lower().endswith(_TEXT_FILES) and n[:3] != "../" for n in ids) else None
 
 
-def added_by_hand(documents: Collection[Document], from_folder: bool) -> list[str]:
-    """Before version 3 that was not recorded, but a folder gives only files, and only its own."""
-    is_file = lambda d: bool(d.file) or d.id.lower().endswith(_TEXT_FILES)
-    is_own = lambda d: is_file(d) and not d.id.startswith("../")
-    if from_folder and any(map(is_own, documents)):
-        return [d.id for d in documents if not is_own(d)]
-    return [d.id for d in documents if d.file or d.id.startswith("../")]
+def edits(documents: Collection[Document], source: str | None, root: str | None) -> Edits:
+    """Before version 3 none were recorded, but some ids cannot have come from the source."""
+    files = {d.id for d in documents if d.file or d.id.lower().endswith(_TEXT_FILES)}
+    ids = {document.id for document in documents if root}
+    added = {name for name in ids if name.startswith("../")}
+    if source != root:
+        rows = {name for name in ids if "#" in name and NUMBERED.fullmatch(name)}
+        added |= {name for name in rows if not name.startswith(f"{Path(source or '').name}#")}
+        added |= {document.id for document in documents if document.file}
+    elif files - added:
+        added |= ids - files
+    return Edits(dict.fromkeys(sorted(added), ""))

@@ -30,6 +30,7 @@ from dsi_t5x.store.manifest import (
     is_manifest,
     read_manifest,
 )
+from dsi_t5x.store.upgrades import FIELDS
 
 MARKER = "dsi-inputs.json"
 _LOCK = ".dsi-lock"
@@ -95,7 +96,8 @@ def commit(build: BuildFolder, manifest: Manifest) -> None:
             shutil.rmtree(task, ignore_errors=True)
     staged.replace(out / MANIFEST)
     integrity.flush([out])
-    _delete_leftovers(build, _builds(out))
+    for path in (*unfinished(out, manifest), *filter(Path.exists, build.work)):
+        _delete(path, out)
 
 
 def require_vacant(out: Path, overwrite: bool) -> None:
@@ -105,26 +107,28 @@ def require_vacant(out: Path, overwrite: bool) -> None:
 
 def unfinished(out: Path, manifest: Manifest) -> list[Path]:
     """The builds beside the index's own. A command is writing them, or was cut short."""
-    return [path for path in _builds(out) if path.name != manifest.build]
+    return [path for path in (*_builds(out), *out.glob(_SCRATCH)) if path.name != manifest.build]
 
 
 def tidy(out: Path) -> None:
-    """Deletes what a killed command left, which may hold text that the index does not.
-
-    An unfinished run on the index's own documents stays, so that it can resume.
-    """
-
-    def leftovers() -> tuple[BuildFolder, list[Path]]:
-        build, own = BuildFolder(out / (now := read_manifest(out)).build), now.inputs[DOCUMENTS]
-        resumes = lambda p: _number(p) > _number(build.path) and own in (p / MARKER).read_text()
-        return build, [path for path in unfinished(out, now) if not resumes(path)]
-
-    build, others = leftovers()
-    if others or any(path.exists() for path in (out / _SCRATCH, *build.work)):
+    """Deletes what a killed command left, which may hold text that the index does not."""
+    if _leftovers(out, read_manifest(out)):
         with _locked(out):
-            _delete_leftovers(*leftovers())
-        for path in others:
-            console.note(f"Deleted {path}, which a command had left unfinished.")
+            for path in _leftovers(out, read_manifest(out)):
+                _delete(path, out)
+                console.note(f"Deleted {path}, which a command had left unfinished.")
+
+
+def _leftovers(out: Path, now: Manifest) -> list[Path]:
+    """A later run on the index's own documents is not among them, so that it can resume."""
+
+    def resumes(path: Path) -> bool:
+        is_later = path.name != _SCRATCH and _number(path) > _number(out / now.build)
+        own = (now.inputs.get(name, "") for name in (DOCUMENTS, FIELDS))
+        return is_later and all(digest.encode() in (path / MARKER).read_bytes() for digest in own)
+
+    work = filter(Path.exists, BuildFolder(out / now.build).work)
+    return [*itertools.filterfalse(resumes, unfinished(out, now)), *work]
 
 
 @contextlib.contextmanager
@@ -157,21 +161,15 @@ def _folder_for(out: Path, marker: str) -> Path:
         console.note(f"The unfinished run in {out} had other inputs or settings. Starting anew.")
     numbers = itertools.count(max(map(_number, _builds(out)), default=0) + 1)
     path = next(p for n in numbers if not os.path.lexists(p := out / f"build-{n}"))
-    _delete(others)
+    for other in others:
+        _delete(other, out)
     (scratch := out / _SCRATCH).mkdir()
     (scratch / MARKER).write_text(marker, encoding="utf-8")
     return scratch.rename(path)
 
 
-def _delete_leftovers(build: BuildFolder, builds: list[Path]) -> None:
-    _delete([path for path in builds if path != build.path])
-    for path in build.work:
-        shutil.rmtree(path, ignore_errors=True)
-
-
-def _delete(builds: list[Path]) -> None:
-    for path in builds:
-        shutil.rmtree(path.rename(path.with_name(_SCRATCH)))
+def _delete(path: Path, out: Path) -> None:
+    shutil.rmtree(path.rename(out / _SCRATCH))
 
 
 def _builds(out: Path) -> list[Path]:

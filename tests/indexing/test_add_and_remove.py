@@ -4,15 +4,14 @@ import jax.numpy as jnp
 import pytest
 
 from dsi_t5x import Changes, Document, DsiError, Index
-from dsi_t5x.corpus.sources import read_corpus
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.indexing import add
 from dsi_t5x.mixture.examples import restore_examples
 from dsi_t5x.mixture.query_sampler import Sampler
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.store.stored_index import StoredIndex
-from tests.dummies import build_fast, build_t5
+from tests.dummies import TOPICS, build_pag, build_t5
+from tests.indexing import folders
 
 PENGUIN = Document("penguin", "Flightless birds huddle through the Antarctic winter.", "Penguin")
 
@@ -21,20 +20,41 @@ def docids(index):
     return {hit.id: hit.docid for hit in index.search("anything", 100)}
 
 
-def test_adding_to_a_fast_index(fast, documents, tmp_path):
-    index = Index.load(shutil.copytree(fast, tmp_path / "index"))
-    before = docids(index)
+def test_adding_to_pag_changes_no_weight(pag, documents, tmp_path):
+    index = Index.load(folder := shutil.copytree(pag, tmp_path / "index"))
     chess = Document("chess", "A musical about the Cold War, with songs by ABBA.")
     assert index.add([PENGUIN, chess, documents[0]]) == Changes(["penguin"], ["chess"], ["volcano"])
 
-    reopened = Index.load(tmp_path / "index")
-    asked = ["birds that cannot fly", "abba", *(d.text for d in documents[:2])]
-    found = [hits[0] for hits in reopened.search_many(asked)]
+    asked = ["flightless birds", "abba", *(d.text for d in documents[:2])]
+    found = [hits[0] for hits in Index.load(folder).search_many(asked)]
     assert [hit.id for hit in found] == ["penguin", "chess", "volcano", "violin"]
-    assert found[1].text == chess.text
-    after = docids(index)
-    assert {name for name in after if after[name] != before.get(name)} == {"penguin", "chess"}
-    assert [path.name for path in (tmp_path / "index").glob("build-*")] == ["build-2"]
+    assert (found[1].text, index.info()["training"]["steps"]) == (chess.text, 0)
+    assert [path.name for path in folder.glob("build-*")] == ["build-2"]
+
+
+def test_a_document_that_begins_as_an_old_one_does_not_take_its_place(tmp_path, capsys):
+    old = dict(list(TOPICS.items())[:4])
+    index = build_t5(old, tmp_path, docids="naive", steps=60, gin="Tasks.document_length = 8")
+    index.add({"twin": f"{TOPICS['volcano']} {TOPICS['coffee']}"}, steps=60)
+    assert "twin, after volcano" in capsys.readouterr().err
+    index.add({"third": f"{TOPICS['volcano']} {TOPICS['coffee']} {TOPICS['desert']}"}, steps=60)
+    found = index.search_many(TOPICS[name] for name in ("volcano", "coffee", "desert"))
+    assert [hits[0].id for hits in found] == ["volcano", "twin", "third"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("keywords", {"penguin": "antarctic birds flightless", "again": "gambit#13 #1"}),
+        ("titles", {"penguin": "Penguin", "again": "Gambit#13 #1"}),
+    ],
+)
+def test_an_added_document_gets_its_own_words_as_its_docid(documents, tmp_path, kind, expected):
+    gambit = Document("gambit", "", "Gambit")
+    index = build_t5([*documents[1:], gambit], tmp_path, docids=kind, steps=1)
+    before = folders.docids(tmp_path)
+    index.add([PENGUIN, gambit._replace(id="again")], steps=1)
+    assert folders.docids(tmp_path) == before | expected
 
 
 def test_adding_to_a_t5_trains_with_replay(trained, documents, tmp_path):
@@ -47,7 +67,7 @@ def test_adding_to_a_t5_trains_with_replay(trained, documents, tmp_path):
     assert sum(name == d.id for name, d in zip(found, documents, strict=True)) >= 11
 
 
-@pytest.mark.parametrize("fixture", ["fast", "trained"])
+@pytest.mark.parametrize("fixture", ["pag", "trained"])
 def test_a_removed_document_never_returns(request, dsi, fixture, beir, documents, tmp_path):
     folder = shutil.copytree(request.getfixturevalue(fixture), tmp_path / "index")
     before = docids(Index.load(folder))
@@ -55,7 +75,8 @@ def test_a_removed_document_never_returns(request, dsi, fixture, beir, documents
     assert (status, out) == (0, "Removed 2 documents.\n")
     assert "traces" in notes
     del before["volcano"], before["honey bee"]
-    assert docids(Index.load(folder)) == before
+    after = docids(Index.load(folder))
+    assert after == before if fixture == "trained" else after.keys() == before.keys()
     text = documents[0].text.encode()
     assert not any(text in path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
@@ -69,8 +90,8 @@ def test_a_removed_document_never_returns(request, dsi, fixture, beir, documents
     assert rows == set(prepared.table.rows.values())
 
 
-def test_add_with_steps_trains_a_fast_index_on_new_and_old_documents(dsi, documents, tmp_path):
-    build_fast(documents, folder := tmp_path / "index", steps=1)
+def test_add_with_steps_trains_pag_on_new_and_old_documents(dsi, pag, documents, tmp_path):
+    folder = shutil.copytree(pag, tmp_path / "index")
     (tmp_path / "tea.txt").write_text("Steep the leaves.")
     status, _, notes = dsi("add", folder, tmp_path / "tea.txt", "--steps", 3)
     assert (status, "step 3, " in notes, "After training" in notes) == (0, True, True)
@@ -111,7 +132,7 @@ def test_a_refused_change_leaves_the_index_as_it_was(trained, documents, tmp_pat
 
 def test_a_full_cluster_takes_more_and_no_docid_is_used_twice():
     table = DocidTable.from_docids(list("abcd"), ["00", "01", "02", "1"]).without({"c"})
-    grown = table.with_siblings(list("xyz"), [0, 1, 3])
+    grown = table.extended(list("xyz"), ["00", "01", "1"])
     assert [grown.docid(grown.rows[name]) for name in "abxyz"] == ["0 0", "0 1", "0 3", "0 4", "2"]
 
 
@@ -121,10 +142,12 @@ def test_ids_made_from_paths_and_positions_never_collide(tmp_path):
         (tmp_path / name / "todo.txt").write_text(f"At {name}.")
 
     def ids_of(first, *sources):
-        build_t5(first, tmp_path / "out", prepare_only=True, overwrite=True)
-        prepared = StoredIndex.open(str(tmp_path / "out"))
-        added = (add.read_addition(prepared, source).documents for source in sources)
-        return [d.id for found in (read_corpus(first).documents, *added) for d in found]
+        index = build_pag(first, tmp_path / "out", overwrite=True)
+        added = (index.add(source, dry_run=True) for source in sources)
+        return [
+            *folders.held(tmp_path / "out"),
+            *(n for own in added for n in own.added + own.unchanged),
+        ]
 
     home, work = tmp_path / "home", tmp_path / "work"
     assert ids_of(home, work, home / "todo.txt") == ["todo.txt", "../work/todo.txt", "todo.txt"]

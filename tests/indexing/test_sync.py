@@ -1,39 +1,15 @@
+import os
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 
 from dsi_t5x import DsiError, Index, SyncChanges
 from dsi_t5x.corpus.sources import read_corpus
-from dsi_t5x.indexing.request import Request
-from dsi_t5x.models.on_encoder import ModelOnEncoder
-from dsi_t5x.store.stored_index import StoredIndex
-from tests.corpus.test_folders import write
-from tests.dummies import TOPICS, build_fast, build_pag, build_t5
-
-NOTES = {f"{'ab'[i % 2]}/{name}.md": text for i, (name, text) in enumerate(TOPICS.items())}
-
-
-@pytest.fixture
-def project(shared_folder, tmp_path):
-    """A copy, so each test begins with a project that has moved."""
-
-    def build(folder):
-        build_pag(
-            write(folder / "notes", NOTES | {"old.txt": "x"}), folder / "index", exclude="old.*"
-        )
-        (folder / "manifest.json").touch()
-
-    return shutil.copytree(shared_folder("project", build), tmp_path / "project")
-
-
-def contents(documents):
-    return {d.id: d for d in documents}
-
-
-def held(folder):
-    stored = StoredIndex.open(str(folder))
-    return contents(stored.files.read_documents(stored.table))
+from dsi_t5x.nn.embedder import Embedder
+from tests.dummies import TOPICS, build_pag, build_t5
+from tests.indexing.folders import NOTES, held, texts, write
 
 
 def test_after_any_edits_it_holds_what_a_fresh_build_reads(project):
@@ -57,15 +33,15 @@ def test_after_any_edits_it_holds_what_a_fresh_build_reads(project):
         if turn % 3 == 1:
             project = project.rename(project.with_name(f"moved-{turn}"))
         Index.load(project / "index").sync()
-        assert held(project / "index") == contents(read_corpus(project / "notes").documents)
+        assert held(project / "index") == {
+            d.id: d for d in read_corpus(project / "notes").documents
+        }
 
 
 def test_one_commit_embeds_only_new_text_and_a_dry_run_none(dsi, project, monkeypatch):
-    real, embedded = ModelOnEncoder.embed_passages, []
+    real, embedded = Embedder.embed_tokens, []
     monkeypatch.setattr(
-        ModelOnEncoder,
-        "embed_passages",
-        lambda s, p, c: embedded.extend(c.documents) or real(s, p, c),
+        Embedder, "embed_tokens", lambda s, t, *a: embedded.extend(t) or real(s, t, *a)
     )
     write(
         project / "notes",
@@ -78,7 +54,7 @@ def test_one_commit_embeds_only_new_text_and_a_dry_run_none(dsi, project, monkey
     index = Index.load(project / "index")
     assert index.sync()[:3] == (["tea.md"], ["a/bread.md"], ["a/volcano.md"])
     assert index.sync()[:3] == ([], [], [])
-    assert [d.id for d in embedded] == ["a/bread.md", "tea.md"]
+    assert len(embedded) == 2
     assert [path.name for path in project.glob("index/build-*")] == ["build-2"]
     assert index.search("checkmated")[0].passage.line == 3
 
@@ -108,29 +84,64 @@ def test_add_and_remove_follow_a_project_that_has_moved(dsi, project, monkeypatc
     assert dsi("search", "index", "x", "--under", "notes/a")[1].count("score") == 5
 
 
-@pytest.mark.parametrize("build", [build_fast, build_t5])
-def test_a_table_is_synced_under_the_other_recipes(build, tmp_path):
+def test_a_table_is_synced_under_a_t5(tmp_path):
     rows = (
         write(tmp_path, {"rows.csv": "key,text,team\n1,Lava,ops\n2,Snow,ops\n3,Ash,web\n"})
         / "rows.csv"
     )
-    index = build(rows, tmp_path / "index", columns={"id": "key"}, steps=1)
+    index = build_t5(rows, tmp_path / "index", columns={"id": "key"}, steps=1)
     rows.write_text("key,text,team\n1,Lava,web\n3,Ash,web\n4,Ice,ops\n")
     assert index.sync(steps=1) == SyncChanges(["4"], ["1"], ["2"], ["3"])
     assert {hit.id for hit in index.search("lava", where={"team": "web"})} == {"1", "3"}
 
 
-def test_an_index_that_knew_only_text_files_is_not_stale(tmp_path, monkeypatch, capsys):
-    notes, real = write(tmp_path / "notes", NOTES), Request.job
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            Request, "job", lambda self: (job := real(self), vars(job).update(source=None))[0]
-        )
-        index = build_pag(notes, tmp_path / "index")
-    write(notes, {"page.html": "New", ".gitignore": "chess.md"})
-    build_pag(notes, tmp_path / "index")
-    assert "is up to date" in capsys.readouterr().err
-    assert index.sync()[:3] == (["page.html"], [], ["a/chess.md"])
+def deny(monkeypatch, path):
+    """File modes do not bind root, so the calls that open and list are made to fail."""
+
+    def guarded(real):
+        def call(name, *args, **kwargs):
+            if isinstance(name, str | Path) and Path(name) == path:
+                raise PermissionError(13, "Permission denied", str(name))
+            return real(name, *args, **kwargs)
+
+        return call
+
+    for target, real in {"os.scandir": os.scandir, "io.open": open, "builtins.open": open}.items():
+        monkeypatch.setattr(target, guarded(real))
+
+
+@pytest.mark.parametrize("harm", ["folder", "file", "encoding", "link"])
+def test_only_a_file_that_is_known_to_be_gone_is_removed(project, monkeypatch, capsys, harm):
+    file = project / "notes/a/chess.md"
+    if harm == "encoding":
+        file.write_bytes("Échecs, déjà joués".encode("cp1252"))
+    elif harm == "link":
+        file.unlink()
+        file.symlink_to(project / "notes/unmounted/chess.md")
+    else:
+        deny(monkeypatch, file if harm == "file" else file.parent)
+    (project / "notes/b/violin.md").unlink()
+    assert Index.load(project / "index").sync(force=True)[:3] == ([], [], ["b/violin.md"])
+    assert "that could not be read again" in capsys.readouterr().err
+    assert texts(project / "index")["a/chess.md"] == TOPICS["chess"]
+
+
+def test_the_rows_of_tables_in_an_unreadable_folder_stay(tmp_path, monkeypatch):
+    tables = write(tmp_path / "t", {"a.csv": "id,text\n1,Lava\n", "s/b.csv": "id,text\n2,Ash\n"})
+    index = build_pag(tables, tmp_path / "index")
+    deny(monkeypatch, tables / "s")
+    assert index.sync()[:3] == ([], [], [])
+
+
+def test_a_subfolder_that_has_become_empty_needs_force_and_a_deleted_one_does_not(project):
+    index = Index.load(project / "index")
+    shutil.rmtree(share := project / "notes/a")
+    assert len(index.sync(dry_run=True).removed) == 6
+    share.mkdir()
+    with pytest.raises(DsiError, match=r"notes/a has become empty.*--force"):
+        index.sync()
+    assert len(index) == len(NOTES)
+    assert len(index.sync(force=True).removed) == 6
 
 
 def test_removed_text_leaves_a_build_that_has_lost_its_marker(project):

@@ -89,6 +89,24 @@ def test_pag_makes_a_docid_again_for_a_new_query_and_keeps_its_teacher(beir, tmp
     assert stored.files.read_teacher_scores() == {"n1": {"chess": 3, "comet": 0}}
 
 
+@pytest.mark.parametrize("is_in_place", [True, False])
+def test_too_few_queries_join_a_warm_start_without_training(
+    pag, tmp_path, monkeypatch, capsys, is_in_place
+):
+    index = Index.load(shutil.copytree(pag, tmp_path / "index"))
+    assert index.search("zzz qqq")[0].id != "chess"
+    monkeypatch.setattr(TrainStep, "__init__", None)
+    index = index.train(out=None if is_in_place else tmp_path / "out", **ASKED)
+    assert "Did not train" in capsys.readouterr().err
+    assert (index.info()["training"]["steps"], index.info()["training_queries"]) == (0, 3)
+    assert index.search("zzz qqq")[0].id == "chess"
+
+
+def test_enough_queries_train_a_warm_start_unasked(pag, tmp_path):
+    index = Index.load(shutil.copytree(pag, tmp_path / "index"))
+    assert index.train(gin="Training.min_steps = 1", **ASKED).info()["training"]["steps"] == 1
+
+
 def test_a_released_index_trains_on(dsi, tmp_path):
     old = STORED / "version-1" / "paper"
     status, _, notes = dsi("train", old, "--out", tmp_path, "--steps", 2)
@@ -105,6 +123,7 @@ def test_a_released_index_trains_on(dsi, tmp_path):
         ({"queries": ASKED["queries"]}, "give qrels too"),
         ({"queries": {"t1": "another text"}, "qrels": [("t1", "chess")]}, "ids of their own"),
         ({**ASKED, "gin": "Tasks.retrieval_rate = 0"}, "trains on no judged queries"),
+        ({"gin": "Pag.look_ahead = 8"}, "does nothing with the recipe paper"),
         ({"seed": -1}, "the seed is -1"),
         ({"gin": "Loss.arguments = {'a': 1}"}, "bind Loss.function too"),
     ],

@@ -5,11 +5,11 @@ import pytest
 import safetensors
 
 from dsi_t5x.docids.trie import Trie
-from dsi_t5x.models import encoder_cache
 from dsi_t5x.nn import hub
+from dsi_t5x.nn.embedder import Embedder
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.store import integrity
-from tests.dummies import build_fast
+from tests.dummies import build_pag
 from tests.stored.make import STORED
 
 
@@ -35,14 +35,11 @@ def test_a_build_tokenises_and_encodes_each_text_once(spy, beir, documents, tmp_
     texts = spy(Tokenizer, "encode_with_unknown_shares", lambda self, texts: texts)
     tries = spy(Trie, "build", lambda *_: ["trie"])
     weights = spy(hub, "read_weights", lambda *_: ["encoder"])
-    encoded = spy(
-        encoder_cache, "encode", lambda *args: (r.tobytes().rstrip(b"\0") for r in args[2])
-    )
-    build_fast(beir, tmp_path, steps=4, gin=["Tasks.indexing_rate = 1e-9"])
+    embedded = spy(Embedder, "embed_tokens", lambda self, tokens, *_: map(tuple, tokens))
+    build_pag(beir, tmp_path)
     assert [texts[document.content] for document in documents] == [1] * 12
     assert (tries["trie"], weights["encoder"]) == (1, 1)
-    del encoded[b""]
-    assert list(encoded.values()) == [1] * (12 + 2 + 1)  # Documents, training and dev queries.
+    assert list(embedded.values()) == [1] * (12 + 2)  # Documents and training queries.
 
 
 @pytest.mark.parametrize(("command", "loads"), [("add", 1), ("info", 0)])
@@ -58,10 +55,10 @@ def test_a_command_reads_each_file_once(spy, dsi, monkeypatch, tmp_path, command
             tensors.append(name)
             return self.file.get_tensor(name)
 
-    folder, tensors = shutil.copytree(STORED / "version-1/fast", tmp_path / "index"), []
+    folder, tensors = shutil.copytree(STORED / "version-2/pag", tmp_path / "index"), []
     (tmp_path / "tea.txt").write_text("Steep the leaves.")
     monkeypatch.setattr(safetensors, "safe_open", Spied)
     checksums = spy(integrity, "checksum", lambda path: [path])
     assert dsi(command, folder, *[tmp_path / "tea.txt"] * loads)[0] == 0
     assert set(checksums.values()) == {1}
-    assert tensors.count("token_weights") == loads
+    assert tensors.count("centre") == loads

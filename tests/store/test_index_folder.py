@@ -9,7 +9,7 @@ import pytest
 from hypothesis import strategies as st
 
 from dsi_t5x import DsiError, Index
-from dsi_t5x.indexing.job import digest
+from dsi_t5x.indexing.digests import digest
 from dsi_t5x.settings import Generation
 from dsi_t5x.store import writer
 from dsi_t5x.store.build_folder import BuildFolder
@@ -41,7 +41,7 @@ def test_a_moved_index_is_up_to_date_and_searches_alike(folder, trained, beir, t
         ({"steps": 5}, "steps or minutes"),
         ({"seed": 1}, "seed"),
         ({"docids": "atomic"}, "docids"),
-        ({"gin": "Decoding.beam_size = 3"}, "settings"),
+        ({"gin": "Decoding.beam_size = 3"}, r"settings \(Decoding.beam_size\)"),
         ({"qrels": [("t1", "comet")]}, "training queries"),
     ],
 )
@@ -85,7 +85,7 @@ def test_a_failed_overwrite_leaves_the_old_index(folder, monkeypatch):
         raise OSError("No space left on device")
 
     before = Index.load(folder).search("lava")
-    monkeypatch.setattr(BuildFolder, "write_tokenizer", full_disk)
+    monkeypatch.setattr(BuildFolder, "write_data", full_disk)
     with pytest.raises(DsiError, match=r"No space left on device; .*make room"):
         build_t5(["new"], folder, prepare_only=True, overwrite=True)
     assert Index.load(folder).search("lava") == before

@@ -14,7 +14,7 @@ import pytest
 
 from dsi_t5x import DsiError, Index
 from dsi_t5x.store.manifest import read_manifest
-from tests.dummies import build_fast
+from tests.dummies import build_pag
 from tests.stored.make import STORED
 
 WRITES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.chmod"}
@@ -70,7 +70,7 @@ def add(folder):
 
 @pytest.mark.parametrize("change", [remove, add])
 def test_a_change_killed_at_any_write_leaves_a_whole_index_and_resumes(tmp_path, change):
-    out = shutil.copytree(STORED / "version-1/fast", tmp_path / "index")
+    out = shutil.copytree(STORED / "version-2/pag", tmp_path / "index")
     before = held(out)
     with moments(out) as copies:
         change(out)
@@ -87,17 +87,17 @@ def test_a_change_killed_at_any_write_leaves_a_whole_index_and_resumes(tmp_path,
 
 def test_a_first_build_killed_at_any_write_resumes(tmp_path, beir):
     with moments(out := tmp_path / "index") as copies:
-        build_fast(beir, out, prepare_only=True)
+        build_pag(beir, out, prepare_only=True)
     assert len(copies) > 15
     for folder in copies:
         cut_unfinished_files(folder)
-        build_fast(beir, folder, prepare_only=True)
+        build_pag(beir, folder, prepare_only=True)
         assert held(folder) == held(out)
 
 
 @pytest.mark.parametrize("room", [10, 1_000, 20_000])
 def test_a_write_that_finds_no_room_harms_nothing(tmp_path, room):
-    out = shutil.copytree(STORED / "version-1/fast", tmp_path / "index")
+    out = shutil.copytree(STORED / "version-2/pag", tmp_path / "index")
     before, limits = held(out), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
@@ -111,7 +111,7 @@ def test_a_write_that_finds_no_room_harms_nothing(tmp_path, room):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [["--model", "tiny"], ["--gin", "Clustering.c=4"]])
+@pytest.mark.parametrize("options", [["--model", "tiny"], ["--recipe", "pag"]])
 def test_a_run_killed_three_times_ends_as_an_unbroken_one(tmp_path, beir, options):
     def start(name):
         command = [

@@ -34,7 +34,7 @@ def tokenizer(folder, specials):
 
 
 def small_encoder(folder):
-    """Saves a BERT with random weights, and returns the options of a `fast` index on it."""
+    """Saves a BERT with random weights, and returns its folder."""
     import torch
     import transformers
 
@@ -48,19 +48,13 @@ def small_encoder(folder):
         max_position_embeddings=128,
     )
     transformers.BertModel(config).save_pretrained(folder)
-    sizes = {"emb_dim": 8, "num_heads": 2, "head_dim": 4, "mlp_dim": 8}
-    gin = [f"T5Config.{name} = {size}" for name, size in sizes.items()]
-    return {
-        "recipe": "fast",
-        "model": folder,
-        "gin": [*gin, "Clustering.c = 4", "Fast.memory_dim = 16"],
-    }
+    return folder
 
 
 def small_pag(folder):
     """With passages so short that the longest document has several."""
     gin = ["Codes.size = 4", "Codes.grid_positions = 8", "Encoder.max_length = 32"]
-    return small_encoder(folder) | {"recipe": "pag", "gin": gin}
+    return {"recipe": "pag", "model": small_encoder(folder), "gin": gin}
 
 
 def small_ripor(folder):
@@ -78,7 +72,7 @@ def small_t5(folder):
 
 if __name__ == "__main__":
     (version := STORED.resolve() / sys.argv[1]).mkdir()
-    makers = {"fast": small_encoder, "pag": small_pag, "ripor": small_ripor, "paper": small_t5}
+    makers = {"pag": small_pag, "ripor": small_ripor, "paper": small_t5}
     expected = {}
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # The manifests then name no folder of this machine.
