@@ -42,11 +42,8 @@ def add(old: StoredIndex, source: Source, given: AddArguments) -> Changes:
     added, replaced, _, unchanged = before.compared(documents)
     queries = given.get("generated_queries")
     generated = {} if queries is None else read_generated_for(Path(queries), documents, reading)
-    if (
-        path
-        and before.source == corpus.text_root
-        and (gone := locating.gone_files(before.by_id, before.source))
-    ):
+    folder = before.source if path and before.source == corpus.text_root else None
+    if gone := locating.gone_files(before.by_id, folder):
         count = console.counted(len(gone), "indexed file is", "indexed files are")
         console.note(f"{count} gone, which dsi sync would remove: {console.first_few(gone)}")
 
@@ -74,9 +71,7 @@ def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
         if name not in ids:
             marks.add(mark(f"{name}/"))
             return [own for own in ids if root and own.startswith(f"{name}/")]
-        marks.update(
-            [mark(name), text_mark(ids[name])] if NUMBERED.fullmatch(name) else [mark(name)]
-        )
+        marks.add(mark(name))
         return [name]
 
     found = {name: named_by(name) for name in names}
@@ -87,6 +82,7 @@ def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
         )
     if len(gone := dict.fromkeys(n for own in found.values() for n in own)) == len(ids):
         raise DsiError(f"that would leave {old.location} empty; delete the folder instead")
+    marks.update(text_mark(ids[name]) for name in gone if NUMBERED.fullmatch(name))
     edits = before.edits._replace(removed=before.edits.removed | marks)
     kept = {name: document for name, document in ids.items() if name not in gone}
     change(old, before, before.with_documents(kept, edits=edits), MoreTraining(TrainingLength()))
@@ -95,14 +91,12 @@ def remove(old: StoredIndex, names: Collection[str]) -> list[str]:
 
 def _read(old: StoredIndex, before: Contents, source: Source, reading: ReadOptions) -> Corpus:
     """Reads the source so that no id made from a path or a position is another source's."""
-    last_number = before.edits.highest_rows(before.by_id).get(mark(""), 0)
+    last = before.edits.highest_rows(before.by_id).get(mark(""), 0)
     root, path = locating.text_root(old, near=source), Path(source) if is_path(source) else None
     is_bare_file = path and path.is_file() and not files.suffix(path)
     if path and is_bare_file and root and reading == USUAL and path.resolve().is_relative_to(root):
         reading = ReadOptions(formats={"documents": "text"})  # As it is when its folder is read.
-    corpus = read_corpus(
-        source, reading, root, max(len(old.table.ids), last_number + 1), before.by_id
-    )
+    corpus = read_corpus(source, reading, root, max(len(old.table.ids), last + 1), before.by_id)
     if corpus.text_root != root and path:
         # The index's first text files. Their folder's name sets them apart from the other ids.
         return read_corpus(source, reading, str(Path(str(corpus.text_root)).parent))
@@ -116,12 +110,11 @@ def _of_folder(corpus: Corpus, folder: Path, before: Contents) -> tuple[Known, E
     edits = before.edits._replace(removed=before.edits.removed - {mark(name)})
     documents = admitted(corpus, before.by_id, edits)
     is_wanted = by_globs(ReadOptions(exclude=before.reading.exclude))
-    if is_wanted(name) and (
-        excluded := [n for n, d in documents.items() if d.file and not is_wanted(n)]
-    ):
-        console.note(f"Left out, by an earlier --exclude: {console.first_few(excluded)}")
-        documents = {n: d for n, d in documents.items() if not d.file or is_wanted(n)}
-    return documents, edits
+    excluded = {n for n, document in documents.items() if document.file and not is_wanted(n)}
+    if not excluded or (name != "./" and not is_wanted(name)):
+        return documents, edits
+    console.note(f"Left out, by an earlier --exclude: {console.first_few(sorted(excluded))}")
+    return {n: document for n, document in documents.items() if n not in excluded}, edits
 
 
 def _recorded(edits: Edits, documents: Known, known: Known, is_source: bool) -> Edits:
@@ -132,4 +125,5 @@ def _recorded(edits: Edits, documents: Known, known: Known, is_source: bool) -> 
             added.pop(name, None)
         elif content_mark(document) != (replaced := content_mark(known.get(name))):
             added[name] = "" if document.file else added.get(name, replaced)
-    return Edits(added, edits.removed.difference(map(mark, documents)), edits.last_rows)
+    restored = (mark(name) for name, document in documents.items() if document.file)
+    return Edits(added, edits.removed.difference(restored), edits.last_rows)

@@ -59,7 +59,9 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
 
         summary = None if prepare_only else UNTRAINED
         if prepare_only:
-            training_run.write_examples(stored, model, passages)
+            from dsi_t5x.mixture.examples import write_examples  # It imports TensorFlow.
+
+            write_examples(folder.examples, stored, passages, model)
         elif training_run.is_worthwhile(model, contents, length):
             params, summary = training_run.train(stored, model, passages, params, length)
         if summary and summary.failure and existing and existing.training:

@@ -15,7 +15,6 @@ from dsi_t5x.models.choice import code_versions, create_model
 from dsi_t5x.models.growth import Addition, GrowingModel, Removal
 from dsi_t5x.models.inputs import document_inputs
 from dsi_t5x.models.passages import TokenizedCorpus
-from dsi_t5x.nn import hub
 from dsi_t5x.nn.params import Params
 from dsi_t5x.recipes import RETIRED
 from dsi_t5x.records import Document
@@ -67,16 +66,14 @@ def change(
     would_train = how.length.is_given or not model.warm_starts
     if trains := how.is_asked or (would_train and bool(new or has_new_queries)):
         inspection.require_trainable(model, after.data)
-        _require_safe_generator(after, new)
+        training_run.require_safe_generator(after, new)
 
     table, params = _rearranged(old, model, before, after)
     if after.docids in OF_WORDS or after.docids not in SCHEMES:
         table = erasing.without_words_of(before.missing_from(after.by_id), table, after.by_id)
 
     inputs = digests.document_digests([after.by_id[name] for name in table.rows])
-    run = [old.manifest.to_json(), digests.digests(after, table.fingerprint, how.length)]
-    run += [str(how.seed), str(how.keeps_rate)]
-    marker = inputs | {FURTHER: digests.digest([*run, trains and code_versions(after.settings)])}
+    marker = inputs | {FURTHER: _digest(old, after, table, how._replace(is_asked=trains))}
     inputs = old.manifest.inputs | (marker if trains or has_new_queries else inputs)
     with writer.new_build(out or Path(old.location), marker) as folder:
         if read_manifest(Path(old.location)) != old.manifest:
@@ -91,6 +88,14 @@ def change(
         shutil.rmtree(folder.examples, ignore_errors=True)
         manifest = dataclasses.replace(stored.manifest, unrecorded=old.manifest.unrecorded)
         writer.commit(folder, dataclasses.replace(manifest, training=summary))
+
+
+def _digest(old: StoredIndex, after: Contents, table: DocidTable, how: MoreTraining) -> str:
+    """Of all that decides what a checkpoint holds. A change that was cut short resumes by it."""
+    run = [how.seed, how.keeps_rate, how.is_asked and code_versions(after.settings)]
+    return digests.digest(
+        [old.manifest.to_json(), digests.digests(after, table.fingerprint, how.length), run]
+    )
 
 
 def _rearranged(
@@ -164,13 +169,3 @@ def _trained(
         curves.setdefault(name, []).extend((done + step, value) for step, value in points)
     stored.files.write_curves(curves)
     return params, dataclasses.replace(summary, steps=done + summary.steps)
-
-
-def _require_safe_generator(contents: Contents, new: Sequence[Document]) -> None:
-    """The manifest may be a stranger's, and must not choose a folder for us to read."""
-    generator = contents.settings.generation.model
-    if training_run.needs_queries(contents, new) and not hub.is_hub_name(generator):
-        raise DsiError(
-            f"the index names the folder {generator!r} as its generator; "
-            "run tools.generate_queries with it, and give --generated-queries"
-        )

@@ -65,11 +65,14 @@ def _still_added(
     files = {name: known[name] for name in edits.added if known[name].file}
     is_wanted = by_globs(ReadOptions(exclude=options.exclude))
     taken_out = {*locating.gone_files(files, folder), *(n for n in files if not is_wanted(n))}
-    return {
-        name: replaced
-        for name, replaced in edits.added.items()
-        if name not in taken_out and content_mark(found.get(name)) in ("", replaced)
-    }
+
+    def is_superseded(name: str) -> bool:
+        if name not in found or found[name] == known[name]:
+            return name in found
+        was_removed = not known[name].file and edits.keeps_out(found[name], is_numbered=False)
+        return not was_removed and content_mark(found[name]) != edits.added[name]
+
+    return {n: old for n, old in edits.added.items() if not (n in taken_out or is_superseded(n))}
 
 
 def _unreadable(corpus: Corpus, missing: Known) -> Known:

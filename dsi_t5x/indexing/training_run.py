@@ -1,14 +1,16 @@
 """The steps of a build or a change that need the mixture. Each imports TensorFlow when it runs."""
 
 import dataclasses
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 
 from dsi_t5x.corpus.generated import read_generated
+from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing import inspection
 from dsi_t5x.indexing.contents import Contents
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.growth import GrowingModel
 from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.nn import hub
 from dsi_t5x.nn.params import Params
 from dsi_t5x.records import Document
 from dsi_t5x.store.build_folder import BuildFolder
@@ -17,17 +19,27 @@ from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import TrainingLength, usual_steps
 
 
-def needs_queries(contents: Contents, documents: Sequence[Document]) -> bool:
+def _needs_queries(contents: Contents, documents: Sequence[Document]) -> bool:
     """Whether the recipe generates queries, and the user has brought none for these documents."""
     is_brought = any(document.id in contents.data.generated for document in documents)
     return bool(documents and contents.settings.generation.per_document and not is_brought)
+
+
+def require_safe_generator(contents: Contents, new: Sequence[Document]) -> None:
+    """The manifest may be a stranger's, and must not choose a folder for us to read."""
+    generator = contents.settings.generation.model
+    if _needs_queries(contents, new) and not hub.is_hub_name(generator):
+        raise DsiError(
+            f"the index names the folder {generator!r} as its generator; "
+            "run tools.generate_queries with it, and give --generated-queries"
+        )
 
 
 def with_queries(
     contents: Contents, documents: Sequence[Document], model: Model, folder: BuildFolder
 ) -> Contents:
     """Generates any queries that these documents need, and checks all that there are."""
-    if needs_queries(contents, documents):
+    if _needs_queries(contents, documents):
         from dsi_t5x.mixture.query_shards import generate
 
         generate(documents, contents.settings.generation, contents.seed, str(folder.generating))
@@ -45,14 +57,6 @@ def is_worthwhile(model: Model, contents: Contents, length: TrainingLength) -> b
     return usual_steps(settings, data.sizes(contents.by_id), settings.training.batch_size or 1) > 0
 
 
-def write_examples(
-    stored: StoredIndex, model: Model, records: TokenizedCorpus
-) -> Mapping[str, int]:
-    from dsi_t5x.mixture import examples
-
-    return examples.write_examples(stored.files.examples, stored, records, model)
-
-
 def train(
     stored: StoredIndex,
     model: GrowingModel,
@@ -63,13 +67,15 @@ def train(
     seed: int | None = None,
 ) -> tuple[Params, TrainingSummary]:
     """Repeats the `new` documents until they are half of the records (Mehta et al. 2023)."""
+    from dsi_t5x.mixture.examples import write_examples
     from dsi_t5x.mixture.task_data import TaskData
     from dsi_t5x.training.fit import Fit
 
     rows = list(range(len(passages.documents)))
     added = [row for row in rows if passages.documents[row].id in new]
     repeats = max(1, round(len(rows) / len(added or rows)) - 1)
-    sizes = write_examples(stored, model, passages.take(rows + added * (repeats - 1)))
+    records = passages.take(rows + added * (repeats - 1))
+    sizes = write_examples(stored.files.examples, stored, records, model)
     model = model.changed("training", epochs=model.settings.training.epochs / repeats)
     fit = Fit(TaskData(stored, model, written=sizes), passages, params, seed)
     trained, summary = fit.run(length)

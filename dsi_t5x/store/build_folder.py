@@ -30,6 +30,7 @@ from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.records import Document, Judgement, Query
 from dsi_t5x.store.documents import MappedDocuments, read_documents, write_documents
 from dsi_t5x.store.edits import Edits
+from dsi_t5x.store.integrity import REMEDY, parsing
 
 _DOCUMENTS = "corpus.jsonl"
 _OFFSETS = "corpus-offsets.npy"
@@ -37,7 +38,6 @@ _TRIE = "trie.safetensors"
 _CODEBOOK = "codebook.npy"
 _EXTRA = "extras/"
 _SAMPLE = "sample.jsonl"
-_TOKENIZER = "tokenizer.json"
 GENERATED = "generated-queries.jsonl"
 _OWN_DOCUMENTS = "own-documents.json"
 _TEACHER = "teacher-scores.jsonl"
@@ -75,6 +75,7 @@ class BuildFolder:
     path: Path
 
     docids = _inside("docids.tsv")
+    tokenizer = _inside("tokenizer.json")
     examples = _inside("examples")
     tensorboard = _inside("tensorboard")
     checkpoints = _inside("checkpoints")
@@ -90,7 +91,7 @@ class BuildFolder:
         self, documents: Sequence[Document], table: DocidTable, tokenizer: Tokenizer
     ) -> None:
         """Writes the documents, which are in the table's order, and their docids."""
-        shutil.copyfile(tokenizer.path, self.path / _TOKENIZER)
+        shutil.copyfile(tokenizer.path, self.tokenizer)
         write_documents(self.path / _DOCUMENTS, self.path / _OFFSETS, documents, table)
         write_records(self.path / _SAMPLE, fixed_sample(documents))
         write_docid_table(table, self.docids)
@@ -104,10 +105,7 @@ class BuildFolder:
     def read_documents(self, table: DocidTable) -> list[Document]:
         documents = read_documents(self.path / _DOCUMENTS)
         if [document.id for document in documents] != list(table.rows):
-            raise DsiError(
-                f"{self.path / _DOCUMENTS} does not hold the documents of {self.docids}; "
-                "restore it or index again"
-            )
+            raise DsiError(f"{self.path / _DOCUMENTS} holds another index's documents; {REMEDY}")
         return documents
 
     def read_sample(self) -> list[Document]:
@@ -156,8 +154,7 @@ class BuildFolder:
         )
         if table.fingerprint != fingerprint:
             raise DsiError(
-                f"{self.docids} is not the table that this index was made with; "
-                "restore it, or index again with --docids and --overwrite"
+                f"{self.docids} is not the table that this index was made with; {REMEDY}"
             )
         return table
 
@@ -175,11 +172,10 @@ class BuildFolder:
         extras = {name.removeprefix(_EXTRA): _widened(tensors.pop(name)) for name in names}
         tensors |= {name: _widened(t, -1) for name, t in tensors.items() if t.dtype == np.uint8}
         fields: dict[str, Any] = {name: t if t.ndim else int(t) for name, t in tensors.items()}
+        # Search needs a slot below the root, even when every longer docid has been retired.
+        fields["width"] = max(fields["width"], int(fields["depth"] > 1))
         num_tokens = int(np.asarray(tensors["token"]).max()) + 1
         return Trie(**fields, num_tokens=num_tokens, extras=extras)
-
-    def read_tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.path / _TOKENIZER)
 
     def write_gin(self, text: str) -> None:
         (self.path / _GIN).write_text(text, encoding="utf-8")
@@ -205,10 +201,10 @@ class BuildFolder:
 
     def _read_json(self, name: str, kind: type[Item]) -> Item:
         """A missing file is an empty value."""
-        path = self.path / name
-        return (
-            pydantic.TypeAdapter(kind).validate_json(path.read_bytes()) if path.exists() else kind()
-        )
+        if not (path := self.path / name).exists():
+            return kind()
+        with parsing(path):
+            return pydantic.TypeAdapter(kind).validate_json(path.read_bytes())
 
     def _write_tensors(self, name: str, tensors: Mapping[str, ArrayLike], fingerprint: str) -> None:
         arrays = {key: np.asarray(tensor, order="C") for key, tensor in tensors.items()}
@@ -222,9 +218,9 @@ class BuildFolder:
         try:
             file = safetensors.safe_open(path, "numpy")
         except (OSError, safetensors.SafetensorError) as error:
-            raise DsiError(f"{path} is unreadable ({error}); restore it or index again") from error
+            raise DsiError(f"{path} is unreadable ({error}); {REMEDY}") from error
         if (file.metadata() or {}).get("docid_fingerprint") != fingerprint:
-            raise DsiError(f"{path} was made for other docids; restore it or index again")
+            raise DsiError(f"{path} was made for other docids; {REMEDY}")
         return lambda: {key: jax.device_put(file.get_tensor(key)) for key in file.offset_keys()}
 
 

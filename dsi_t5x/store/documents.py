@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.errors import DsiError
 from dsi_t5x.records import Document, SourceFile
-
-_DAMAGE = ValueError, LookupError, TypeError, RecursionError
+from dsi_t5x.store.integrity import parsing
 
 
 def write_documents(
@@ -36,11 +34,8 @@ def write_documents(
 
 
 def read_documents(path: Path) -> list[Document]:
-    with path.open("rb") as file:
-        try:
-            return [_document(json.loads(line)) for line in file]
-        except _DAMAGE as error:
-            raise DsiError(f"{path} is damaged; restore it or index again") from error
+    with parsing(path), path.open("rb") as file:
+        return [_document(json.loads(line)) for line in file]
 
 
 def _document(record: dict[str, Any]) -> Document:
@@ -54,14 +49,12 @@ class MappedDocuments:
     """They stay readable after a newer build has replaced the files."""
 
     def __init__(self, path: Path, offsets: Path) -> None:
-        self._damaged = f"{path} or {offsets.name} is damaged; restore them or index again"
-        try:
+        self._names = f"{path} or {offsets.name}"
+        with parsing(self._names):
             self._bytes = np.asarray(np.memmap(path, np.uint8, "r"))
             self._offsets = np.asarray(np.lib.format.open_memmap(offsets, "r"))
-        except (OSError, ValueError) as error:
-            raise DsiError(self._damaged) from error
-        if self._offsets.dtype != np.int64 or self._offsets[-1:].tolist() != [len(self._bytes)]:
-            raise DsiError(self._damaged)
+            if self._offsets.dtype != np.int64 or self._offsets[-1] != len(self._bytes):
+                raise ValueError("their sizes differ")
 
     def __iter__(self) -> Iterator[tuple[int, Document]]:
         """Each document, with its first row."""
@@ -69,11 +62,9 @@ class MappedDocuments:
 
     def __getitem__(self, row: int) -> tuple[Document, str]:
         """The document in a row of the docid table, and its docid."""
-        try:
+        with parsing(self._names):
             first = int(np.searchsorted(self._offsets, self._offsets[row + 1])) - 1
             start, end = self._offsets[first : first + 2]
             record = json.loads(self._bytes[start:end].tobytes())
             docids = [record["docid"], *record.get("other_docids", ())]
             return _document(record), str(docids[row - first])
-        except _DAMAGE as error:
-            raise DsiError(self._damaged) from error

@@ -1,10 +1,13 @@
 """Whether a build's files are as they were written, and all inside its folder."""
 
+import contextlib
 import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+import pydantic
 
 from dsi_t5x.errors import DsiError
 
@@ -36,6 +39,16 @@ def require_intact(folder: Path, expected: Mapping[str, Checksum], checked_at: f
         is_read = status.st_size <= _LARGEST_READ and status.st_ctime >= checked_at
         if status.st_size != written.size or (is_read and checksum(path) != written):
             raise DsiError(f"{path} is damaged or is another index's; {REMEDY}")
+
+
+@contextlib.contextmanager
+def parsing(file: object, remedy: str = REMEDY) -> Iterator[None]:
+    """Whatever goes wrong while one of our own files is parsed, that file is damaged."""
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, pydantic.ValidationError) else error
+        raise DsiError(f"{file} is damaged ({cause}); {remedy}") from error
 
 
 def require_plain(paths: Iterable[Path]) -> None:

@@ -11,7 +11,7 @@ import pydantic
 from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import upgrades
-from dsi_t5x.store.integrity import REMEDY, Checksum, require_plain
+from dsi_t5x.store.integrity import REMEDY, Checksum, parsing, require_plain
 
 MANIFEST = "manifest.json"
 BUILD_PATTERN = r"^build-[0-9]+$"
@@ -118,14 +118,8 @@ def read_manifest(folder: Path) -> Manifest:
         )
     if content.pop(_CHECKSUM, None) != _checksum(content):
         raise DsiError(f"{path} is damaged or was edited; {REMEDY}")
-    try:
+    with parsing(path):
         return pydantic.TypeAdapter(Manifest).validate_python(upgrades.manifest(content))
-    except (KeyError, TypeError, AttributeError) as error:
-        raise DsiError(f"{path} is damaged ({error}); {REMEDY}") from error
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        raise DsiError(f"{path} is damaged ({field}: {first['msg']}); {REMEDY}") from error
 
 
 def is_modest(path: Path) -> bool:

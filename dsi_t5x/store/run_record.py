@@ -9,7 +9,7 @@ import pydantic
 
 from dsi_t5x.errors import DsiError
 from dsi_t5x.settings import Settings
-from dsi_t5x.store import remote
+from dsi_t5x.store import integrity, remote
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint
 from dsi_t5x.store.upgrades import StoredSettings
@@ -36,10 +36,8 @@ class RunRecord:
         location = remote.join(model_dir, RECORD)
         if not remote.exists(location):
             return None
-        try:
+        with integrity.parsing(location, "restore it from the run's model folder"):
             return pydantic.TypeAdapter(cls).validate_json(remote.read_text(location))
-        except pydantic.ValidationError as error:
-            raise DsiError(f"{location} is damaged ({error.errors()[0]['msg']})") from error
 
     @classmethod
     def beside(cls, weights: str) -> Self | None:

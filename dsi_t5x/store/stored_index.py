@@ -54,7 +54,7 @@ class StoredIndex:
     ) -> Self:
         """A build that is being written, with the parts that are still in memory."""
         stored = cls(str(files.path.parent), manifest, files)
-        vars(stored).update(table=table, trie=table.trie, tokenizer=tokenizer)
+        vars(stored).update(table=table, tokenizer=tokenizer)
         return stored
 
     @property
@@ -72,7 +72,7 @@ class StoredIndex:
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        return self.files.read_tokenizer()
+        return Tokenizer(self.files.tokenizer)
 
     def split(self, name: str) -> Split:
         """A stored split, or an empty one."""

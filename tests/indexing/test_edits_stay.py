@@ -87,6 +87,8 @@ def test_edits_hold_for_a_source_in_memory(tmp_path):
     assert index.sync(source)[:3] == NOTHING
     assert index.sync(source | {"b": "Newer."})[:3] == ([], ["b"], [])
     assert texts(tmp_path) == {"b": "Newer.", "c": "Ash.", "d": "Ice."}
+    index.add({"a": "In the place of one that was removed."})
+    assert index.sync(source | {"b": "Newer."})[:3] == NOTHING
 
 
 def test_reset_forgets_options_and_edits(dsi, project):

@@ -35,7 +35,7 @@ def test_rows_keep_their_ids_through_any_shuffle_and_no_id_is_used_twice(save, t
     index = build_pag(save(*rows), tmp_path / "index")
     ever = texts(tmp_path / "index")
     for turn in range(5):
-        rows = [*rng.sample(rows, len(rows) - 1), *[unused.pop()] * (turn % 2), unused.pop()]
+        rows = [*rng.sample(rows, len(rows) - 1), *(unused.pop() for _ in range(1 + turn % 2))]
         index.sync(save(*rng.sample(rows, len(rows)), state=f"state {turn // 2}"))
         now = texts(tmp_path / "index")
         assert sorted(now.values()) == sorted(rows)
