@@ -34,7 +34,10 @@ def test_adding_to_pag_changes_no_weight(pag, documents, tmp_path):
 
 def test_a_document_that_begins_as_an_old_one_does_not_take_its_place(tmp_path, capsys):
     old = dict(list(TOPICS.items())[:4])
-    index = build_t5(old, tmp_path, docids="naive", steps=60, gin="Tasks.document_length = 8")
+    gin = [
+        f"Tasks.{kind}_{end}" for kind in ("document", "query") for end in ("length=8", "prompt=''")
+    ]
+    index = build_t5(old, tmp_path, docids="naive", steps=60, gin=gin)
     index.add({"twin": f"{TOPICS['volcano']} {TOPICS['coffee']}"}, steps=60)
     assert "twin, after volcano" in capsys.readouterr().err
     index.add({"third": f"{TOPICS['volcano']} {TOPICS['coffee']} {TOPICS['desert']}"}, steps=60)
