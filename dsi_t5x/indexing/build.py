@@ -38,7 +38,8 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
     inspection.require_trainable(model, contents.data)
 
     made_from = digests.digests(contents, choice.identity, length) | digests.file_digests(model)
-    if not overwrite and digests.is_done(existing, contents, made_from, out, prepare_only):
+    kept = None if overwrite else existing
+    if kept and digests.is_done(kept, contents, made_from, out, prepare_only):
         writer.tidy(out)
         console.note(f"{out} is up to date.")
         return

@@ -78,8 +78,8 @@ def change(
     with writer.new_build(out or Path(old.location), marker) as folder:
         if read_manifest(Path(old.location)) != old.manifest:
             raise DsiError(f"another process has just changed {old.location}; run this again")
-        if trains:
-            after = training_run.with_queries(after, new, model, folder)
+        if trains or has_new_queries:
+            after = training_run.with_queries(after, new if trains else (), model, folder)
         stored, summary = after.write(folder, table, old.tokenizer, inputs), old.manifest.training
         folder.write_curves(old.files.read_curves())
         if trains:
@@ -93,9 +93,8 @@ def change(
 def _digest(old: StoredIndex, after: Contents, table: DocidTable, how: MoreTraining) -> str:
     """Of all that decides what a checkpoint holds. A change that was cut short resumes by it."""
     run = [how.seed, how.keeps_rate, how.is_asked and code_versions(after.settings)]
-    return digests.digest(
-        [old.manifest.to_json(), digests.digests(after, table.fingerprint, how.length), run]
-    )
+    made_from = digests.digests(after, table.fingerprint, how.length)
+    return digests.digest([old.manifest.to_json(), made_from, run])
 
 
 def _rearranged(

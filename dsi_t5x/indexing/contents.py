@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 from dsi_t5x import recipes
@@ -66,18 +66,17 @@ class Contents:
         """What would change, if it held these."""
         changes = SyncChanges([], [], [name for name in self.by_id if name not in documents], [])
         for name, new in documents.items():
-            old = self.by_id.get(name)
-            is_same = old and old._replace(file=new.file) == new
-            (changes.unchanged if is_same else changes.replaced if old else changes.added).append(
-                name
-            )
+            if (old := self.by_id.get(name)) is None:
+                changes.added.append(name)
+            else:
+                is_same = old._replace(file=new.file) == new
+                (changes.unchanged if is_same else changes.replaced).append(name)
         return changes
 
     def missing_from(self, documents: Known) -> list[Document]:
         """Its documents that are not among these, or have another text there."""
-        return [
-            d for d in self.documents if d.id not in documents or documents[d.id].core != d.core
-        ]
+        cores = {document.core for document in documents.values()}
+        return [document for document in self.documents if document.core not in cores]
 
     def with_documents(self, documents: Known, edits: Edits, **others: Any) -> Self:
         """With these documents, and with no query that was made from a text that has gone."""
@@ -85,18 +84,12 @@ class Contents:
         if gone := self.missing_from(documents):
             data = erasing.without_queries_of(gone, data, documents, language)
         added = {name: old for name, old in edits.added.items() if name in documents}
-        edits = Edits(
-            added, edits.removed, edits.highest_rows(self.by_id.keys() - documents.keys())
-        )
-        listed = list(documents.values())
+        last_rows = edits.highest_rows(self.by_id.keys() - documents.keys())
+        edits, listed = Edits(added, edits.removed, last_rows), list(documents.values())
         return dataclasses.replace(self, documents=listed, data=data, edits=edits, **others)
 
     def write(
-        self,
-        folder: BuildFolder,
-        table: DocidTable,
-        tokenizer: Tokenizer,
-        inputs: Mapping[str, str],
+        self, folder: BuildFolder, table: DocidTable, tokenizer: Tokenizer, inputs: dict[str, str]
     ) -> StoredIndex:
         """Writes all but the weights and the examples, and returns that as a prepared index."""
         folder.write_corpus([self.by_id[name] for name in table.rows], table, tokenizer)
@@ -109,7 +102,7 @@ class Contents:
             docids=self.docids,
             seed=self.seed,
             settings=self.settings,
-            inputs=dict(inputs),
+            inputs=inputs,
             docid_fingerprint=table.fingerprint,
             documents=len(table.rows),
             passages=len(table.live),

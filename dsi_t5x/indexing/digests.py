@@ -62,15 +62,9 @@ def digest(value: object) -> str:
 
 
 def is_done(
-    old: Manifest | None,
-    contents: Contents,
-    inputs: Mapping[str, str],
-    out: Path,
-    prepare_only: bool,
+    old: Manifest, contents: Contents, inputs: Mapping[str, str], out: Path, prepare_only: bool
 ) -> bool:
     """Whether nothing is left to do. Refuses a folder that was made from something else."""
-    if old is None:
-        return False
     if old.recipe == RETIRED:
         raise retired(str(out))
     ignored = {*old.unrecorded, _SETTINGS, _EVALUATION if old.training else _LENGTH}

@@ -5,12 +5,15 @@ import pytest
 
 from dsi_t5x import Changes, Document, DsiError, Index
 from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.indexing.inspection import told_from_twins
 from dsi_t5x.mixture.examples import restore_examples
 from dsi_t5x.mixture.query_sampler import Sampler
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.settings import Tasks
 from dsi_t5x.store.stored_index import StoredIndex
-from tests.dummies import TOPICS, build_pag, build_t5
+from tests.dummies import TOPICS, build_pag, build_t5, t5_model
 from tests.indexing import folders
 
 PENGUIN = Document("penguin", "Flightless birds huddle through the Antarctic winter.", "Penguin")
@@ -40,9 +43,16 @@ def test_a_document_that_begins_as_an_old_one_does_not_take_its_place(tmp_path, 
     index = build_t5(old, tmp_path, docids="naive", steps=60, gin=gin)
     index.add({"twin": f"{TOPICS['volcano']} {TOPICS['coffee']}"}, steps=60)
     assert "twin, after volcano" in capsys.readouterr().err
-    index.add({"third": f"{TOPICS['volcano']} {TOPICS['coffee']} {TOPICS['desert']}"}, steps=60)
-    found = index.search_many(TOPICS[name] for name in ("volcano", "coffee", "desert"))
-    assert [hits[0].id for hits in found] == ["volcano", "twin", "third"]
+    found = index.search_many(TOPICS[name] for name in ("volcano", "coffee", "violin"))
+    assert [hits[0].id for hits in found] == ["volcano", "twin", "violin"]
+
+
+def test_each_of_several_twins_is_indexed_from_where_it_differs_from_all_before_it():
+    model, parts = t5_model(tasks=Tasks(document_length=8)), list(TOPICS.values())[:3]
+    documents = [Document(str(count), " ".join(parts[:count])) for count in (1, 2, 3)]
+    told = told_from_twins(TokenizedCorpus.of(documents, model.tokenizer), model)
+    assert [document.text for document in told.documents] == parts
+    assert [ids.tolist() for ids in told.tokens] == list(model.tokenizer.encode(parts))
 
 
 @pytest.mark.parametrize(
