@@ -37,18 +37,8 @@ from dsi_t5x.store.stored_index import StoredIndex
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
-_PATHS = (
-    "out",
-    "folder",
-    "dataset",
-    "run",
-    "runs",
-    "per_query",
-    "model",
-    "docids",
-    "generated_queries",
-    "teacher_scores",
-)
+_PATHS = {"out", "folder", "dataset", "run", "runs", "per_query"}
+_PATHS |= {"model", "docids", "generated_queries", "teacher_scores"}
 
 
 def _public(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -80,10 +70,10 @@ def _public(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     return call
 
 
-def _say_notes(snapshot: Snapshot, queries: Sequence[str], found: Sequence[list[Hit]]) -> None:
+def _say_notes(queries: Sequence[str], notes: Iterable[list[str]]) -> None:
     by_note = collections.defaultdict(list)
-    for query, hits in zip(queries, found, strict=True):
-        for note in snapshot.notes(query, hits):
+    for query, own in zip(queries, notes, strict=True):
+        for note in own:
             by_note[note].append(console.snippet(query, 40))
     for note, own in by_note.items():
         console.note(f"For {console.first_few(own)}, {note}.")
@@ -130,9 +120,7 @@ class Index:
         Raises:
           DsiError: The input or a setting is wrong, or `out` holds something else.
         """
-        from dsi_t5x.indexing.build import (
-            build,
-        )  # Search needs none of it, and it is slow to import.
+        from dsi_t5x.indexing.build import build  # It is slow to import, and search needs none.
 
         build(source, Path(out), options)
         return cls.load(out)
@@ -148,6 +136,7 @@ class Index:
         where: Where | None = None,
         under: Globs | None = None,
         beam: int | None = None,
+        passages: bool = False,
     ) -> list[Hit]:
         """The best `k` documents for a query, best first. `k` may be from 1 to 1,000.
 
@@ -155,8 +144,11 @@ class Index:
           where: The value that a field must have, or a list of values, such as `{"team": "ops"}`.
           under: The folder that ids must begin with, or a list of folders.
           beam: The beam's width, from `k` to 1,000, in place of the index's own.
+          passages: Return the best `k` passages, of which several may be from one document.
         """
-        return self.search_many([text], k, where=where, under=under, beam=beam)[0]
+        return self.search_many([text], k, where=where, under=under, beam=beam, passages=passages)[
+            0
+        ]
 
     def search_many(
         self,
@@ -166,6 +158,7 @@ class Index:
         where: Where | None = None,
         under: Globs | None = None,
         beam: int | None = None,
+        passages: bool = False,
     ) -> list[list[Hit]]:
         """One list of hits for each text. This is faster than searching for each in turn."""
         if isinstance(texts, str) or not isinstance(texts, Iterable):
@@ -174,8 +167,10 @@ class Index:
 
         def search(snapshot: Snapshot) -> list[list[Hit]]:
             label = "Searching" if queries[1:] else None
-            found = snapshot.search(queries, int(k), allowed, label, beam)
-            _say_notes(snapshot, queries, found)
+            found = snapshot.search(queries, int(k), allowed, label, beam, passages)
+            _say_notes(
+                queries, map(functools.partial(snapshot.notes, allowed=allowed), queries, found)
+            )
             return found
 
         return self._current.read(search)
@@ -190,7 +185,7 @@ class Index:
         if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
             raise DsiError(f"ids is {ids!r:.40}; give a list of ids")
         names = [to_id("ids", name) for name in ids]
-        self._current.read(lambda snapshot: _say_notes(snapshot, [text], [[]]))
+        _say_notes([text], [self._current.read(lambda snapshot: snapshot.notes(text))])
         return self._current.read(lambda snapshot: snapshot.score(text, names))
 
     def embed(self, texts: Iterable[str], *, as_queries: bool = False) -> np.ndarray:
@@ -208,9 +203,9 @@ class Index:
         `docs/evaluation.md` describes the result.
         """
         [query] = checked_queries([text], k)
-        name = None if document is None else to_id("document", document)
-        self._current.read(lambda snapshot: _say_notes(snapshot, [query], [[]]))
-        return self._current.read(lambda snapshot: snapshot.explain(query, int(k), name, beam))
+        ids = [] if document is None else [to_id("document", document)]
+        _say_notes([query], [self._current.read(lambda snapshot: snapshot.notes(query))])
+        return self._current.read(lambda snapshot: snapshot.explain(query, int(k), ids, beam))
 
     @_public
     def train(self, *, out: PathLike | None = None, **options: Unpack[TrainingArguments]) -> Self:
@@ -290,7 +285,6 @@ class Index:
         from dsi_t5x.evaluation.measures import named
 
         chosen, outputs = named(strings("measures", measures)), Outputs(run, runs, per_query)
-        outputs.require_writable()
         judged = self._current.read(lambda s: read_judged(s, dataset, split, **options))
 
         def score(snapshot: Snapshot) -> dict[str, Any]:

@@ -1,76 +1,30 @@
-"""Hits in a terminal: where each is, and the part of its passage that matches best."""
+"""Hits in a terminal: where each is, and its excerpt."""
 
-import bisect
 import os
-import re
 import shutil
 import sys
+import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+import dsi_t5x
 from dsi_t5x import console
 
-if TYPE_CHECKING:
-    from dsi_t5x.search.hits import Hit, Passage
-
-_SHOWN, _LEAD = 280, 60
-_INDENT = "    "
-_BOLD = "\x1b[1;33m{}\x1b[0m"
+_BEGIN, _END = "\x02", "\x03"
+"""Around a match while the text is wrapped. `printable` leaves neither in a document's text."""
 
 
-def print_hits(hits: Sequence["Hit"]) -> None:
+def print_hits(hits: Sequence["dsi_t5x.Hit"]) -> None:
     """Matching words are in colour on a terminal, and elsewhere between asterisks."""
-    from dsi_t5x.search.hits import Passage, marked
-
-    style = _BOLD if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else "*{}*"
+    in_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    begin, end = ("\x1b[1;33m", "\x1b[0m") if in_colour else ("*", "*")
+    width = min(shutil.get_terminal_size().columns, 100) - 5
     for rank, hit in enumerate(hits, start=1):
-        passage = hit.passage or Passage(text=hit.text, start=0, end=len(hit.text))
-        start, end = _excerpt(passage)
-        place = ""
-        if passage.page:
-            place = f", page {passage.page + passage.text.count(chr(12), 0, start)}"
-        elif passage.line:
-            place = f":{passage.line + passage.text.count(chr(10), 0, start)}"
         title = f"  {console.snippet(hit.title, 60)}" if hit.title not in ("", hit.id) else ""
-        print(
-            console.printable(
-                f"{rank:>2}. {hit.id}{place}{title}  (score {hit.score:.2f}, docid {hit.docid})"
-            )
+        scores = f"(score {hit.score:.2f}, docid {hit.docid})"
+        print(console.printable(f"{rank:>2}. {hit.id}{hit.passage.place}{title}  {scores}"))
+        text = "".join(
+            _BEGIN * is_match + console.printable(piece) + _END * is_match
+            for piece, is_match in hit.passage.pieces()
         )
-        spans = [(a - start, b - start) for a, b in passage.matches if start <= a and b <= end]
-        pieces = (
-            (console.printable(re.sub(r"\s+", " ", piece)), is_match)
-            for piece, is_match in marked(passage.text[start:end], spans)
-        )
-        text = "".join(style.format(piece) if is_match else piece for piece, is_match in pieces)
-        print(_wrapped("... " * (start > 0) + text + " ..." * (end < len(passage.text))))
-
-
-def _excerpt(passage: "Passage") -> tuple[int, int]:
-    """The stretch with the most distinct matching words, from a sentence's start if one is near."""
-    text, starts = passage.text, [start for start, _ in passage.matches]
-
-    def distinct(i: int) -> int:
-        within = passage.matches[i : bisect.bisect(starts, starts[i] + _SHOWN - _LEAD)]
-        return len({text[a:b].casefold() for a, b in within})
-
-    first = starts[max(range(len(starts)), key=distinct)] if starts and len(text) > _SHOWN else 0
-    start = max(0, first - _LEAD)
-    lead = text[start:first]
-    gaps = list(re.finditer(r"\n\s*|[.!?]\s+", lead))[-1:] or list(re.finditer(r"\s+", lead))[:1]
-    start += gaps[0].end() if gaps and start else 0
-    end = start + _SHOWN
-    space = text.rfind(" ", end - _LEAD, end)
-    return start, len(text) if end >= len(text) else space if space > 0 else end
-
-
-def _wrapped(text: str) -> str:
-    """`textwrap` would count the characters that set the colour."""
-    width, lines, used = min(shutil.get_terminal_size().columns, 100), [_INDENT], len(_INDENT)
-    for word in text.split():
-        size = 1 + len(re.sub(r"\x1b\[[\d;]*m", "", word))
-        if used + size > width and used > len(_INDENT):
-            lines.append(_INDENT)
-            used = len(_INDENT)
-        lines[-1], used = f"{lines[-1]}{word} ", used + size
-    return "\n".join(line.rstrip() for line in lines)
+        for line in textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False):
+            print("    " + line.replace(_BEGIN, begin).replace(_END, end))

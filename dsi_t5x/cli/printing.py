@@ -19,7 +19,7 @@ def show(result: Result, print_plainly: Callable[[Result], None], as_json: bool)
 
 def print_explanation(result: Result) -> None:
     rows: list[tuple[str, ...]] = [
-        ("#", "id", "level", "docid", "score", "gain", "rank", "of", "beam's last")
+        ("#", "id", "level", "docid", "score", "gain", "prefix's rank", "of", "beam's last")
     ]
     named = result["document"]
     paths = [(str(rank), hit) for rank, hit in enumerate(result["hits"], start=1)]
@@ -35,13 +35,14 @@ def print_explanation(result: Result) -> None:
             rows.append((*label, str(number), level["docid"], *scores, *place))
             before = score
     print_table(rows, "><><>>>>>")
+    print("# ranks documents. Each level ranks the prefixes of docids that the search weighed.")
     if named:
         last, beam = named["levels"][-1], f"the beam of {result['beam']}"
-        fate = f"stayed in {beam}, and ranked {named['rank']}"
+        fate = f"stayed in {beam}, and ranked {named['rank']} among documents"
         if named["lost_at"]:
             fate = (
-                f"fell out of {beam} at level {named['lost_at']}: it ranked {last['rank']} of "
-                f"{last['candidates']} there, {last['cutoff'] - last['score']:.2f} short"
+                f"fell out of {beam} at level {named['lost_at']}: its prefix ranked {last['rank']} "
+                f"of {last['candidates']} there, {last['cutoff'] - last['score']:.2f} short"
             )
         print(console.printable(f"{named['id']!r} (docid {named['docid']}) {fate}."))
 
@@ -56,11 +57,8 @@ def print_changes(changes: Mapping[str, Sequence[str]], dry_run: bool) -> None:
     for kind, ids in changes.items():
         if ids:
             count = console.counted(len(ids), "document")
-            names = (
-                ", ".join(map(repr, ids))
-                if dry_run and kind == "removed"
-                else console.first_few(ids)
-            )
+            in_full = dry_run and kind == "removed"
+            names = ", ".join(map(repr, ids)) if in_full else console.first_few(ids)
             print(console.printable(f"{verbs[kind][dry_run]} {count}: {names}"))
 
 
@@ -102,13 +100,9 @@ def print_info(facts: Mapping[str, Any]) -> None:
     if (training := facts["training"]) and not training["batch_size"] + training["steps"]:
         rows.append(("Trained", "no, it searches with its first weights"))
     elif training:
-        rows += [
-            (
-                "Trained",
-                f"{console.counted(training['steps'], 'step')} of {training['batch_size']}",
-            ),
-            *((f"Dev {name.title()}", f"{value:.1%}") for name, value in training["dev"].items()),
-        ]
+        steps = console.counted(training["steps"], "step")
+        rows.append(("Trained", f"{steps} of {training['batch_size']}"))
+        rows += [(f"Dev {name.title()}", f"{value:.1%}") for name, value in training["dev"].items()]
         if training["failure"]:
             rows.append(("Stopped early", training["failure"]))
         if training["kept_warm_start"]:

@@ -12,28 +12,23 @@ from dsi_t5x.cli.comparisons import Style, print_comparison
 from dsi_t5x.errors import DsiError
 
 _BASELINES = "Also score BM25, a dual encoder and the two fused."
+_MEASURES = {"measures": options.repeated("NAMES", "ir_measures' names, such as 'nDCG@100 AP'.")}
+_SCORING = {
+    "baselines": options.flag("--baselines", _BASELINES),
+    **_MEASURES,
+    "beam": options.Beam,
+    "run": options.RunFile,
+    "runs": options.option(Path, "FOLDER", "Write the index's run and the baselines' here."),
+    "per_query": options.option(Path, "FILE", "Write each query's scores as CSV."),
+}
+_GroupSeeds = Annotated[bool, Option("--group-seeds", help="Join runs that differ only in seed-N.")]
 
-Measures = Annotated[
-    list[str] | None,
-    Option(metavar="NAMES", help="ir_measures' names, such as 'nDCG@100 AP'. May be repeated."),
-]
 
-
-@options.reads("queries", options.JUDGED)
+@options.reads("queries", options.JUDGED, _SCORING)
 def evaluate(
     folder: options.IndexFolder,
     dataset: options.Dataset = None,
     split: options.Split = "test",
-    baselines: Annotated[bool, Option("--baselines", help=_BASELINES)] = False,
-    measures: Measures = None,
-    beam: options.Beam = None,
-    run: options.RunFile = None,
-    runs: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Write the index's run and the baselines' here.")
-    ] = None,
-    per_query: Annotated[
-        Path | None, Option(metavar="FILE", help="Write each query's scores as CSV.")
-    ] = None,
     code: options.Code = None,
     as_json: options.Json = False,
     dry_run: options.DryRun = False,
@@ -44,20 +39,11 @@ def evaluate(
         from dsi_t5x.evaluation.answers import read_judged
         from dsi_t5x.search.current import Current
 
-        judged = Current(str(folder)).read(lambda s: read_judged(s, dataset, split, **given))
+        reading = {name: value for name, value in given.items() if name not in _SCORING}
+        judged = Current(str(folder)).read(lambda s: read_judged(s, dataset, split, **reading))
         print(f"Read {console.counted(len(judged.queries), 'judged query', 'judged queries')}.")
         return
-    result = dsi_t5x.Index.load(folder).evaluate(
-        dataset,
-        split,
-        **given,
-        baselines=baselines,
-        measures=measures or (),
-        beam=beam,
-        run=run,
-        runs=runs,
-        per_query=per_query,
-    )
+    result = dsi_t5x.Index.load(folder).evaluate(dataset, split, **given)
     printing.show(result, printing.print_scores, as_json)
 
 
@@ -76,18 +62,14 @@ def report(
     console.note(f"Wrote {out}.")
 
 
-@options.reads("qrels", options.GRADES)
+@options.reads("qrels", options.GRADES, _MEASURES)
 def compare(
     dataset: Annotated[Path, Argument(help="A data set with judgements, or a file of them.")],
     runs: Annotated[
         list[Path], Argument(metavar="RUN...", help="TREC runs. The first is the base.")
     ],
     split: options.Split = "test",
-    measures: Measures = None,
-    group_seeds: Annotated[
-        bool,
-        Option("--group-seeds", help="Join runs whose paths differ only in seed-N."),
-    ] = False,
+    group_seeds: _GroupSeeds = False,
     table: Annotated[Style, Option(help="How to print it.")] = Style.TEXT,
     as_json: options.Json = False,
     **given: Any,
@@ -101,8 +83,9 @@ def compare(
     from dsi_t5x.evaluation.measures import named
     from dsi_t5x.evaluation.trec import read_run
 
+    chosen = named(given.pop("measures", ()))
     judged = read_grades(dataset, split, ReadOptions.of("qrels", **given))
-    chosen, read = named(measures or ()), [(str(path), read_run(path)) for path in runs]
+    read = [(str(path), read_run(path)) for path in runs]
     result = comparison.compare(read, judged.grades, judged.lesser, chosen, group_seeds)
     result["queries_left_out"] = len(judged.unanswered)
     printing.show(result, lambda own: print_comparison(own, table), as_json)

@@ -15,8 +15,13 @@ from dsi_t5x.cli import options, printing
 from dsi_t5x.cli.hits import print_hits
 from dsi_t5x.errors import DsiError
 
+_NARROWING = {
+    "where": options.repeated("COLUMN=VALUE", "Only documents with this field."),
+    "under": options.repeated("FOLDER", "Only files in here."),
+}
 
-@options.reads("queries")
+
+@options.reads("queries", _NARROWING)
 def search(
     folder: options.IndexFolder,
     query: Annotated[str | None, Argument(help="What to search for.")] = None,
@@ -24,16 +29,7 @@ def search(
     run: options.RunFile = None,
     k: Annotated[int, Option("-k", metavar="K", help="How many hits, from 1 to 1,000.")] = 10,
     beam: options.Beam = None,
-    where: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN=VALUE", help="Only documents with this field. May be repeated."),
-    ] = None,
-    under: Annotated[
-        list[str] | None, Option(metavar="FOLDER", help="Only files in here. May be repeated.")
-    ] = None,
-    explain: Annotated[
-        bool, Option("--explain", help="Show each hit's path through the tree.")
-    ] = False,
+    explain: Annotated[bool, Option("--explain", help="Show each hit's path in the tree.")] = False,
     document: Annotated[
         str | None, Option(metavar="ID", help="Explain what became of this document too.")
     ] = None,
@@ -45,6 +41,7 @@ def search(
     """Search for one query, or for a file of them."""
     from dsi_t5x.search.filters import read_conditions
 
+    where, under = reading.pop("where", []), reading.pop("under", [])
     explains = explain or document is not None
     is_one = query is not None and not (queries or run or dry_run)
     is_file = query is None and queries and (run or dry_run) and not (as_json or explains)
@@ -56,20 +53,14 @@ def search(
         console.note("--column, --format and --encoding are for a file of queries, and do nothing.")
     if explains and (where or under):
         raise DsiError("--explain follows a search with no filter; leave out --where and --under")
-    filters: dict[str, Any] = {
-        "where": read_conditions(where or ()),
-        "under": _folders(folder, under or []),
-        "beam": beam,
-    }
+    filters: Any = {"where": read_conditions(where), "under": _folders(folder, under)}
     if queries:
-        _search_file(folder, queries, reading, None if dry_run else run, k, filters)
+        _search_file(folder, queries, reading, None if dry_run else run, k=k, beam=beam, **filters)
     elif explains:
         explanation = dsi_t5x.Index.load(folder).explain(str(query), k, document, beam=beam)
         printing.show(explanation, printing.print_explanation, as_json)
     else:
-        hits = dsi_t5x.Index.load(folder).search(str(query), k, **filters)
-        if not hits and (where or under):
-            console.note("No document passes the filter.")
+        hits = dsi_t5x.Index.load(folder).search(str(query), k, beam=beam, **filters)
         if as_json:
             print(json.dumps([dataclasses.asdict(hit) for hit in hits], indent=2))
         else:
@@ -92,14 +83,7 @@ def _folders(index: Path, given: list[str]) -> list[str]:
     ]
 
 
-def _search_file(
-    folder: Path,
-    queries: Path,
-    reading: dict[str, Any],
-    run: Path | None,
-    k: int,
-    filters: dict[str, Any],
-) -> None:
+def _search_file(folder: Path, queries: Path, reading: Any, run: Path | None, **how: Any) -> None:
     from dsi_t5x.corpus.options import ReadOptions
     from dsi_t5x.corpus.sources import read_queries
     from dsi_t5x.corpus.writing import require_writable
@@ -113,7 +97,7 @@ def _search_file(
         print(f"Read {count}.")
         return
     opened = dsi_t5x.Index.load(folder)
-    found = opened.search_many(texts, k, **filters)
+    found = opened.search_many(texts, **how)
     rankings = ([(hit.id, hit.score) for hit in hits] for hits in found)
     write_run(dict(zip(ids, rankings, strict=True)), run, opened.info()["recipe"])
     console.note(f"Wrote the hits of {count} to {run}.")

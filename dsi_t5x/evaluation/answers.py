@@ -17,7 +17,6 @@ from dsi_t5x.evaluation.baselines import baseline_runs
 from dsi_t5x.evaluation.measures import MEASURES, Measures, by_query
 from dsi_t5x.evaluation.trec import TrecRun, write_run
 from dsi_t5x.records import Document
-from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.search.snapshot import Snapshot
 from dsi_t5x.store.manifest import MANIFEST, is_manifest
 from dsi_t5x.store.stored_index import StoredIndex
@@ -44,8 +43,7 @@ def read_judged(
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Answers:
-    stored: StoredIndex
-    retriever: Retriever
+    snapshot: Snapshot
     judged: Split
     rankings: summary.Rankings
     measures: Measures
@@ -60,52 +58,49 @@ class Answers:
         measures: Measures = MEASURES,
         beam: int | None = None,
     ) -> Self:
-        stored, depth = snapshot.stored, summary.depth(judged, measures)
-        retriever, depth = snapshot.searching(depth, beam)
+        retriever, depth = snapshot.searching(summary.depth(judged, measures), beam)
         found = retriever.search([query.text for query in judged.queries], depth, "Searching")
-        ids = stored.table.ids
+        ids = snapshot.stored.table.ids
         rankings = {
             query.id: [(None if row == NONE else ids[row], score) for row, score in hits]
             for query, hits in zip(judged.queries, found, strict=True)
         }
-        scored = summary.scored(rankings, judged, measures)
-        return cls(stored, retriever, judged, scored, measures, baselines)
+        return cls(
+            snapshot, judged, summary.scored(rankings, judged, measures), measures, baselines
+        )
 
     @functools.cached_property
     def documents(self) -> list[Document]:
-        return self.stored.files.read_documents(self.stored.table)
+        return self.snapshot.stored.files.read_documents(self.snapshot.stored.table)
 
     @functools.cached_property
     def training(self) -> Split:
-        return self.stored.trained_on(self.stored.manifest.settings.tasks)
+        return self.snapshot.stored.trained_on(self.snapshot.stored.manifest.settings.tasks)
 
     @functools.cached_property
     def baselines(self) -> dict[str, TrecRun]:
-        if not self.with_baselines:
-            return {}
-        judged, measures = self.judged, self.measures
-        runs = baseline_runs(self.documents, judged.queries, summary.depth(judged, measures))
-        return {name: summary.scored(run, judged, measures) for name, run in runs.items()}
+        """These go deeper than the measures read."""
+        queries, depth = self.judged.queries, summary.depth(self.judged, self.measures)
+        return baseline_runs(self.documents, queries, depth) if self.with_baselines else {}
 
-    @property
+    @functools.cached_property
     def runs(self) -> dict[str, TrecRun]:
-        return {"dsi": summary.as_run(self.rankings), **self.baselines}
+        runs = {"dsi": summary.as_run(self.rankings), **self.baselines}
+        return {name: summary.scored(run, self.judged, self.measures) for name, run in runs.items()}
 
     def scores(self) -> dict[str, Any]:
         """What `dsi eval --json` prints."""
-        manifest = self.stored.manifest
-        result = {"recipe": manifest.recipe} | summary.summary(
-            self.rankings,
-            self.judged,
-            self.training,
-            self.stored.generated_for(manifest.settings.tasks),
-            self.retriever.model,
-            measures=self.measures,
+        stored, model = self.snapshot.stored, self.snapshot.retriever.model
+        generated = stored.generated_for(model.settings.tasks)
+        result = {"recipe": stored.manifest.recipe} | summary.summary(
+            self.rankings, self.judged, self.training, generated, model, self.measures
         )
         if self.baselines:
             result["baselines"] = {
-                name: summary.seen_and_unseen(run, self.judged, self.training, self.measures)
-                for name, run in self.baselines.items()
+                name: summary.seen_and_unseen(
+                    self.runs[name], self.judged, self.training, self.measures
+                )
+                for name in self.baselines
             }
         return result
 
@@ -127,7 +122,7 @@ class Outputs:
     runs: PathLike | None
     per_query: PathLike | None
 
-    def require_writable(self) -> None:
+    def __post_init__(self) -> None:
         if self.runs is not None:
             Path(self.runs).mkdir(parents=True, exist_ok=True)
         for path in (self.run, self.runs and Path(self.runs, "dsi.run"), self.per_query):
@@ -135,7 +130,7 @@ class Outputs:
                 require_writable(Path(path))
 
     def write(self, answers: Answers) -> None:
-        recipe = answers.stored.manifest.recipe
+        recipe = answers.snapshot.stored.manifest.recipe
         if self.run is not None:
             write_run(answers.runs["dsi"], Path(self.run), recipe)
         if self.runs is not None:

@@ -1,6 +1,5 @@
 """BM25, a dual encoder and the two fused, all untrained, to set a DSI's scores beside."""
 
-import collections
 import logging
 from collections.abc import Iterable, Sequence
 
@@ -37,7 +36,7 @@ def bm25(documents: Sequence[Document], queries: Sequence[Query], k: int) -> Tre
 
     corpus = terms([document.content for document in documents])
     if not any(corpus):
-        return {}
+        return {query.id: [] for query in queries}
     index = bm25s.BM25()
     index.index(corpus, show_progress=False)
     scores = (
@@ -58,7 +57,7 @@ def dual_encoder(documents: Sequence[Document], queries: Sequence[Query], k: int
 
 def fused(*runs: TrecRun) -> TrecRun:
     """The sum of the runs' scores, each first scaled to lie between 0 and 1 for each query."""
-    sums: dict[str, dict[str, float]] = collections.defaultdict(dict)
+    sums: dict[str, dict[str, float]] = {query: {} for run in runs for query in run}
     for one in runs:
         for query, hits in one.items():
             for name, score in hits:

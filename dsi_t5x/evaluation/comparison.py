@@ -1,8 +1,9 @@
 """Runs side by side: confidence intervals, and a paired test of each against the first."""
 
+import collections
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -21,12 +22,6 @@ Values = Float[np.ndarray, " queries"]
 BySeed = Float[np.ndarray, "seeds queries"]
 
 
-class _Scored(NamedTuple):
-    name: str
-    missing: int
-    values: dict[str, list[float]]
-
-
 def compare(
     runs: Sequence[tuple[str, TrecRun]],
     grades: Grades,
@@ -35,23 +30,21 @@ def compare(
     group_seeds: bool = False,
 ) -> dict[str, Any]:
     """What `dsi compare --json` prints, which docs/evaluation.md describes."""
-    systems: dict[object, list[_Scored]] = {}
+    results: dict[object, dict[str, Any]] = {}
+    systems = collections.defaultdict(list)
     for number, (name, run) in enumerate(runs):
         run, group = under_judged_ids(run, grades), _SEED.sub(r"\1*", name) if group_seeds else name
-        scored = _Scored(
-            group, _missing(name, run, grades), by_query(run, grades, lesser, measures)
-        )
-        systems.setdefault(group if group_seeds else number, []).append(scored)
-    results: list[dict[str, Any]] = [
-        {"run": own[0].name, "missing_queries": max(one.missing for one in own)}
-        | ({"seeds": len(own)} if group_seeds else {})
-        for own in systems.values()
-    ]
+        key = group if group_seeds else number
+        result = results.setdefault(key, {"run": group, "missing_queries": 0})
+        result["missing_queries"] = max(result["missing_queries"], _missing(name, run, grades))
+        systems[key].append(by_query(run, grades, lesser, measures))
+        result |= {"seeds": len(systems[key])} if group_seeds else {}
     for name, measure in measures.items():
-        by_seed = [np.array([one.values[name] for one in own]) for own in systems.values()]
-        for result, own in zip(results, _compared(by_seed, measure.NAME == "Success"), strict=True):
+        by_seed = [np.array([values[name] for values in own]) for own in systems.values()]
+        compared = _compared(by_seed, measure.NAME == "Success")
+        for result, own in zip(results.values(), compared, strict=True):
             result[name] = own
-    return {"queries": len(grades), "confidence": CONFIDENCE, "runs": results}
+    return {"queries": len(grades), "confidence": CONFIDENCE, "runs": list(results.values())}
 
 
 def _missing(name: str, run: TrecRun, grades: Grades) -> int:

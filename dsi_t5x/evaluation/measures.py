@@ -25,11 +25,12 @@ MEASURES: Measures = {
     "recall@10": ir_measures.R @ DEPTH,
 }
 _LABELS = dict(zip(MEASURES, ("Hits@1", "Hits@10", "MRR@10", "nDCG@10", "Recall@10"), strict=True))
-_BASELINES = {"bm25": "BM25", "dual_encoder": "Dual encoder", "fused": "The two fused"}
+_LABELS |= {"bm25": "BM25", "dual_encoder": "Dual encoder", "fused": "The two fused"}
 _NAME = re.compile(r"(?:\([^)]*\)|[^\s,])+")
 
 
 def label(name: str) -> str:
+    """The name that users see, of a measure or a baseline."""
     return _LABELS.get(name, name)
 
 
@@ -99,7 +100,7 @@ def by_query(
 
 def by_system(result: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     """The index's scores in an evaluation, then any baselines', under the names that users see."""
-    baselines = {_BASELINES[name]: scores for name, scores in result.get("baselines", {}).items()}
+    baselines = {label(name): scores for name, scores in result.get("baselines", {}).items()}
     return {f"DSI ({result['recipe']})": result, **baselines}
 
 

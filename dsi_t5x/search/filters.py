@@ -1,6 +1,5 @@
 """Which documents a search may return: by their fields, and by their folder."""
 
-import collections
 import datetime
 import json
 import numbers
@@ -40,12 +39,8 @@ class Filter(NamedTuple):
             for item in value if isinstance(value, _LISTS) else [value]:
                 if not isinstance(item, _VALUES):
                     raise DsiError(f"the filter on {column!r} is {value!r:.40}; {_EQUALITY}")
-        paths = (_composed(folder).replace("\\", "/") for folder in strings("under", under))
-        folders = (f"{posixpath.normpath(path)}/" for path in paths)
-        return cls(
-            tuple((str(column), _as_texts(value)) for column, value in where.items()),
-            tuple(folder.removeprefix("./") for folder in folders),
-        )
+        conditions = tuple((_composed(str(name)), _as_texts(v)) for name, v in where.items())
+        return cls(conditions, tuple(map(_as_folder, strings("under", under))))
 
 
 def read_conditions(conditions: Iterable[str]) -> Where:
@@ -63,41 +58,47 @@ class Catalogue:
 
     def __init__(self, documents: Iterable[tuple[int, Document]]) -> None:
         self.rows: dict[str, int] = {}
-        self._by_id: dict[str, int] = {}
-        self._columns: dict[str, dict[str, list[int]]] = {}
+        self._columns: dict[str, dict[str, list[int]]] = {"id": {}}
         for row, document in documents:
-            self.rows[document.id] = self._by_id[_composed(document.id)] = row
-            own = {"title": document.title} if document.title else {}
+            self.rows[document.id] = row
+            own = {"id": document.id} | ({"title": document.title} if document.title else {})
             for column, value in (own | dict(document.fields)).items():
-                values = self._columns.setdefault(column, collections.defaultdict(list))
+                values = self._columns.setdefault(_composed(column), {})
                 for text in _as_texts(value):
-                    values[text].append(row)
+                    values.setdefault(text, []).append(row)
+        self._paths = [(_as_folder(name), row) for name, row in self.rows.items()]
 
     def passing(self, allowed: Filter) -> Int[np.ndarray, " documents"]:
         """The first rows of the documents that meet every condition."""
         rows = {row for folder in allowed.under or ("",) for row in self._under(folder)}
         for column, values in allowed.where:
-            rows &= {row for value in values for row in self._having(column, value)}
+            rows &= self._having(column, values)
         return np.array(sorted(rows), np.int32)
 
     def _under(self, folder: str) -> list[int]:
-        if rows := [row for name, row in self._by_id.items() if name.startswith(folder)]:
+        if rows := [row for path, row in self._paths if path.startswith(folder)]:
             return rows
         known = sorted({f"{name.partition('/')[0]}/" for name in self.rows if "/" in name})
         remedy = f"ids begin with {console.first_few(known)}" if known else "no id has a folder"
         raise DsiError(f"no document is in the folder {folder!r}; {remedy}")
 
-    def _having(self, column: str, value: str) -> list[int]:
+    def _having(self, column: str, wanted: Iterable[str]) -> set[int]:
         alike = [name for name in self._columns if name.strip().lower() == column.strip().lower()]
-        if column in self._columns or len(alike) == 1:
-            values = self._columns[column if column in self._columns else alike[0]]
+        if column not in self._columns and len(alike) != 1:
+            known = console.first_few(list(self._columns))
+            raise DsiError(f"no document has the field {column!r}; choose from {known}")
+        values = self._columns[column if column in self._columns else alike[0]]
+        for value in wanted:
             if value not in values and _OPERATOR.match(value):
                 raise DsiError(f"no document has {value!r:.40} as its {column!r}; {_EQUALITY}")
-            return values.get(value, [])
-        if column == "id":
-            return [self._by_id[value]] if value in self._by_id else []
-        known = console.first_few(["id", *self._columns])
-        raise DsiError(f"no document has the field {column!r}; choose from {known}")
+        return {row for value in wanted for row in values.get(value, ())}
+
+
+def _as_folder(path: str) -> str:
+    """One spelling for each path. It ends in a slash, unless it is the top folder."""
+    return posixpath.join(posixpath.normpath(_composed(path).replace("\\", "/")), "").removeprefix(
+        "./"
+    )
 
 
 def _as_texts(value: object) -> tuple[str, ...]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Int
 
 from dsi_t5x.decoding.beam_search import Standing, follow_paths
 from dsi_t5x.docids.table import DocidTable
@@ -16,34 +15,31 @@ from dsi_t5x.models.inputs import query_inputs
 from dsi_t5x.nn.params import Params
 from dsi_t5x.search.retriever import Retriever
 
-_QUERIES_AT_ONCE = 16
-
 Path = dict[str, Any]
 """A document's `id`, `docid` and `levels`, and its final `rank` or the level it was `lost_at`.
 
-That rank is among documents. Each level's is among docids, of which a document may have several.
+That rank is among documents. Each level's is among the prefixes of docids that the search weighed.
 """
 
 
-def follow(
-    retriever: Retriever,
-    table: DocidTable,
-    texts: Sequence[str],
-    rows: Int[np.ndarray, "texts documents"],
-    beams: int,
-) -> list[list[Path]]:
-    """For each query, how the docids in its `rows` fare in a constrained search."""
-    inputs, retriever = query_inputs(retriever.model, texts), retriever.constrained()
-    rankings = retriever.rank(inputs, beams)
-    program = functools.partial(_follow, retriever.model, beams, retriever.params, retriever.trie)
-    paths: list[list[Path]] = [[] for _ in texts]
-    for place, found in retriever.run(program, inputs, _QUERIES_AT_ONCE, docids=table.tokens[rows]):
-        ranks = {table.ids[hit.row]: rank for rank, hit in enumerate(rankings[place], start=1)}
-        paths[place] = [
-            _describe(table, row, Standing(*own), ranks.get(table.ids[row]))
-            for row, *own in zip(rows[place], *np.broadcast_arrays(*found), strict=True)
-        ]
-    return paths
+def explain(
+    retriever: Retriever, table: DocidTable, text: str, k: int, ids: Sequence[str]
+) -> dict[str, Any]:
+    """The paths of a constrained search's hits, and of that one of `ids` which got furthest."""
+    inputs, retriever = query_inputs(retriever.model, [text]), retriever.constrained()
+    [hits], width = retriever.widening(inputs, k)
+    [ranking] = retriever.rank(inputs, width) if ids else [hits]
+    ranks = {table.ids[hit.row]: rank for rank, hit in enumerate(ranking, start=1)}
+    rows = [*(hit.row for hit in hits), *(row for name in ids for row in table.rows_of(name))]
+    docids = table.tokens[np.resize(rows, (1, 1 << len(rows).bit_length()))]  # Few shapes.
+    program = functools.partial(_follow, retriever.model, width, retriever.params, retriever.trie)
+    [(_, found)] = retriever.run(program, inputs, 1, one_length=True, docids=docids)
+    paths = [
+        _describe(table, row, Standing(*own), ranks.get(table.ids[row]))
+        for row, *own in zip(rows, *np.broadcast_arrays(*found), strict=False)
+    ]
+    named = max(paths[len(hits) :], key=progress, default=None)
+    return {"beam": width, "hits": paths[: len(hits)], "document": named}
 
 
 def progress(path: Path) -> tuple[float, int, int]:

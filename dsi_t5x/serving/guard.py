@@ -6,12 +6,15 @@ import ipaddress
 import re
 import secrets
 
-from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from dsi_t5x.serving.responses import failure
 
 MOST_BYTES = 65_536
 OPEN_PATH = "/health"
+_NO_TOKEN = "the token is missing or wrong; give it as a Bearer token, or as a browser's password"
 
 
 def is_loopback(host: str) -> bool:
@@ -29,19 +32,20 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send)
+        await (failure(HTTPConnection(scope), *refusal) if refusal else self._app)(
+            scope, receive, send
+        )
 
-    def _refusal(self, scope: Scope) -> JSONResponse | None:
+    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers = Headers(scope=scope)
         if self._on_loopback and not is_loopback(re.sub(r":\d*$", "", headers.get("host", ""))):
-            return failure(400, "the Host header does not name this machine; use localhost")
+            return 400, "the Host header does not name this machine; use localhost"
         if self._token and scope["path"] != OPEN_PATH and not self._has_token(headers):
-            ask = {"WWW-Authenticate": 'Basic realm="dsi", charset="UTF-8"'}
-            return failure(401, "the token is missing or wrong; send it as a Bearer token", ask)
+            return 401, _NO_TOKEN
         if "transfer-encoding" in headers:
-            return failure(411, "the body's length is not given; send Content-Length")
+            return 411, "the body's length is not given; send Content-Length"
         if int(headers.get("content-length", 0)) > MOST_BYTES:
-            return failure(413, f"the body is over {MOST_BYTES:,} bytes; shorten it")
+            return 413, f"the body is over {MOST_BYTES:,} bytes; shorten it"
         return None
 
     def _has_token(self, headers: Headers) -> bool:
@@ -52,7 +56,3 @@ class Guard:
             with contextlib.suppress(ValueError):
                 given = base64.b64decode(given).partition(b":")[2]
         return secrets.compare_digest(given, str(self._token).encode())
-
-
-def failure(status: int, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
-    return JSONResponse({"error": message.encode(errors="replace").decode()}, status, headers)

@@ -1,15 +1,15 @@
 """One thread that answers waiting queries in batches, from an index that may change under it."""
 
 import collections
+import copy
 import ctypes
-import dataclasses
 import gc
 import platform
 import queue
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dsi_t5x import console
 from dsi_t5x.errors import DsiError
@@ -21,12 +21,19 @@ from dsi_t5x.search.snapshot import Snapshot
 BATCH, MOST_WAITING = 8, 128
 _WORTH_A_BATCH = 4
 _SECONDS_BETWEEN_LOOKS = 0.5
+_UPDATING = "the index is being updated, so new and changed documents are left out for now"
 
 
 class Asked(NamedTuple):
     text: str
     k: int
     allowed: Filter
+    passages: bool = False
+
+
+class Answer(NamedTuple):
+    hits: list[Hit]
+    notes: list[str]
 
 
 class Searcher:
@@ -35,7 +42,7 @@ class Searcher:
     def __init__(self, location: str) -> None:
         self._current = Current(location)
         self.snapshot = self._latest = self._current.read(_warmed)
-        self._waiting: queue.Queue[tuple[Asked, Future[dict[str, Any]]]] = queue.Queue(MOST_WAITING)
+        self._waiting: queue.Queue[tuple[Asked, Future[Answer]]] = queue.Queue(MOST_WAITING)
         self._closed, self._trouble = threading.Event(), ""
         self._threads = [
             threading.Thread(target=f, daemon=True) for f in (self._answer, self._watch)
@@ -43,11 +50,15 @@ class Searcher:
         for thread in self._threads:
             thread.start()
 
-    def submit(self, asked: Asked) -> Future[dict[str, Any]]:
-        """The hits as JSON values, and any notes. Raises `queue.Full` if too many are waiting."""
-        future: Future[dict[str, Any]] = Future()
+    def submit(self, asked: Asked) -> Future[Answer]:
+        """Raises `queue.Full` if too many are waiting."""
+        future: Future[Answer] = Future()
         self._waiting.put_nowait((asked, future))
         return future
+
+    def latest(self) -> Snapshot:
+        """Opening a damaged index again and again is left to the thread that watches."""
+        return self._latest if self._trouble else self._look()
 
     def close(self) -> None:
         self._closed.set()
@@ -62,17 +73,17 @@ class Searcher:
                 continue
             while len(taken) < BATCH and not self._waiting.empty():
                 taken.append(self._waiting.get())
-            # Opening a damaged index again and again is left to the other thread.
-            latest = self._latest if self._trouble else self._look()
-            snapshot, groups = self.snapshot, collections.defaultdict(list)
+            latest, snapshot, groups = self.latest(), self.snapshot, collections.defaultdict(list)
+            beams = snapshot.retriever.beams
             for asked, future in taken:
                 if future.set_running_or_notify_cancel():
-                    groups[asked.allowed, snapshot.retriever.beams(asked.k)].append((asked, future))
-            for (_, width), group in groups.items():
-                is_batch = len(group) >= _WORTH_A_BATCH and width == snapshot.retriever.beams(1)
+                    is_usual = beams(asked.k) == beams(1) and not snapshot.is_long(asked.text)
+                    groups[asked.allowed, asked.passages, is_usual].append((asked, future))
+            for (*_, is_usual), group in groups.items():
+                is_batch = is_usual and len(group) >= _WORTH_A_BATCH
                 for part in [group] if is_batch else [[one] for one in group]:
                     _answer_together(part, snapshot, latest)
-            del latest, snapshot
+            del latest, snapshot, beams
 
     def _watch(self) -> None:
         while not self._closed.wait(_SECONDS_BETWEEN_LOOKS):
@@ -102,23 +113,20 @@ class Searcher:
             console.note(f"The changed index cannot be used, so the last one stays: {error}")
 
 
-def as_json(hit: Hit) -> dict[str, Any]:
-    values = {field.name: getattr(hit, field.name) for field in dataclasses.fields(hit)}
-    return values | {"passage": hit.passage and vars(hit.passage)}
-
-
 def _answer_together(
-    group: Sequence[tuple[Asked, Future[dict[str, Any]]]], snapshot: Snapshot, latest: Snapshot
+    group: Sequence[tuple[Asked, Future[Answer]]], snapshot: Snapshot, latest: Snapshot
 ) -> None:
     """Several queries are repeated up to a full batch, which is a shape that has been compiled."""
     texts = [group[i % len(group)][0].text for i in range(BATCH if group[1:] else 1)]
+    _, k, allowed, passages = max((asked for asked, _ in group), key=lambda asked: asked.k)
     try:
-        found = snapshot.search(texts, max(asked.k for asked, _ in group), group[0][0].allowed)
+        found = snapshot.search(texts, k, allowed, passages=passages)
         for (asked, future), hits in zip(group, found, strict=False):
-            hits = [hit for hit in hits if latest is snapshot or _still_holds(latest, hit)]
-            answer: dict[str, Any] = {"hits": list(map(as_json, hits[: asked.k]))}
-            notes = snapshot.notes(asked.text, hits)
-            future.set_result(answer | {"notes": notes} if notes else answer)
+            notes = snapshot.notes(asked.text, hits, allowed)
+            if latest is not snapshot:
+                hits, notes = [h for h in hits if _still_holds(latest, h)], [*notes, _UPDATING]
+            # A copy has its passage and its cosine, which are not to be computed in the event loop.
+            future.set_result(Answer(list(map(copy.copy, hits[: asked.k])), notes))
     except Exception as error:  # It is raised again in each request.
         for _, future in group:
             if not future.done():

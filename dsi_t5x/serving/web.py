@@ -1,59 +1,49 @@
-"""`dsi serve`: the search API and its one page. It changes nothing."""
+"""`dsi serve`: the search API and its pages. It changes nothing."""
 
 import asyncio
 import contextlib
+import functools
 import queue
 import socket
 from pathlib import Path
 from typing import Annotated, Any
 
 import fastapi
-import jinja2
 import pydantic
 import uvicorn
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import JSONResponse, Response
 
 from dsi_t5x import console, limits
 from dsi_t5x.errors import DsiError
 from dsi_t5x.search.filters import Filter, read_conditions
-from dsi_t5x.search.hits import Passage, marked
+from dsi_t5x.search.hits import Hit, as_json
 from dsi_t5x.search.snapshot import checked_queries
-from dsi_t5x.serving.guard import OPEN_PATH, Guard, failure, is_loopback
-from dsi_t5x.serving.searcher import Asked, Searcher
-
-_LONGEST_QUERY = 4_096
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; "
-    "frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-}
-Value = str | bool | int | float
+from dsi_t5x.serving.connections import TimedConnection
+from dsi_t5x.serving.guard import OPEN_PATH, Guard, is_loopback
+from dsi_t5x.serving.responses import failure, page
+from dsi_t5x.serving.searcher import Answer, Asked, Searcher
 
 
 class _Query(pydantic.BaseModel, extra="forbid"):
-    q: str = pydantic.Field(max_length=_LONGEST_QUERY)
+    q: str = pydantic.Field("", max_length=4_096)
     k: int = pydantic.Field(10, ge=1, le=limits.K)
+    passages: bool = pydantic.Field(False, description="Allow several from one document.")
+    text: bool = pydantic.Field(True, description="If false, a hit has no text but its passage's.")
 
 
 class SearchParameters(_Query):
     where: list[str] = pydantic.Field([], description="COLUMN=VALUE")
     under: list[str] = pydantic.Field([], description="A folder that ids must begin with.")
 
+    def allowed(self) -> Filter:
+        """A form sends its empty fields too."""
+        return Filter.of(read_conditions(filter(None, self.where)), filter(None, self.under))
+
 
 class SearchBody(_Query):
-    where: dict[str, Value | list[Value]] | None = None
+    where: dict[str, Any] | None = None
     under: str | list[str] | None = None
-
-
-class Hit(pydantic.BaseModel):
-    id: str
-    docid: str
-    score: float
-    title: str
-    text: str
-    passage: Passage
-    fields: dict[str, Any]
 
 
 class Hits(pydantic.BaseModel):
@@ -61,49 +51,66 @@ class Hits(pydantic.BaseModel):
     notes: list[str] = pydantic.Field([], description="Why the hits may mean little.")
 
 
+InAddress = Annotated[SearchParameters, fastapi.Query()]
+
+
 def create_app(searcher: Searcher, token: str | None, on_loopback: bool) -> fastapi.FastAPI:
+    name = Path(searcher.snapshot.stored.location).resolve().name
+
+    async def describe(request: fastapi.Request) -> None:
+        size = console.counted(searcher.snapshot.stored.manifest.documents, "document")
+        request.scope["index"] = {"name": name, "size": size}
+
     # FastAPI's pages for reading the schema load their scripts from other hosts.
     app = fastapi.FastAPI(title="dsi serve", docs_url=None, redoc_url=None)
     app.add_middleware(Guard, token=token, on_loopback=on_loopback)
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    template = jinja2.Environment(loader=loader, autoescape=True).get_template("page.html")
+    pages = functools.partial(
+        app.get, include_in_schema=False, dependencies=[fastapi.Depends(describe)]
+    )
 
-    async def answer(text: str, k: int, allowed: Filter) -> dict[str, Any]:
-        [text] = checked_queries([text], k)
-        return await asyncio.wrap_future(searcher.submit(Asked(text, k, allowed)))
+    async def answer(asked: _Query, allowed: Filter) -> Answer:
+        [text] = checked_queries([asked.q], asked.k)
+        future = searcher.submit(Asked(text, asked.k, allowed, asked.passages))
+        return await asyncio.wrap_future(future)
+
+    async def json_answer(asked: _Query, allowed: Filter) -> Response:
+        hits, notes = await answer(asked, allowed)
+        found = {"hits": [as_json(hit, asked.text) for hit in hits]}
+        return JSONResponse(found | {"notes": notes} if notes else found)
 
     @app.get("/search", response_model=Hits)
-    async def search(asked: Annotated[SearchParameters, fastapi.Query()]) -> JSONResponse:
-        allowed = Filter.of(read_conditions(asked.where), asked.under)
-        return JSONResponse(await answer(asked.q, asked.k, allowed))
+    async def search(asked: InAddress) -> Response:
+        return await json_answer(asked, asked.allowed())
 
     @app.post("/search", response_model=Hits)
-    async def search_by_body(asked: SearchBody) -> JSONResponse:
-        return JSONResponse(await answer(asked.q, asked.k, Filter.of(asked.where, asked.under)))
+    async def search_by_body(asked: SearchBody) -> Response:
+        return await json_answer(asked, Filter.of(asked.where, asked.under))
 
     @app.get(OPEN_PATH)
     async def health() -> dict[str, str | int]:
         return {"status": "ok", "documents": searcher.snapshot.stored.manifest.documents}
 
-    @app.get("/", include_in_schema=False)
-    async def page(
-        q: Annotated[str, fastapi.Query(max_length=_LONGEST_QUERY)] = "",
-    ) -> HTMLResponse:
-        found = await answer(q, 10, Filter()) if q.strip() else {"hits": []}
-        return HTMLResponse(template.render(found, query=q, marked=marked), headers=_PAGE_HEADERS)
+    @pages("/")
+    async def search_page(request: fastapi.Request, asked: InAddress) -> Response:
+        found = (await answer(asked, asked.allowed()))._asdict() if asked.q.strip() else {}
+        return page(request, **found, passages=asked.passages)
+
+    @pages("/document")
+    def document_page(request: fastapi.Request, id: str, start: int = 0, end: int = 0) -> Response:
+        return page(request, document=searcher.latest().required(id), start=start, end=end)
 
     @app.exception_handler(DsiError)
-    async def mistake(_: fastapi.Request, error: DsiError) -> JSONResponse:
-        return failure(400, str(error))
+    async def mistake(request: fastapi.Request, error: DsiError) -> Response:
+        return failure(request, 400, str(error))
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: fastapi.Request, error: RequestValidationError) -> JSONResponse:
+    async def invalid(request: fastapi.Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        return failure(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+        return failure(request, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
 
     @app.exception_handler(queue.Full)
-    async def busy(_: fastapi.Request, error: queue.Full) -> JSONResponse:
-        return failure(503, "too many queries are waiting; try again", {"Retry-After": "1"})
+    async def busy(request: fastapi.Request, _: queue.Full) -> Response:
+        return failure(request, 503, "too many queries are waiting; try again")
 
     return app
 
@@ -126,7 +133,9 @@ def serve(location: str, host: str, port: int, token: str | None) -> None:
         console.note("Compiling.")
         with contextlib.closing(Searcher(location)) as searcher:
             app = create_app(searcher, token, is_loopback(address))
-            config = uvicorn.Config(app, log_level="warning", http="h11", ws="none", backlog=1_024)
+            config = uvicorn.Config(
+                app, log_level="warning", http=TimedConnection, ws="none", backlog=1_024
+            )
             config.load()
             listener.listen(1_024)
             console.note(f"Ready at http://{f'[{address}]' if ':' in address else address}:{port}")

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from dsi_t5x import Hit, Index
+from dsi_t5x import Hit, Index, Passage
 from dsi_t5x.cli.demo.corpus import module_documents, questions
 from dsi_t5x.cli.hits import print_hits
 from dsi_t5x.evaluation.trec import read_run
@@ -98,7 +98,8 @@ def test_a_mistake_gets_one_line(dsi, trained, beir, tmp_path, arguments, messag
 
 
 def test_a_document_cannot_drive_the_terminal(capsys):
-    print_hits([Hit(id="a", docid="0", score=0, title="\x1b[2J", text="x\x07\ny")])
+    passage = Passage(text="x\x07\ny", start=0, end=4)
+    print_hits([Hit(id="a", docid="0", score=0, title="\x1b[2J", text="", passage=passage)])
     expected = [r" 1. a  \x1b[2J  (score 0.00, docid 0)", r"    x\x07 y"]
     assert capsys.readouterr().out.splitlines() == expected
 

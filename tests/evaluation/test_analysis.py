@@ -1,5 +1,5 @@
 import json
-import shutil
+import re
 
 import ir_measures
 import numpy as np
@@ -10,6 +10,10 @@ from dsi_t5x import DsiError, Index
 from dsi_t5x.corpus.docid_files import read_stored_table, write_docid_table
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.evaluation.comparison import compare
+from dsi_t5x.evaluation.trec import read_run
+from tests import dummies
+from tests.dummies import TOPICS, build_pag
+from tests.serving.browser import PHONE, chromium, overflows
 from tests.stored.make import QUERY, STORED
 
 HOSTILE = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>\x1b[2J"
@@ -29,7 +33,7 @@ def test_explain_names_the_level_at_which_a_document_fell_out(dsi):
     last = Index.load(folder).search(QUERY, k=20)[-1]
     out = dsi("search", folder, QUERY, "--document", last.id)[1]
     assert f"{last.id!r} (docid {last.docid}) fell out of the beam of 10 at level 2" in out
-    assert "ranked 12 of 12 there" in out
+    assert "its prefix ranked 12 of 12 there" in out
     with pytest.raises(DsiError, match="has no document 'removed'"):
         Index.load(folder).explain(QUERY, document="removed")
 
@@ -91,15 +95,35 @@ def test_a_formula_stays_text_in_a_docid_table(tmp_path):
     assert (read_stored_table(path).ids, read_stored_table(path).docid(0)) == (ids, "+1")
 
 
+LONG = {f"long {name}": " ".join([TOPICS[name]] * 60) for name in ("volcano", "glacier", "comet")}
+QUERIES = {"hit": TOPICS["bread"], "miss": f"{HOSTILE} {QUERY} king", "gone": "snow"}
+QUERIES |= dict.fromkeys(TOPICS, "lava snow dust")
+QRELS = [("hit", "bread"), ("miss", "chess"), ("gone", "removed"), *((n, n) for n in TOPICS)]
+
+
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
+    """Three documents have enough passages to fill the usual beam."""
     folder = tmp_path_factory.mktemp("report")
-    index = Index.load(shutil.copytree(STORED / "version-1/fast", folder / "index"))
-    index.add({"<b>=1+1": HOSTILE})
-    queries = {"hit": QUERY, "miss": f"{HOSTILE} {QUERY}", "gone": "snow"}
-    qrels = [("hit", "volcano"), ("miss", "chess"), ("gone", "removed")]
-    index.report(queries=queries, qrels=qrels, out=folder / "report.html", baselines=False)
+    index = build_pag(TOPICS | LONG | {"<b>=1+1": HOSTILE}, folder / "index")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dsi_t5x.evaluation.baselines.DUAL_ENCODER", str(dummies.folder()))
+        index.report(queries=QUERIES, qrels=QRELS, out=folder / "report.html")
+        index.evaluate(queries=QUERIES, qrels=QRELS, runs=folder)
     return folder / "report.html"
+
+
+def test_ranks_are_among_documents_and_agree_with_search(report, dsi):
+    index, text = Index.load(report.with_name("index")), "lava snow dust"
+    ranks = {hit.id: rank for rank, hit in enumerate(index.search(text, 20), start=1)}
+    assert {name: index.explain(text, 20, name)["document"]["rank"] for name in ranks} == ranks
+    out = dsi("search", report.with_name("index"), text, "-k", 20, "--document", "violin")[1]
+    assert f"and ranked {ranks['violin']} among documents." in out
+    shown = re.findall(r"(?s)DSI: rank (\d+).*?<bdi>(.*?)<", report.read_text())
+    found = {(str(ranks[name]), name) for name in TOPICS if 1 < ranks[name] <= 10}
+    assert len(found) > 3
+    assert found <= set(shown)
+    assert max(int(rank) for rank, _ in shown) <= len(index)
 
 
 def test_users_text_stays_text_in_the_report_and_the_terminal(report, dsi):
@@ -113,25 +137,45 @@ def test_users_text_stays_text_in_the_report_and_the_terminal(report, dsi):
 
 
 def test_the_report_in_a_browser(report):
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("there is no Chromium on the path")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        requests = []
+    runs = [
+        (n, read_run(report.with_name(f"{n}.run")))
+        for n in ("dsi", "bm25", "dual_encoder", "fused")
+    ]
+    bm25 = compare(runs, {query: {name: 1} for query, name in QRELS})["runs"][1]["hits@10"]
+    with chromium() as browser:
+        page, requests = browser.new_page(), []
         page.on("request", lambda request: requests.append(request.url))
         page.goto(report.as_uri())
         assert (page.title(), requests) == ("index: DSI report", [report.as_uri()])
-        assert "33.3" in page.inner_text("#scores")
-        assert page.locator("svg polyline").count() == 2
         counts = page.locator("#outcomes .number").all_inner_texts()
-        assert (counts[0], sum(map(int, counts))) == ("1", 3)
-        assert "<img src=x" in page.inner_text("#worst")
+        assert sum(map(int, counts)) == len(QUERIES)
+        assert f"{100 * int(counts[0]) / len(QUERIES):.1f}" in page.inner_text("#scores")
 
-        cluster = page.locator("#tree details details", has_text="volcano")
-        assert not cluster.get_by_text("Lava and ash").is_visible()
-        cluster.locator("summary").click()
-        assert cluster.get_by_text("Lava and ash").is_visible()
-        page.set_viewport_size({"width": 375, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        low, high = (-100 * end for end in reversed(bm25["difference_interval"]))
+        verdict = "better" if bm25["p"] < 0.05 else "not significant"
+        cell = page.locator("#differences tr", has_text="Hits@10").locator("td").first
+        assert cell.inner_text().splitlines() == [
+            f"{-100 * bm25['difference']:+.1f}, {verdict}",
+            f"{low:+.1f} to {high:+.1f}",
+        ]
+
+        miss = page.locator("#worst li", has_text="checkmated").filter(has_text="<img src=x")
+        rank = 1 + [name for name, _ in runs[1][1]["miss"]].index("chess")
+        assert f"BM25: rank {rank} · Dual encoder: rank" in miss.inner_text()
+        assert miss.locator(".pair > div").first.locator("mark").all_inner_texts() == ["king"]
+
+        cluster = page.locator("#tree > details > div > details", has_text="Pedals drive")
+        assert not cluster.locator("> div").is_visible()
+        cluster.locator("summary").first.click()
+        assert cluster.locator("> div").is_visible()
+        page.set_viewport_size(PHONE)
+        assert not overflows(page)
+
+
+def test_the_report_of_a_t5_draws_its_curves(trained, beir, tmp_path):
+    Index.load(trained).report(beir, out=tmp_path / "report.html", baselines=False)
+    lines = re.findall(r'points="(.*?)"', (tmp_path / "report.html").read_text())
+    points = np.array([point.split(",") for line in lines for point in line.split()], float)
+    assert len(lines) == 4
+    assert (points.min(axis=0)[1], points.max(axis=0)[0]) == (0, 380)
+    assert points[:, 1].max() <= 160

@@ -11,6 +11,7 @@ from dsi_t5x.corpus.splits import Split, read_dataset
 from dsi_t5x.evaluation import baselines, summary
 from dsi_t5x.evaluation.measures import score
 from dsi_t5x.evaluation.trec import read_run, write_run
+from tests.dummies import t5_model
 
 RUN = {"q1": [("x", 0.0), ("a", 0.0), ("y", -1.0)], "q2": [("c", -2.0)]}
 GRADES = {"q1": {"a": 2, "b": 1}, "q2": {"c": 1}, "q3": {"d": 1}}
@@ -33,7 +34,7 @@ def test_measures_of_a_worked_example():
 def test_seen_and_unseen_apart_and_leaked_queries_counted(capsys):
     split = Split.read({"q1": "one", "q2": "Two  WORDS", "q3": "three"}, GRADES, set("abc"))
     training = Split.read({"q1": "other text", "t": "two words"}, [("q1", "b"), ("t", "b")], {"b"})
-    result = summary.summary(RUN, split, training, {}, constrained=True)
+    result = summary.summary(RUN, split, training, {}, t5_model())
     assert (result["seen"]["queries"], result["seen"]["hits@1"]) == (1, 0)
     assert (result["unseen"]["queries"], result["unseen"]["hits@1"]) == (2, 0.5)
     assert result["queries_trained_on"] == 2
@@ -41,9 +42,17 @@ def test_seen_and_unseen_apart_and_leaked_queries_counted(capsys):
     assert "2 of 3 queries were trained on" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("text", ["who won?", "Who won ?", "¿who won?", '"Who won\uff1f"'])
+def test_a_leaked_query_is_found_whatever_its_punctuation(text):
+    queries = [Query("leaked", text), Query("other", "who won c++")]
+    assert summary.trained_on(queries, [Query("t", "who won")], {"d": ["who won c"]}) == ["leaked"]
+    assert summary.trained_on(queries, [], {"d": ["who won"]}) == ["leaked"]
+
+
 def test_an_invalid_docid_is_a_miss_at_its_rank():
     split = Split.read({"q": "one"}, [("q", "a")], {"a"})
-    result = summary.summary({"q": [(None, -1), ("a", -2)]}, split, Split(), {}, constrained=False)
+    model = t5_model().changed("decoding", constrained=False)
+    result = summary.summary({"q": [(None, -1), ("a", -2)]}, split, Split(), {}, model)
     assert (result["hits@1"], result["mrr@10"], result["invalid_docids"]) == (0, 0.5, 0.5)
 
 

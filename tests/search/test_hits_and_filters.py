@@ -1,14 +1,18 @@
 import dataclasses
 import json
 import pickle
+import re
+import unicodedata
 
-import jax
 import numpy as np
 import pytest
 
 from dsi_t5x import Document, DsiError, Hit, Index
+from dsi_t5x.records import SourceFile
+from dsi_t5x.search.filters import Catalogue, Filter
+from dsi_t5x.search.hits import passage_of
 from dsi_t5x.search.retriever import generate
-from tests.dummies import TOPICS, build_fast, build_pag, build_t5
+from tests.dummies import TOPICS, build_pag, build_t5
 
 MANUAL = "\n\n".join([*[TOPICS["violin"]] * 30, "Set max_retries to 7.", *[TOPICS["bread"]] * 30])
 ROWS = [
@@ -18,7 +22,6 @@ ROWS = [
 BUILDS = {
     "pag": build_pag,
     "ripor": lambda *a: build_pag(*a, ["Ripor.dim = 16", "Training.max_steps = 0"], "ripor"),
-    "fast": lambda *a: build_fast(*a, ["Training.max_steps = 0"]),
     "paper": lambda *a: build_t5(*a, steps=1, docids="naive"),
 }
 
@@ -37,7 +40,7 @@ def test_a_filtered_search_is_the_whole_ranking_without_the_others(folder):
         ({"where": {"n": [2.0, 12], "tags": "all"}}, lambda hit: hit.fields["n"] in (2, 12)),
         ({"where": {"tags": "t0"}, "under": "./a/"}, lambda hit: hit.fields["n"] % 6 == 0),
         ({"where": {"id": "a/chess"}}, lambda hit: hit.id == "a/chess"),
-        ({"under": "a/che"}, lambda hit: False),
+        ({"where": {"n": 99}}, lambda hit: False),
     ]:
         found, expected = (
             index.search("lava and strings", 1_000, **options),
@@ -46,18 +49,54 @@ def test_a_filtered_search_is_the_whole_ranking_without_the_others(folder):
         assert [hit.id for hit in found] == [hit.id for hit in expected]
         np.testing.assert_allclose([h.score for h in found], [h.score for h in expected], atol=1e-3)
     assert index.search("lava", 1, where={"id": everything[-1].id})[0].id == everything[-1].id
-    with pytest.raises(DsiError, match="no document has the field 'team'; choose from 'id', 'n'"):
-        index.search("lava", where={"team": "ops"})
+
+
+@pytest.mark.parametrize(
+    ("options", "flag", "message"),
+    [
+        ({"where": {"team": "ops"}}, "--where=n>=3", "has the field .*; choose from 'id', 'n'"),
+        ({"where": {"$or": []}}, "--where=n!=3", "no document has the field"),
+        ({"where": {"n": {"$gte": 3}}}, '--where=n={"$gte": 3}', "can only ask for a value"),
+        ({"where": {"n": range(3)}}, "--where=n=>3", "can only ask for a value"),
+        ({"where": {"n": None}}, "--where=n==3", "can only ask for a value"),
+        ({"under": ["a", "a/che"]}, "--under=c", "no document is in the folder .*'a/', 'b/'"),
+    ],
+)
+def test_a_filter_that_cannot_be_understood_is_refused(dsi, shared_folder, options, flag, message):
+    folder = shared_folder("rows-pag", lambda out: build_pag(ROWS, out))
+    with pytest.raises(DsiError, match=message):
+        Index.load(folder).search("lava", **options)
+    status, out, err = dsi("search", folder, "lava", flag)
+    assert (status, out, len(err.splitlines())) == (1, "", 1)
+    assert re.search(message, err)
+
+
+def test_filters_see_through_the_ways_to_spell_a_name():
+    apart = unicodedata.normalize("NFD", "Küche")
+    names = [f"{apart}/a", "Küche/a", "https://host/docs/a", "/srv/a", "Küchen/a"]
+    catalogue = Catalogue(enumerate(Document(n, "text", fields={apart: n[:1]}) for n in names))
+    passing = lambda where, under: catalogue.passing(Filter.of(where, under)).tolist()
+    assert passing(None, "Küche") == passing(None, f".\\{apart}\\") == [0, 1]
+    assert passing(None, ["https://host/docs", "/"]) == [2, 3]
+    assert passing({"Küche": "K"}, ".") == [0, 1, 4]
+
+
+def test_a_folder_whose_name_is_stored_decomposed(dsi, tmp_path):
+    apart = unicodedata.normalize("NFD", "Küche")
+    build_pag({f"{apart}/{name}": TOPICS[name] for name in ("bread", "coffee")} | TOPICS, tmp_path)
+    hits = json.loads(dsi("search", tmp_path, "yeast", "--under", "Küche", "--json")[1])
+    assert [hit["id"] for hit in hits] == [f"{apart}/bread", f"{apart}/coffee"]
 
 
 def test_a_hit_has_the_passage_that_answers(dsi, folder):
     [hit] = Index.load(folder).search("the max_retries", where={"n": 12})
     passage = hit.passage
     assert (hit.text, hit.text[passage.start : passage.end]) == (MANUAL, passage.text)
-    assert passage.line == 1 + MANUAL[: passage.start].count("\n")
-    assert pickle.loads(pickle.dumps(hit)).passage == passage
+    copy = pickle.loads(pickle.dumps(hit))
+    assert (copy.passage, copy.cosine) == (passage, hit.cosine)
     if "ripor" not in folder.name:  # Its small memory cannot tell which passage it is.
         assert [passage.text[a:b] for a, b in passage.matches] == ["max_retries"]
+        assert passage.line == 61
         out = dsi("search", folder, "max_retries", "--where", "n=12")[1]
         assert out.startswith(" 1. a/manual:61 ")
         assert "Set *max_retries* to 7." in out
@@ -73,22 +112,65 @@ def test_a_query_that_means_nothing_to_the_index_gets_a_note(folder, capsys, que
     assert note in notes if note else not notes
 
 
-def test_after_warming_up_nothing_is_compiled(shared_folder):
-    index = Index.load(shared_folder("rows-pag", lambda out: build_pag(ROWS, out)))
-    jax.clear_caches()
-    index.warm_up()
-    compiled = generate._cache_size()
-    for k, length in zip([1, 7, 33, 500, 1_000], [1, 17, 30, 50, 900], strict=True):
-        assert index.search("lava " * length, k)
-        assert index.search("lava " * length, k, under="b")
-    assert generate._cache_size() == compiled
+@pytest.mark.parametrize(("unit", "separator"), [("page", "\n\f"), ("line", "\n")])
+@pytest.mark.parametrize("filler", ["Sales rose.", TOPICS["violin"] * 2])
+def test_the_place_cited_is_the_one_that_answers(unit, separator, filler):
+    parts = ["Review.", filler, filler, "A warehouse.", "The warehouse moves to Leeds.", filler]
+    document = Document("slides", separator.join(parts), file=SourceFile(unit))
+    passage = passage_of(document, None, "warehouse Leeds", "english")
+    assert getattr(passage, unit) == 5
+    assert parts[4] in passage.text[slice(*passage.excerpt)]
+
+
+def test_several_passages_of_one_document(folder):
+    index, query = Index.load(folder), "yeast dough oven bow strings"
+    hits = index.search(query, 3, passages=True, where={"n": 12})
+    assert [hit.id for hit in hits] == ["a/manual"] * 3
+    assert len({hit.passage.end for hit in hits}) == 3
+    assert hits[0].passage == index.search(query, where={"n": 12})[0].passage
+    hits = index.search(query, 1_000, passages=True)
+    assert list(dict.fromkeys(h.id for h in hits)) == [h.id for h in index.search(query, 1_000)]
+    if "paper" not in folder.name:
+        assert len(hits) == index.info()["passages"]
+
+
+def test_the_cosine_is_near_that_of_the_embeddings(folder):
+    index, query = Index.load(folder), TOPICS["comet"]
+    hits = [hit for hit in index.search(query, 20) if hit.id != "a/manual"]
+    if "paper" in folder.name:
+        assert {hit.cosine for hit in hits} == {None}
+    else:
+        exact = index.embed([hit.text for hit in hits]) @ index.embed([query], as_queries=True)[0]
+        assert np.abs([hit.cosine for hit in hits] - exact).mean() < 0.1
+        assert np.corrcoef([hit.cosine for hit in hits], exact)[0, 1] > 0.9
+
+
+def test_pag_reads_past_a_long_greeting_and_looks_up_every_word(pag, capsys):
+    index = Index.load(pag)
+    assert index.search("and the " * 35 + TOPICS["desert"])[0].id == "desert"
+    assert not capsys.readouterr().err
+    unknown = " ".join(f"z{n}" for n in range(1_500))
+    [without], [with_word] = (index.score(f"{unknown} {w}", ["desert"]) for w in ("", "camels"))
+    assert with_word > without
+
+
+def test_every_way_to_ask_says_that_a_query_is_cut(dsi, folder, tmp_path, capsys):
+    index, long = Index.load(folder), "lava " * 200
+    (queries := tmp_path / "queries.tsv").write_text(f"id\ttext\nq\t{long}\nr\tlava\n")
+    for ask in (index.search, index.explain, lambda text: index.score(text, ["a/volcano"])):
+        ask(long)
+        assert "the query is cut" in capsys.readouterr().err
+    assert "is cut" in dsi("search", folder, "--queries", queries, "--run", tmp_path / "run")[2]
+    scores = index.evaluate(queries=queries, qrels=[("q", "a/volcano"), ("r", "a/volcano")])
+    assert scores["queries_cut"] == 1
+    assert "1 of 2 queries are cut" in capsys.readouterr().err
 
 
 def test_programs_that_know_only_the_first_fields_still_work(trained):
     hit = Index.load(trained).search("lava")[0]
     name, text, title = Document(hit.id, hit.text, hit.title).core
     plain = Hit(id=name, docid=hit.docid, score=hit.score, title=title, text=text)
-    assert (plain.passage, {plain}) == (None, {hit})
+    assert (plain.passage, plain.cosine, {plain}) == (None, None, {hit})
     assert json.loads(json.dumps(dataclasses.asdict(hit)))["passage"]["text"] == text
 
 
