@@ -37,28 +37,22 @@ from dsi_t5x.store.stored_index import StoredIndex
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
-_PATHS = {"out", "folder", "dataset", "run", "runs", "per_query"}
-_PATHS |= {"model", "docids", "generated_queries", "teacher_scores"}
-
 
 def _public(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Checks the names of the options, and makes a `DsiError` of a bad path or a failed file."""
     signature = inspect.signature(method)
-    known = {
-        name
-        for kind in get_args(method.__annotations__.get("options"))
-        for name in kind.__annotations__
-    }
+    kinds = get_args(method.__annotations__.get("options"))
+    hints = collections.ChainMap(method.__annotations__, *(kind.__annotations__ for kind in kinds))
 
     @functools.wraps(method)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         given = signature.bind(*args, **kwargs).arguments
         options = given.pop("options", {})
-        for name in options.keys() - known:
+        for name in options.keys() - (hints.keys() - {"options", "return"}):
             raise TypeError(f"{method.__name__}() got an unexpected keyword argument {name!r}")
         for name, value in (given | options).items():
-            is_open = name in options or signature.parameters[name].default is None
-            if name in _PATHS and not (is_path(value) or (value is None and is_open)):
+            is_given_path = hints.get(name) == (PathLike | None) and value is not None
+            if (is_given_path or hints.get(name) == PathLike) and not is_path(value):
                 raise DsiError(f"{name} is {value!r:.40}; give a string or a path")
         try:
             return method(*args, **kwargs)

@@ -16,6 +16,7 @@ _BUILDING = {
     "embeddings": options.Embeddings,
     "prepare_only": options.flag("--prepare-only", "Stop before training, for T5X to go on."),
 }
+_ADDING = {"generated_queries": options.GeneratedQueries}
 _SYNCING = {
     "force": options.flag(
         "--force", "Go on though the source, or a folder in it, looks unmounted."
@@ -41,40 +42,35 @@ def index(
         dsi_t5x.Index.build(source, out, **given)
 
 
-@options.reads("queries", options.TRAINING)
+@options.reads("queries", options.TRAINING, options.CODE)
 def train(
     folder: options.IndexFolder,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write a new index, and leave this one as it is.")
     ] = None,
-    code: options.Code = None,
     **given: Any,
 ) -> None:
     """Train on from an index's weights, with new queries, a teacher or other settings."""
     dsi_t5x.Index.load(folder).train(out=out, **given)
 
 
-@options.reads("documents", options.FOLDERS, options.LENGTH)
+@options.reads("documents", _ADDING, options.FOLDERS, options.LENGTH, options.CODE)
 def add(
     folder: options.IndexFolder,
     source: options.Source,
-    generated_queries: options.GeneratedQueries = None,
     dry_run: options.DryRun = False,
-    code: options.Code = None,
     **given: Any,
 ) -> None:
     """Add documents. One whose id is in use replaces the old one."""
-    opened = dsi_t5x.Index.load(folder)
-    changes = opened.add(source, generated_queries=generated_queries, dry_run=dry_run, **given)
+    changes = dsi_t5x.Index.load(folder).add(source, dry_run=dry_run, **given)
     printing.print_changes(changes._asdict(), dry_run)
 
 
-@options.reads("documents", _SYNCING, options.FOLDERS, options.LENGTH)
+@options.reads("documents", _SYNCING, options.FOLDERS, options.LENGTH, options.CODE)
 def sync(
     folder: options.IndexFolder,
     source: Annotated[Path | None, Argument(help="By default, the one that was last used.")] = None,
     dry_run: options.DryRun = False,
-    code: options.Code = None,
     **given: Any,
 ) -> None:
     """Add, replace and remove documents until the index matches its source."""

@@ -107,6 +107,7 @@ FOLDERS = {
     "include": repeated("GLOB", "Read only these of a folder's files."),
     "exclude": repeated("GLOB", "Leave these files out."),
 }
+CODE = {"code": Code}
 GRADES = {"min_grade": option(int, "N", "The lowest grade that counts as relevant.  [default: 1]")}
 JUDGED = {
     "queries": Queries,
@@ -155,6 +156,7 @@ def reads(main: str, *groups: Group) -> Callable[[Command], Command]:
 
 
 def for_the_api(main: str, given: dict[str, Any]) -> dict[str, Any]:
+    given.pop("code", None)  # Its callback has run the files.
     if pairs := [pair.partition("=") for pair in given.pop("column", ())]:
         given["columns"] = {role: name for role, _, name in pairs}
         if not all(given["columns"].values()):

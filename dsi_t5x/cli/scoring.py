@@ -24,12 +24,11 @@ _SCORING = {
 _GroupSeeds = Annotated[bool, Option("--group-seeds", help="Join runs that differ only in seed-N.")]
 
 
-@options.reads("queries", options.JUDGED, _SCORING)
+@options.reads("queries", options.JUDGED, _SCORING, options.CODE)
 def evaluate(
     folder: options.IndexFolder,
     dataset: options.Dataset = None,
     split: options.Split = "test",
-    code: options.Code = None,
     as_json: options.Json = False,
     dry_run: options.DryRun = False,
     **given: Any,
@@ -47,14 +46,13 @@ def evaluate(
     printing.show(result, printing.print_scores, as_json)
 
 
-@options.reads("queries", options.JUDGED)
+@options.reads("queries", options.JUDGED, options.CODE)
 def report(
     folder: options.IndexFolder,
     out: Annotated[Path, Option(metavar="FILE", help="The HTML page to write.")],
     dataset: options.Dataset = None,
     split: options.Split = "test",
     baselines: Annotated[bool, Option(help=_BASELINES)] = True,
-    code: options.Code = None,
     **given: Any,
 ) -> None:
     """Write a page on how an index trained, how it scores, and where it misses."""

@@ -21,7 +21,7 @@ _NARROWING = {
 }
 
 
-@options.reads("queries", _NARROWING)
+@options.reads("queries", _NARROWING, options.CODE)
 def search(
     folder: options.IndexFolder,
     query: Annotated[str | None, Argument(help="What to search for.")] = None,
@@ -35,7 +35,6 @@ def search(
     ] = None,
     as_json: options.Json = False,
     dry_run: options.DryRun = False,
-    code: options.Code = None,
     **reading: Any,
 ) -> None:
     """Search for one query, or for a file of them."""

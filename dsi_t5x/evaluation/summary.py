@@ -75,12 +75,8 @@ def seen_and_unseen(
 ) -> dict[str, Any]:
     """Scores overall, then apart."""
     seen = seen_queries(split, training)
-    parts: dict[str, dict[str, dict[str, int]]] = {"seen": {}, "unseen": {}}
-    for query_id, grades in split.grades.items():
-        parts["seen" if query_id in seen else "unseen"][query_id] = grades
-    return score(run, split.grades, split.lesser, measures) | {
-        name: score(run, part, split.lesser, measures) for name, part in parts.items()
-    }
+    of = lambda ids: score(run, {name: split.grades[name] for name in ids}, split.lesser, measures)
+    return of(split.grades) | {"seen": of(seen), "unseen": of(split.grades.keys() - seen)}
 
 
 def seen_queries(split: Split, training: Split) -> set[str]:

@@ -158,12 +158,11 @@ class Snapshot:
         """Why the hits of a query may mean little, however they score."""
         [read] = query_inputs(model := self.retriever.model, [text])
         cut = f"the query is cut: {cut_notice(model)}" if read.is_cut else None
-        doubt = (
-            self._doubt(text, hits) if hits else any(allowed) and "no document passes the filter"
-        )
-        return [note for note in (cut, doubt) if note]
+        return [note for note in (cut, self._doubt(text, hits, allowed)) if note]
 
-    def _doubt(self, text: str, hits: Sequence[Hit]) -> str | None:
+    def _doubt(self, text: str, hits: Sequence[Hit], allowed: Filter) -> str | None:
+        if not hits:
+            return "no document passes the filter" if any(allowed) else None
         [(_, unknown_share)] = self._tokenizer.encode_with_unknown_shares([text])
         if unknown_share > 0.5:
             return "the tokenizer cannot read most of the query, so the hits are guesses"
@@ -186,9 +185,7 @@ class Snapshot:
         retriever, k = self.searching(k, beam)
         return paths.explain(retriever, self.stored.table, text, k, ids)
 
-    def _hits(
-        self, text: str, ranking: Iterable[Candidate], several: bool = False
-    ) -> Iterator[Hit]:
+    def _hits(self, text: str, ranking: list[Candidate], several: bool = False) -> Iterator[Hit]:
         """Where a docid stands for a whole document, the query's words choose its passages."""
         retriever, language, known = self.retriever, self._language, self._trie.spans
         query = lambda: cosines.query_vector(retriever, *query_inputs(retriever.model, [text]))

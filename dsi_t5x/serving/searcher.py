@@ -3,6 +3,7 @@
 import collections
 import copy
 import ctypes
+import dataclasses
 import gc
 import platform
 import queue
@@ -31,9 +32,10 @@ class Asked(NamedTuple):
     passages: bool = False
 
 
-class Answer(NamedTuple):
+@dataclasses.dataclass
+class Answer:
     hits: list[Hit]
-    notes: list[str]
+    notes: Sequence[str] = ()
 
 
 class Searcher:

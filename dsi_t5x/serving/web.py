@@ -17,7 +17,7 @@ from fastapi.responses import JSONResponse, Response
 from dsi_t5x import console, limits
 from dsi_t5x.errors import DsiError
 from dsi_t5x.search.filters import Filter, read_conditions
-from dsi_t5x.search.hits import Hit, as_json
+from dsi_t5x.search.hits import as_json
 from dsi_t5x.search.snapshot import checked_queries
 from dsi_t5x.serving.connections import TimedConnection
 from dsi_t5x.serving.guard import OPEN_PATH, Guard, is_loopback
@@ -46,11 +46,6 @@ class SearchBody(_Query):
     under: str | list[str] | None = None
 
 
-class Hits(pydantic.BaseModel):
-    hits: list[Hit]
-    notes: list[str] = pydantic.Field([], description="Why the hits may mean little.")
-
-
 InAddress = Annotated[SearchParameters, fastapi.Query()]
 
 
@@ -74,15 +69,15 @@ def create_app(searcher: Searcher, token: str | None, on_loopback: bool) -> fast
         return await asyncio.wrap_future(future)
 
     async def json_answer(asked: _Query, allowed: Filter) -> Response:
-        hits, notes = await answer(asked, allowed)
-        found = {"hits": [as_json(hit, asked.text) for hit in hits]}
-        return JSONResponse(found | {"notes": notes} if notes else found)
+        found = await answer(asked, allowed)
+        hits = {"hits": [as_json(hit, asked.text) for hit in found.hits]}
+        return JSONResponse(hits | {"notes": found.notes} if found.notes else hits)
 
-    @app.get("/search", response_model=Hits)
+    @app.get("/search", response_model=Answer)
     async def search(asked: InAddress) -> Response:
         return await json_answer(asked, asked.allowed())
 
-    @app.post("/search", response_model=Hits)
+    @app.post("/search", response_model=Answer)
     async def search_by_body(asked: SearchBody) -> Response:
         return await json_answer(asked, Filter.of(asked.where, asked.under))
 
@@ -92,7 +87,7 @@ def create_app(searcher: Searcher, token: str | None, on_loopback: bool) -> fast
 
     @pages("/")
     async def search_page(request: fastapi.Request, asked: InAddress) -> Response:
-        found = (await answer(asked, asked.allowed()))._asdict() if asked.q.strip() else {}
+        found = vars(await answer(asked, asked.allowed())) if asked.q.strip() else {}
         return page(request, **found, passages=asked.passages)
 
     @pages("/document")

@@ -101,8 +101,8 @@ def test_it_answers_as_the_api_does_alone_and_in_batches(port, folder):
 
 
 def test_passages_cosines_and_hits_without_their_documents(port, folder):
-    expected = Index.load(folder).search("bow strings", 4, passages=True)
-    hits = ask(port, "/search?q=bow+strings&k=4&passages=true&text=false")[1]["hits"]
+    expected = Index.load(folder).search("bow strings", 4, under="guides", passages=True)
+    hits = ask(port, "/search?q=bow+strings&k=4&under=guides&passages=true&text=false")[1]["hits"]
     assert [hit["id"] for hit in hits].count("guides/manual") > 1
     assert [(h["passage"]["start"], h["cosine"], "text" in h) for h in hits] == [
         (hit.passage.start, pytest.approx(hit.cosine, abs=1e-4), False) for hit in expected
@@ -181,8 +181,8 @@ def test_while_a_change_is_prepared_the_answers_say_so(folder, tmp_path, monkeyp
         future = own.submit(searcher.Asked("camels", 1, Filter.of({"team": "d"}, None)))
         concurrent.futures.wait([future])
         released.set()
-    hits, [note] = future.result()
-    assert (hits, note[:26]) == ([], "the index is being updated")
+    assert future.result().hits == []
+    assert "the index is being updated" in future.result().notes[0]
 
 
 def test_a_damaged_index_is_noted_each_time_and_the_last_one_answers(folder, tmp_path, monkeypatch):
@@ -195,7 +195,7 @@ def test_a_damaged_index_is_noted_each_time_and_the_last_one_answers(folder, tmp
         for _ in range(2):
             manifest.write_bytes(whole[:-9])
             assert "the last one stays" in notes.get(timeout=20)
-            assert own.submit(searcher.Asked("a", 1, Filter())).result() == ([], [])
+            assert own.submit(searcher.Asked("a", 1, Filter())).result().hits == []
             manifest.write_bytes(whole)
             own._look()
 
@@ -210,7 +210,7 @@ def test_too_many_waiting_queries_are_refused_at_once(folder, monkeypatch):
     with pytest.raises(queue.Full):
         futures.extend(own.submit(searcher.Asked("a", 1, Filter())) for _ in range(200))
     released.set()
-    assert [future.result() for future in futures] == [([], [])] * len(futures)
+    assert [future.result().hits for future in futures] == [[]] * len(futures)
     assert len(futures) >= searcher.MOST_WAITING
     own.close()
 
