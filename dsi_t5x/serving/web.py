@@ -101,7 +101,8 @@ def create_app(searcher: Searcher, token: str | None, on_loopback: bool) -> fast
     @app.exception_handler(RequestValidationError)
     async def invalid(request: fastapi.Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        return failure(request, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+        name = ".".join(part for part in first["loc"][1:] if isinstance(part, str)) or "body"
+        return failure(request, 422, f"the value of {name} is wrong: {first['msg']}")
 
     @app.exception_handler(queue.Full)
     async def busy(request: fastapi.Request, _: queue.Full) -> Response:
