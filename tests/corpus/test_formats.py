@@ -9,6 +9,7 @@ import sys
 import hypothesis
 import pyarrow.parquet
 import pytest
+from dsi_t5x.indexing.job import read_splits
 from hypothesis import strategies as st
 
 from dsi_t5x import Document, DsiError, Judgement, Query, limits
@@ -17,7 +18,6 @@ from dsi_t5x.corpus.generated import read_generated
 from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
 from dsi_t5x.corpus.splits import read_dataset
-from dsi_t5x.indexing.job import read_splits
 
 DOCUMENTS = [
     Document("007", 'Say "hello", then;\n\nwave <b> & go | run', "Caf\u00e9"),

@@ -8,6 +8,7 @@ import re
 import hypothesis
 import pandas as pd
 import pytest
+from dsi_t5x.indexing.job import read_splits
 from hypothesis import strategies as st
 
 from dsi_t5x import Document, DsiError, Judgement, Query
@@ -16,7 +17,6 @@ from dsi_t5x.corpus.docid_files import read_docid_table
 from dsi_t5x.corpus.generated import read_generated_for
 from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
-from dsi_t5x.indexing.job import read_splits
 from tests.corpus.test_formats import saved
 
 READERS = {
