@@ -21,7 +21,7 @@ def complete(bindings: Bindings) -> Settings:
     weights, model = settings.pretrained.weights, model_class(settings)
     if weights and not is_checkpoint(weights):
         return Settings.of(model.implied_settings(_local(weights)), bindings)
-    if weights and model.own_docids and (record := RunRecord.beside(weights)):
+    if weights and model.starts_from_corpus and (record := RunRecord.beside(weights)):
         then = dataclasses.asdict(record.settings)
         prompts = {name: then["tasks"][name] for name in ("query_prompt", "document_prompt")}
         network = {"vocab_size": then["network"]["vocab_size"]}
@@ -54,7 +54,7 @@ def require_same_docids(model: Model, table: DocidTable) -> None:
 
 def weights_for_run(model: Model, stored: StoredIndex, seed: int) -> Params:
     """Where a run on a prepared folder starts. The folder holds any warm start."""
-    if model.warm_starts and not is_checkpoint(str(model.settings.pretrained.weights)):
+    if model.starts_from_corpus and not is_checkpoint(str(model.settings.pretrained.weights)):
         return network_weights(model, stored)
     require_same_docids(model, stored.table)
     return model.first_weights(pretrained_tensors(model), stored.table, seed)

@@ -188,6 +188,20 @@ class Pag:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class Terms:
+    """How a T5 generates `length` of a passage's words, and learns to."""
+
+    length: Annotated[int, Field(ge=1, le=64)] = 3
+    words: Annotated[int, Field(ge=1, le=1_024)] = 48
+    passages: Size = 128
+    passage_length: Annotated[int, Field(ge=32)] = 512
+    evidence_weight: NonNegative = 1.0
+    asked_weight: NonNegative = 1.0
+    novel_share: Share = 0.0
+    ranking_weight: NonNegative = 1.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Ranking:
     """The weights of the losses that rank: among the beam, by a teacher, and on each prefix.
 
@@ -253,10 +267,14 @@ class Training:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Decoding:
-    """Beam search. A `beam_size` of None grows with the corpus."""
+    """Beam search. A `beam_size` of None grows with the corpus.
+
+    A document that has several docids scores its best one's, or with `sum_docids` all the beam's.
+    """
 
     beam_size: Annotated[int, Field(ge=1, le=limits.K)] | None = 10
     constrained: bool = True
+    sum_docids: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -275,6 +293,7 @@ class Settings:
     sets: Sets = Sets()
     pag: Pag = Pag()
     ripor: Ripor = Ripor()
+    terms: Terms = Terms()
     ranking: Ranking = Ranking()
     loss: Loss = Loss()
     generation: Generation = Generation()
@@ -317,12 +336,20 @@ FOR_THE_DATA = (
     "Pag.set_weight",
     "Pag.query_pull",
     "Pag.background",
+    "Terms.passage_length",
 )
 """How the names begin of the settings that a data folder is prepared with."""
 FOR_THE_RUN = (
     "Tasks.",
     "Training.",
     "Ranking.",
+    "Terms.length",
+    "Terms.words",
+    "Terms.passages",
+    "Terms.evidence",
+    "Terms.asked",
+    "Terms.novel",
+    "Terms.ranking",
     "Loss.",
     "Decoding.",
     "T5Config.dropout_rate",

@@ -106,11 +106,13 @@ def test_a_macro_that_a_binding_uses_is_no_mistake():
     assert (settings.training.learning_rate, settings.clustering.c) == (0.5, 7)
 
 
-@pytest.mark.parametrize(("recipe", "shape"), [("pag_base", (8, 2_048)), ("ripor_base", (32, 256))])
-def test_the_papers_own_sizes(recipe, shape):
-    settings = resolve(recipe, dummies.folder(), [])
-    assert (settings.codes.positions, settings.codes.size) == shape
-    assert settings.network.num_decoder_layers == 12
+def test_the_papers_own_sizes():
+    pag, ripor = resolve("pag_base", dummies.folder(), []), resolve("ripor_base", "base", [])
+    assert (pag.codes.positions, pag.codes.size, pag.network.num_decoder_layers) == (8, 2_048, 12)
+    assert (ripor.architecture.name, ripor.docids.default) == (None, "rq")
+    assert (ripor.codes.fitted_positions, ripor.codes.size) == (32, 256)
+    tsgen = resolve("tsgen_base", "base", [])
+    assert tsgen.terms.length == tsgen.sets.size == 12
 
 
 def test_a_recipe_brings_its_docids_unless_others_are_asked_for(tmp_path):

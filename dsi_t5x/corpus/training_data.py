@@ -10,7 +10,7 @@ from dsi_t5x.arguments import TrainingArguments
 from dsi_t5x.corpus import teacher
 from dsi_t5x.corpus.generated import GeneratedQueries, read_generated_for
 from dsi_t5x.corpus.options import ReadOptions
-from dsi_t5x.corpus.reader import Source
+from dsi_t5x.corpus.reader import Source, is_path
 from dsi_t5x.corpus.sources import SplitSources
 from dsi_t5x.corpus.splits import Split, plain
 from dsi_t5x.errors import DsiError
@@ -57,6 +57,13 @@ class TrainingData:
         """
         queries, qrels, dev_qrels = given.get("queries"), given.get("qrels"), given.get("dev_qrels")
         train, dev = brought.get("train"), brought.get("dev")
+        if (
+            dev
+            and is_path(qrels)
+            and is_path(dev.qrels)
+            and Path(qrels).resolve() == Path(dev.qrels).resolve()
+        ):
+            dev = None
         if queries is not None and qrels is None and dev_qrels is None and train is None:
             raise DsiError("queries are given without judgements; give qrels too")
         if isinstance(queries, Iterator):  # Both splits read them.

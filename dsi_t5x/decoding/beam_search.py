@@ -91,6 +91,11 @@ def beam_search(scorer: Scorer, *, batch: int, num_beams: int) -> Beams:
     A beam that reaches a leaf keeps its place only while its score earns it, so short and long
     docids compete on equal terms. There is no length penalty.
     """
+    return beam_search_with_cache(scorer, batch=batch, num_beams=num_beams)[0]
+
+
+def beam_search_with_cache(scorer: Scorer, *, batch: int, num_beams: int) -> tuple[Beams, PyTree]:
+    """The beams, and the callback's cache for each."""
 
     def step(state: _State) -> _State:
         candidates = _expand(scorer, state)
@@ -101,7 +106,7 @@ def beam_search(scorer: Scorer, *, batch: int, num_beams: int) -> Beams:
     if scorer.tree.depth > 1:
         depth = scorer.tree.depth
         state = jax.lax.while_loop(lambda s: s.growing.any() & (s.level < depth), step, state)
-    return state.beams
+    return state.beams, state.cache
 
 
 def hold_paths(scorer: Scorer, paths: Int[Array, "batch paths depth"], *, num_beams: int) -> Held:

@@ -104,7 +104,7 @@ def with_passages(
     rarities = inverse_frequency(counts, total).astype(np.float32)
     rarities[counts > max(_COMMON_SHARE * total, _COMMON_COUNT)] = 0
 
-    entries = [np.stack([place_of(sets.words)[_places_of_postings(sets)], sets.postings])]
+    entries = [np.stack([place_of(sets.words)[places_of_postings(sets)], sets.postings])]
     for first in range(first_row, first_row + len(blocks) * _BLOCK, _BLOCK):
         entries.append(_chosen(blocks.pop(0), rarities, average, size, first))
     places, postings = np.hstack(entries)
@@ -130,7 +130,7 @@ def with_rows(
 ) -> WordSets:
     """The sets of the `kept` rows, numbered anew from 0. No word of the others alone is left."""
     numbers = np.maximum(np.cumsum(kept, dtype=np.int32) - 1, 0)
-    rows, places = sets.postings >> ROW_SHIFT, _places_of_postings(sets)
+    rows, places = sets.postings >> ROW_SHIFT, places_of_postings(sets)
     stays = kept[rows] | (places == 0)
     words = np.array([word for passage in gone for word in passage.distinct()], np.int32)
     leaving = np.searchsorted(sets.words, words[np.isin(words, sets.words)])
@@ -143,7 +143,7 @@ def with_rows(
     return _assembled(sets.words[is_used], counts[is_used], owners, postings, totals)
 
 
-def _places_of_postings(sets: WordSets) -> Int[np.ndarray, " postings"]:
+def places_of_postings(sets: WordSets) -> Int[np.ndarray, " postings"]:
     return np.repeat(np.arange(len(sets.words), dtype=np.int32), np.diff(sets.starts))
 
 

@@ -54,8 +54,8 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
         table, weights = model.begin(_new_corpus(contents, choice, model, passages, folder))
         if not model.own_docids:
             pretrained.require_same_docids(model, table)
-        # A folder that is only prepared needs no weights, except for a warm start.
-        params = jax.device_put(weights()) if model.warm_starts or not prepare_only else {}
+        # A folder that is only prepared needs no weights, unless they are computed with the docids.
+        params = jax.device_put(weights()) if model.starts_from_corpus or not prepare_only else {}
         stored = contents.write(folder, table, model.tokenizer, made_from)
 
         summary = None if prepare_only else UNTRAINED

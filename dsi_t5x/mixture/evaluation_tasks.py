@@ -12,7 +12,7 @@ from dsi_t5x.evaluation import summary
 from dsi_t5x.mixture.examples import indexing_inputs
 from dsi_t5x.mixture.preprocessors import NUMBERS
 from dsi_t5x.mixture.task_data import GetData, TaskData
-from dsi_t5x.models.inputs import Input, query_inputs, word_rows
+from dsi_t5x.models.inputs import Input, query_inputs, word_features
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.records import Query
 from dsi_t5x.store import remote
@@ -67,7 +67,9 @@ def lengths(data: TaskData, split: str) -> dict[str, int]:
     inputs, usual = _queries(data, split)[1] if has_queries else [], data.lengths
     return usual | {
         "inputs": max([usual["inputs"], *(len(own.tokens) for own in inputs)]),
-        "words": max([usual["words"], *(len(own.words) for own in inputs)]),
+        **dict.fromkeys(
+            ("words", "positions"), max([usual["words"], *(len(own.words) for own in inputs)])
+        ),
     }
 
 
@@ -91,12 +93,12 @@ def _documents(data: TaskData, split: str) -> Inputs:
 
 def _dataset(data: TaskData, split: str, ids: list[str], inputs: list[Input]) -> tf.data.Dataset:
     """Metrics find the answers by id. The targets are there for SeqIO's feature converter."""
-    words = word_rows(inputs, max(1, *(len(own.words) for own in inputs)))
+    words = word_features(inputs, max(1, *(len(own.words) for own in inputs)))
     columns = ids, tf.ragged.constant([own.tokens for own in inputs], tf.int32), words
     same = {"split": split, "targets": [data.maker.first_docid + END]}
     same = {name: tf.constant(value) for name, value in (same | {n: [0] for n in NUMBERS}).items()}
     rows = tf.data.Dataset.from_tensor_slices(columns)
-    return rows.map(lambda i, row, own: {"id": i, "inputs": row, **same, "words": own})
+    return rows.map(lambda i, row, own: {"id": i, "inputs": row, **same, **own})
 
 
 def _query_metrics(

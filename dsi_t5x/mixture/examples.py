@@ -25,9 +25,9 @@ FILES = {
     "retrieval": "queries.tfrecord",
     "generated": "generated.tfrecord",
 }
-_FEATURES = dict.fromkeys(FILES, ("text", "docid", "words", "negatives", "margins")) | {
-    "indexing": ("text", "terms", "docid")
-}
+_FEATURES = dict.fromkeys(
+    FILES, ("text", "docid", "words", "positions", "negatives", "margins")
+) | {"indexing": ("text", "terms", "docid")}
 _WORD = re.compile(r"\w+(?:['\u2019.-]\w+)*")
 
 
@@ -68,6 +68,7 @@ def write_examples(
     }.items():
         pairs = [(query, name) for query in queries for name in query.relevant]
         texts, sizes[kind] = [query.text for query, _ in pairs], len(pairs)
+        inputs = query_inputs(model, texts, training=True)
         margins = [teacher.margins(scores, query, name, table.rows) for query, name in pairs]
         right = corpus.places([(query.text, name) for query, name in pairs], tokenizer)
         wrong = [(text, name) for text, own in zip(texts, margins, strict=True) for name in own]
@@ -77,7 +78,8 @@ def write_examples(
             kind,
             tokenizer.encode(texts),
             (table.target(rows[place]) for place in right),
-            (own.words for own in query_inputs(model, texts, training=True)),
+            (own.words for own in inputs),
+            (own.positions for own in inputs),
             (np.ravel([next(negatives) for _ in own]) for own in margins),
             ([round(MARGIN_UNIT * margin) for margin in own.values()] for own in margins),
         )

@@ -14,7 +14,7 @@ from dsi_t5x.models.inputs import document_words, reads_document_words
 from dsi_t5x.settings import Tasks
 
 Example = Mapping[str, tf.Tensor]
-NUMBERS = ("is_document", "words", "negatives", "margins")
+NUMBERS = ("is_document", "words", "positions", "negatives", "margins")
 """The features beside the inputs and targets. An example that has no use for one has `[0]`."""
 
 
@@ -29,7 +29,7 @@ class ExampleMaker:
     first_docid: int
     first_sentinel: int
     end: int
-    document_words: Callable[[Sequence[int]], list[int]] | None
+    document_words: Callable[[Sequence[int]], tuple[list[int], list[int]]] | None
 
     @classmethod
     def create(cls, model: Model) -> Self:
@@ -60,7 +60,7 @@ class ExampleMaker:
         query = len(self.query_prompt) + self.tasks.query_length
         chunk = document if self.tasks.chunk_rate else 0
         inputs, targets = max(inputs, query, chunk) + 1, max(targets, depth)
-        widths = 1, QUERY_WORDS, NEGATIVES * depth, NEGATIVES
+        widths = 1, QUERY_WORDS, QUERY_WORDS, NEGATIVES * depth, NEGATIVES
         return {"inputs": inputs, "targets": targets, **dict(zip(NUMBERS, widths, strict=True))}
 
     def retrieval(self, record: Example, seed: tf.Tensor) -> Example:
@@ -72,6 +72,7 @@ class ExampleMaker:
         return {
             **example,
             "words": record["words"],
+            "positions": record["positions"],
             "negatives": tf.reshape(
                 tf.gather(tf.reshape(record["negatives"], [count, depth]), drawn), [-1]
             ),
@@ -131,9 +132,9 @@ class ExampleMaker:
             "is_document": tf.constant([is_document])
         }
         if is_document and (read := self.document_words):
-            words = lambda ids: np.array(read(ids.tolist()), np.int32)
-            found = tf.numpy_function(words, [prompted], tf.int32, stateful=False)
-            others["words"] = tf.reshape(found, [-1])
+            words = lambda ids: [np.array(own, np.int32) for own in read(ids.tolist())]
+            found = tf.numpy_function(words, [prompted], [tf.int32] * 2, stateful=False)
+            others["words"], others["positions"] = (tf.reshape(own, [-1]) for own in found)
         return {"inputs": prompted, "targets": targets, **others}
 
     def _ended(self, tokens: tf.Tensor) -> tf.Tensor:

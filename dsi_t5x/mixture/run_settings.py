@@ -23,12 +23,14 @@ def run_settings(bindings: Bindings, stored: StoredIndex) -> Settings:
         )
     # Queries that were brought to the folder take the place of those that the recipe generates.
     fixed = [n for n in by_name(bindings) if n.startswith(FOR_THE_DATA) and "per_document" not in n]
-    if model_class(settings).own_docids:
-        fixed += ["Architecture.name", "T5Config.num_decoder_layers", "Tasks.document_prompt"]
+    if (model := model_class(settings)).own_docids or stored.trie.spans is not None:
+        fixed += ["Architecture.name"]
         # Queries that are trained on are in the docids too.
         for name, count in stored.manifest.sizes.items():
             rates = (getattr(own.tasks, f"{name}_rate") for own in (settings, prepared))
             fixed += [f"Tasks.{name}_rate"] * bool(count and len(set(map(bool, rates))) > 1)
+    if model.starts_from_corpus:
+        fixed += ["T5Config.num_decoder_layers", "Tasks.document_prompt"]
         fixed += [] if is_checkpoint(str(settings.pretrained.weights)) else ["Pretrained.weights"]
     then, now = prepared.by_name(), settings.by_name()
     for name in fixed:

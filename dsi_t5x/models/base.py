@@ -45,6 +45,8 @@ class Model(abc.ABC):
 
     warm_starts: ClassVar[bool] = False
     """Whether its first weights retrieve already. Training is then undone if it does harm."""
+    starts_from_corpus: ClassVar[bool] = False
+    """Whether those weights are computed with the docids, and so are kept in a prepared folder."""
     scales_updates: ClassVar[bool] = True
     """Whether Adafactor moves each tensor in proportion to its size, so that zeros stay zero."""
     own_docids: ClassVar[str | None] = None

@@ -7,10 +7,16 @@ from dsi_t5x.models.fast import FastModel
 from dsi_t5x.models.growth import GrowingModel
 from dsi_t5x.models.pag.model import PagModel
 from dsi_t5x.models.t5.model import T5Model
+from dsi_t5x.models.t5.terms import TermsModel
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.settings import Bindings, Settings
 
-MODELS: dict[str, type[GrowingModel]] = {"t5": T5Model, "pag": PagModel, "ripor": PagModel}
+MODELS: dict[str, type[GrowingModel]] = {
+    "t5": T5Model,
+    "terms": TermsModel,
+    "pag": PagModel,
+    "ripor": PagModel,
+}
 _OWN_CODE = ("architecture", "name"), ("loss", "function")
 _DECODER = ("emb_dim", "num_heads", "head_dim", "mlp_", "relative_")
 
@@ -35,6 +41,9 @@ def create_model(settings: Settings, tokenizer: Tokenizer) -> GrowingModel:
 def unused_settings(settings: Settings, docids: str) -> tuple[str, ...]:
     """How the names begin of the settings that do nothing, for this model and kind of docid."""
     name, unused = settings.architecture.name or "t5", ["Fast."]
+    if name == "terms":
+        return *unused, "Docids.", "Clustering.", "Codes.", "Pag.", "Ripor.", "Encoder.", "Ranking."
+    unused += ["Terms."]
     if MODELS.get(name) is PagModel:
         unused += ["Docids.", "Clustering.", "Ranking.t5_weight", "Tasks.docid_prompt"]
         unused += [f"T5Config.{own}" for own in ("dropout_rate", "num_encoder_layers", "logits_")]

@@ -1,15 +1,16 @@
 """What a model reads of a query or a document, under both runners and in search."""
 
+import bisect
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
 
 from dsi_t5x import console
 from dsi_t5x.docids.words import words
 from dsi_t5x.models.base import QUERY_WORDS, Model
-from dsi_t5x.nn.batching import Tokens
+from dsi_t5x.nn.batching import Features, Tokens
 
 _T5_POSITIONS = 512
 """A T5 has no limit of its own, and was pretrained on this many."""
@@ -20,6 +21,8 @@ class Input(NamedTuple):
     """The prompt, the text and the end."""
     words: Sequence[int] = ()
     """The text's distinct words, if the model looks them up."""
+    positions: Sequence[int] = ()
+    """The token of the text at which each word first stands, if the model points at them."""
     is_cut: bool = False
 
 
@@ -45,34 +48,39 @@ def query_inputs(model: Model, texts: Sequence[str], training: bool = False) -> 
     encoded, inputs = list(model.tokenizer.encode(texts)), []
     framed = model.tokenizer.frame(model.settings.tasks.query_prompt, encoded, limit)
     for text, ids, tokens in zip(texts, encoded, framed, strict=True):
-        read = (own := _words(model, text))[:most_words]
-        inputs.append(Input(tokens, read, len(ids) > limit or len(own) > len(read)))
+        own, positions = _words(model, text)
+        is_cut = len(ids) > limit or len(own) > len(own[:most_words])
+        inputs.append(Input(tokens, own[:most_words], positions[:most_words], is_cut))
     return inputs
 
 
 def document_inputs(model: Model, texts: Iterable[Tokens]) -> list[Input]:
     tasks = model.settings.tasks
     framed = model.tokenizer.frame(tasks.document_prompt, texts, tasks.document_length)
-    return [Input(tokens, document_words(model, tokens)) for tokens in framed]
+    return [Input(tokens, *document_words(model, tokens)) for tokens in framed]
 
 
 def reads_document_words(model: Model) -> bool:
-    """A set would find a document by its own words at once, and leave nothing to learn."""
-    return "words" in model.features and not model.settings.sets.size
+    """Where sets are looked up by the input's words, a document would leave nothing to learn."""
+    is_looked_up = model.settings.sets.size and "positions" not in model.features
+    return "words" in model.features and not is_looked_up
 
 
-def document_words(model: Model, tokens: Iterable[int]) -> list[int]:
+def document_words(model: Model, tokens: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The words of the indexing task's input, and their positions."""
     if not reads_document_words(model):
-        return []
-    return _words(model, model.tokenizer.decode(tokens))[:QUERY_WORDS]
+        return [], []
+    prompt = model.tokenizer.encode_prompt(model.settings.tasks.document_prompt)
+    own, positions = _words(model, model.tokenizer.decode(tokens[len(prompt) :]))
+    return own[:QUERY_WORDS], positions[:QUERY_WORDS]
 
 
-def word_rows(inputs: Sequence[Input], width: int) -> Int[np.ndarray, "inputs width"]:
-    """The feature `words`."""
-    rows = np.zeros((len(inputs), width), np.int32)
-    for row, (_, own, _) in zip(rows, inputs, strict=True):
-        row[: len(own)] = own
-    return rows
+def word_features(inputs: Sequence[Input], width: int) -> Features:
+    rows = np.zeros((2, len(inputs), width), np.int32)
+    for row, own in enumerate(inputs):
+        rows[0, row, : len(own.words)] = own.words
+        rows[1, row, : len(own.positions)] = own.positions
+    return {"words": rows[0], "positions": rows[1]}
 
 
 def cut_notice(model: Model, training: bool = False) -> str:
@@ -91,7 +99,12 @@ def count_cut(model: Model, texts: Sequence[str], training: bool = False) -> int
     return count
 
 
-def _words(model: Model, text: str) -> list[int]:
-    if "words" not in model.features:
-        return []
-    return list(dict.fromkeys(words(text, model.settings.sets.language)))
+def _words(model: Model, text: str) -> tuple[list[int], list[int]]:
+    found: dict[int, int] = {}
+    for chunk in re.finditer(r"\S+", text) if "words" in model.features else ():
+        for word in words(chunk[0], model.settings.sets.language):
+            found.setdefault(word, chunk.start())
+    if "positions" not in model.features:
+        return list(found), []
+    starts = model.tokenizer.token_starts(text)
+    return list(found), [max(0, bisect.bisect(starts, at) - 1) for at in found.values()]

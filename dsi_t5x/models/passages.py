@@ -83,6 +83,12 @@ class TokenizedCorpus:
     def __add__(self, other: Self) -> Self:
         return self._join(own._passage(i) for own in (self, other) for i in range(len(own.tokens)))
 
+    @property
+    def spans(self) -> Int[np.ndarray, "passages 2"]:
+        """Where each passage is in its document's text."""
+        starts = np.array(self.starts)
+        return np.column_stack([starts, starts + [len(d.text) for d in self.documents]])
+
     def rows_in(self, table: DocidTable) -> list[int]:
         return [table.rows[d.id] + n for d, n in zip(self.documents, self.numbers, strict=True)]
 

@@ -37,15 +37,20 @@ class T5(nn.Module):
         enable_dropout: bool = False,
     ) -> Float[Array, "batch targets outputs"]:
         rate, padding = self.config.dropout_rate * enable_dropout, padding_bias(inputs)
-        encoded = self.encoder(self._embed(inputs), padding, rate)
+        encoded = self.encode(inputs, rate)
         return self._logits(self.decoder(self._embed(decoder_inputs), encoded, padding, rate))
+
+    def encode(
+        self, inputs: Int[Array, "batch inputs"], dropout_rate: float
+    ) -> Float[Array, "batch inputs dim"]:
+        return self.encoder(self._embed(inputs), padding_bias(inputs), dropout_rate)
 
     def start_decoding(
         self, inputs: Int[Array, "batch inputs"], max_length: int
     ) -> tuple[EncodedInputs, list[KeysValues]]:
         """Encodes the inputs, and returns them with an empty key/value cache for one beam."""
         padding = padding_bias(inputs)
-        layers = self.decoder.memorise(self.encoder(self._embed(inputs), padding, 0.0))
+        layers = self.decoder.memorise(self.encode(inputs, 0.0))
         return EncodedInputs(layers, padding), self.decoder.empty_cache(len(inputs), max_length)
 
     def decode_step(

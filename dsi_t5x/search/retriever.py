@@ -17,7 +17,7 @@ from dsi_t5x.decoding.beam_search import beam_search, hold_paths
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END, NONE, Trie
 from dsi_t5x.models.base import QUERY_WORDS, Batch, Model
-from dsi_t5x.models.inputs import Input, framed_query, query_inputs, query_limit, word_rows
+from dsi_t5x.models.inputs import Input, framed_query, query_inputs, query_limit, word_features
 from dsi_t5x.models.passages import Pairs
 from dsi_t5x.nn.batching import run_batches
 from dsi_t5x.nn.params import Params
@@ -109,7 +109,7 @@ class Retriever:
         return rankings
 
     def score_documents(self, table: DocidTable, pairs: Pairs) -> list[float]:
-        """For each query and document, the best score of that document's docids.
+        """For each query and document, the best score of that document's docids, or their sum.
 
         That is what a search would score it, whether or not its beam would keep it.
         """
@@ -128,7 +128,10 @@ class Retriever:
             scores |= {
                 (groups[place][0], r): s for r, s in zip(held[place], own.tolist(), strict=True)
             }
-        return [max(scores[text, row] for row in table.rows_of(name)) for text, name in pairs]
+        total = np.logaddexp if model.settings.decoding.sum_docids else np.maximum
+        return [
+            float(total.reduce([scores[text, r] for r in table.rows_of(n)])) for text, n in pairs
+        ]
 
     def run(
         self,
@@ -154,7 +157,9 @@ class Retriever:
                 ]
                 width = 1 << (max(_LONG_WORDS, *(len(own.words) for own in group)) - 1).bit_length()
             features = {name: rows[places] for name, rows in others.items()}
-            features |= {"words": word_rows(group, width)} if "words" in self.model.features else {}
+            features |= {
+                n: a for n, a in word_features(group, width).items() if n in self.model.features
+            }
             call = lambda tokens, **more: program({"encoder_input_tokens": tokens, **more})
             tokens = [own.tokens for own in group]
             for positions, result in run_batches(
@@ -185,6 +190,8 @@ def _decode(model: Model, num_beams: int, params: Params, trie: Trie, batch: Bat
     decoded = Decoded(rows, beams.scores, tokens)
     if trie.owners is not None:
         owners = jnp.where(rows == NONE, -1 - jnp.arange(num_beams), trie.owners[rows])
+        if model.settings.decoding.sum_docids:
+            decoded = decoded._replace(scores=jax.vmap(_summed)(decoded.scores, owners))
         return jax.vmap(_each_document_once)(decoded, owners)
     return decoded
 
@@ -193,6 +200,11 @@ def _decode(model: Model, num_beams: int, params: Params, trie: Trie, batch: Bat
 def _score(model: Model, params: Params, trie: Trie, batch: Batch) -> Float[Array, "batch held"]:
     scorer, paths = model.scorer(params, trie, batch), trie.walk(jnp.asarray(batch["docids"]))
     return hold_paths(scorer, paths, num_beams=_HELD).scores[..., -1]
+
+
+def _summed(scores: Float[Array, " beams"], owners: Int[Array, " beams"]) -> Float[Array, " beams"]:
+    """For each beam, the log of the summed probabilities of its document's docids."""
+    return jax.nn.logsumexp(jnp.where(owners[:, None] == owners, scores, -jnp.inf), axis=1)
 
 
 def _each_document_once(decoded: Decoded, owners: Int[Array, " beams"]) -> Decoded:

@@ -14,7 +14,7 @@ _WIDENING = 4
 _BEAM_STEP, _NODES_OF_ONE_STEP, _WIDEST_BEAM = 16, 10_000, 64
 """Memory sets the widest: under T5X, each beam of a whole batch holds its children's rows."""
 _NARROWEST_CHEAP_BEAM, _WIDEST_CHEAP_BEAM, _NODES_A_CHEAP_BEAM = 256, 1_024, 256
-"""Docids that a model computes are scored by a look-up, and so can have a wide beam."""
+"""Codes that were fitted to the corpus are scored by a look-up, and so can have a wide beam."""
 
 
 def input_lengths(model: Model) -> tuple[int, ...]:
@@ -37,7 +37,7 @@ def beam_width(model: Model, trie: Trie, k: int) -> int:
 
 def beams_at_once(model: Model) -> int:
     """The beams of all the queries in a batch, at which a CPU searches fastest."""
-    return 4_096 if model.own_docids else 320
+    return 4_096 if model.starts_from_corpus else 320
 
 
 def with_room(model: Model, trie: Trie) -> Trie:
@@ -48,13 +48,13 @@ def with_room(model: Model, trie: Trie) -> Trie:
     if not model.own_docids:
         return trie.padded(padded_rows)
     padded = trie.padded(lambda n: n + -n % max(padded_rows(1), 1 << max(0, n.bit_length() - 3)))
-    size = model.settings.codes.size
+    size = model.settings.codes.size if trie.depth > 1 else len(padded.token)
     return dataclasses.replace(padded, root_width=size, width=size, num_tokens=size + 2)
 
 
 def _beam_for(model: Model, nodes: int) -> int:
     """It grows with the trie in steps. `with_room` never takes the nodes past a power of 2."""
-    if model.own_docids:
+    if model.starts_from_corpus:
         width = (1 << (nodes - 1).bit_length()) // _NODES_A_CHEAP_BEAM
         return min(max(_NARROWEST_CHEAP_BEAM, width), _WIDEST_CHEAP_BEAM)
     return min(_BEAM_STEP * max(1, round(math.sqrt(nodes / _NODES_OF_ONE_STEP))), _WIDEST_BEAM)

@@ -9,15 +9,15 @@ import sys
 import hypothesis
 import pyarrow.parquet
 import pytest
-from dsi_t5x.indexing.job import read_splits
 from hypothesis import strategies as st
 
 from dsi_t5x import Document, DsiError, Judgement, Query, limits
 from dsi_t5x.corpus.formats import json_files
 from dsi_t5x.corpus.generated import read_generated
-from dsi_t5x.corpus.options import ReadOptions
+from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
 from dsi_t5x.corpus.splits import read_dataset
+from dsi_t5x.corpus.training_data import TrainingData
 
 DOCUMENTS = [
     Document("007", 'Say "hello", then;\n\nwave <b> & go | run', "Caf\u00e9"),
@@ -170,6 +170,11 @@ def test_a_broken_file_is_refused_with_its_place(tmp_path, name, content, messag
         read_corpus(saved(tmp_path, name, content))
 
 
+def read_splits(corpus, **given):
+    data = TrainingData().with_files(given, corpus.places, USUAL, corpus.splits)
+    return data.train, data.dev
+
+
 def test_dsi_qgs_files(tmp_path):
     rows = [{"text_id": 7, "text": "Passage: one"}, {"text_id": 7, "text": "Question: first?"}]
     train = saved(tmp_path, "train.json", lines(rows))
@@ -177,7 +182,7 @@ def test_dsi_qgs_files(tmp_path):
     for source, dev_qrels in ((train, dev), (tmp_path, None)):
         corpus = read_corpus(source)
         assert corpus.documents == [Document("7", "one")]
-        splits = read_splits(corpus, None, None, dev_qrels)
+        splits = read_splits(corpus, dev_qrels=dev_qrels)
         pairs = [[(q.text, name) for q, name in split.pairs({"7"})] for split in splits]
         assert pairs == [[("first?", "7")], [("second?", "7")]]
     assert read_dataset(dev, "test", None, None, {"7"}) == splits[1]
@@ -187,12 +192,19 @@ def test_dsi_qgs_files(tmp_path):
     assert read_generated(generated) == {"7": ["q", "q"]}
 
 
+def test_a_held_out_file_that_is_named_for_training_is_not_watched_too(tmp_path):
+    rows = [{"text_id": 7, "text": "Passage: one"}, {"text_id": 7, "text": "Question: first?"}]
+    dev = saved(tmp_path, "dev.json", lines(rows))
+    assert [len(split.queries) for split in read_splits(read_corpus(dev))] == [0, 1]
+    assert [len(split.queries) for split in read_splits(read_corpus(dev), qrels=dev)] == [1, 0]
+
+
 def test_a_gzipped_beir_folder(tmp_path, beir):
     for path in beir.rglob("*.*"):
         saved(tmp_path, f"{path.relative_to(beir)}.gz", path.read_bytes())
     plain, packed = read_corpus(beir), read_corpus(tmp_path)
     assert packed.documents == plain.documents
-    assert read_splits(packed, None, None, None) == read_splits(plain, None, None, None)
+    assert read_splits(packed) == read_splits(plain)
 
 
 def test_the_samples_are_read_whole(data_dir):

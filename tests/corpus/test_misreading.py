@@ -8,7 +8,6 @@ import re
 import hypothesis
 import pandas as pd
 import pytest
-from dsi_t5x.indexing.job import read_splits
 from hypothesis import strategies as st
 
 from dsi_t5x import Document, DsiError, Judgement, Query
@@ -17,7 +16,7 @@ from dsi_t5x.corpus.docid_files import read_docid_table
 from dsi_t5x.corpus.generated import read_generated_for
 from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
-from tests.corpus.test_formats import saved
+from tests.corpus.test_formats import read_splits, saved
 
 READERS = {
     "documents": lambda *given: [d[:2] for d in read_corpus(*given).documents],
@@ -267,7 +266,7 @@ def test_ids_before_an_unknown_separator_do_not_become_text(tmp_path, form):
 def test_genrets_pairs_are_questions_and_their_documents_numbers(tmp_path):
     path = saved(tmp_path, "train.json", '[["who makes honey", 0], ["what moves tides", 1]]')
     assert [query.text for query in read_queries(path)] == ["who makes honey", "what moves tides"]
-    train, _ = read_splits(read_corpus(["Bees.", "The moon."]), path, path, None)
+    train, _ = read_splits(read_corpus(["Bees.", "The moon."]), queries=path, qrels=path)
     pairs = [(query.text, name) for query, name in train.pairs({"0", "1"})]
     assert pairs == [("who makes honey", "0"), ("what moves tides", "1")]
     assert read_generated_for(path, {"0", "1"}) == {name: [text] for text, name in pairs}
@@ -321,7 +320,7 @@ def test_tevatrons_rows_are_a_question_set(tmp_path):
         saved(tmp_path, "a.jsonl", json.dumps({"query_id": 5, "query": "b"} | passages))
     )
     assert list(corpus.places) == ["positive", "negative"]
-    assert read_splits(corpus, None, None, None)[0].grades == {"5": {"positive": 1}}
+    assert read_splits(corpus)[0].grades == {"5": {"positive": 1}}
 
 
 @pytest.mark.parametrize(

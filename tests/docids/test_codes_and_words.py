@@ -82,5 +82,14 @@ def test_a_document_with_two_docids_is_found_once_and_removed_whole(documents, t
     assert sorted(hit.id for hit in hits) == sorted(TOPICS)
     found = index.score(TOPICS["comet"], [hit.id for hit in hits])
     assert found == pytest.approx([hit.score for hit in hits], abs=1e-3)
+    summing = index.train(
+        out=tmp_path / "summing",
+        steps=1,
+        gin=["Decoding.sum_docids = True", "Training.learning_rate = 1e-12"],
+    )
+    levels = summing.explain(TOPICS["comet"], 20, "comet")["document"]["levels"]
+    summed = {hit.id: hit.score for hit in summing.search(TOPICS["comet"], k=20)}
+    assert summed["comet"] > levels[-1]["score"] + 0.05
+    assert summing.score(TOPICS["comet"], summed) == pytest.approx([*summed.values()], abs=1e-3)
     index.remove("comet")
     assert {hit.id for hit in index.search(TOPICS["comet"], k=20)} == set(TOPICS) - {"comet"}

@@ -4,7 +4,6 @@ import itertools
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from tools.made_up_docids import made_up_docids
 
 from dsi_t5x import DsiError
 from dsi_t5x.corpus.docid_files import read_docid_table, write_docid_table
@@ -14,6 +13,7 @@ from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import NONE, Trie
 from dsi_t5x.indexing.docid_choice import DocidChoice
 from dsi_t5x.settings import Clustering, Codes
+from tools.common.made_up_docids import made_up_docids
 
 PLACES = {"a": "corpus:1", "b": "corpus:2", "c": "corpus:3"}
 POINTS = np.random.default_rng(0).normal(size=(300, 4))

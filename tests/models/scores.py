@@ -4,13 +4,16 @@ import numpy as np
 
 from dsi_t5x.decoding.beam_search import hold_paths
 from dsi_t5x.models.base import QUERY_WORDS
-from dsi_t5x.models.inputs import query_inputs, word_rows
+from dsi_t5x.models.inputs import query_inputs, word_features
 
 
 def query_batch(model, text):
     inputs = query_inputs(model, [text])
     tokens = np.array([inputs[0].tokens])
-    return {"encoder_input_tokens": tokens, "words": word_rows(inputs, QUERY_WORDS)}
+    return {
+        "encoder_input_tokens": tokens,
+        **{n: a for n, a in word_features(inputs, QUERY_WORDS).items() if n in model.features},
+    }
 
 
 def path_log_probs(scorer, paths, num_beams):

@@ -23,8 +23,8 @@ from dsi_t5x.models.inputs import query_inputs
 from dsi_t5x.models.pag.common_words import common_words
 from dsi_t5x.models.pag.decoder import PrefixDecoder
 from dsi_t5x.models.pag.model import PagModel
-from dsi_t5x.models.pag.set_scores import set_scores
 from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.models.set_scores import set_scores
 from dsi_t5x.search.retriever import Retriever, generate
 from dsi_t5x.search.shapes import beam_width
 from dsi_t5x.settings import Codes

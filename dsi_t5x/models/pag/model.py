@@ -39,7 +39,7 @@ _PASSAGE_ENCODER = "passage_encoder"
 
 class PagModel(GrowingModel):
     features = ("is_document", "words", "negatives", "margins")
-    warm_starts = True
+    warm_starts = starts_from_corpus = True
     own_docids = "rq"
 
     def __post_init__(self) -> None:

@@ -26,7 +26,7 @@ from dsi_t5x.docids.word_sets import (
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.pag.common_words import common_words
 from dsi_t5x.models.pag.network import EncodedQuery, Words
-from dsi_t5x.models.pag.set_scores import set_scores
+from dsi_t5x.models.set_scores import set_scores
 
 Nodes = Int[Array, "batch beams"]
 Children = Int[Array, "#batch beams width"]

@@ -80,8 +80,7 @@ class EmbeddedPassages:
     def after(self, old: PassageDocids | None, params: Params) -> tuple[DocidTable, Params]:
         """The `old` docids and then these passages', and the weights for them all."""
         settings, corpus, codes = self.model.settings, self.corpus, self._codes(params)
-        packs, starts = pack(codes, settings.codes.size), np.array(corpus.starts)
-        spans = np.column_stack([starts, starts + [len(d.text) for d in corpus.documents]])
+        packs, spans = pack(codes, settings.codes.size), corpus.spans
         old = old or PassageDocids([], spans[:0], packs[:0], word_choice.EMPTY, len(packs))
         words = corpus.words(self.pairs, self.model.tokenizer, settings.sets.language)
         if settings.word_memory:
