@@ -104,7 +104,7 @@ def plan_pod(
         tokenizer = pretrained_tokenizer(settings)
 
     network = create_model(settings, tokenizer)
-    maker = ExampleMaker.create(network)
+    maker = ExampleMaker(network, trie.depth)
     vocabulary = seqio.PassThroughVocabulary(maker.first_docid + trie.num_tokens)
     planned = DsiModel(network, trie, vocabulary)
     console.note(
@@ -112,7 +112,7 @@ def plan_pod(
         f"{documents:,} docids of up to {console.counted(trie.depth, 'token')}."
     )
     rows, fits = [("step", "GiB a chip", "of", "TFLOP", "fits")], True
-    for step in plan(planned, tpu, job.batch_size, maker.lengths(trie.depth)):
+    for step in plan(planned, tpu, job.batch_size, maker.lengths):
         gib = step.bytes_per_chip / _GIB
         verdict = "yes" if not step.refusal and gib <= tpu.gib_per_chip else "no"
         figures = ("", "") if step.refusal else (f"{gib:.2f}", f"{step.flops / 1e12:.2f}")

@@ -5,10 +5,13 @@ checkpoint needs to hold no state of the data.
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
+
+from dsi_t5x.mixture.rows import Random
 
 Positions = Int[np.ndarray, " positions"]
 
@@ -32,9 +35,22 @@ class Shuffle:
             lambda epoch: np.random.default_rng([*key, epoch]).permutation(count)
         )
 
-    def __getitem__(self, position: int) -> int:
-        epoch, place = divmod(position, self._count)
-        return int(self._epoch(epoch)[place])
+    def records(self, start: int, stop: int) -> Positions:
+        """Those at the positions from `start` to `stop`."""
+        firsts = range(start - start % self._count, stop, self._count)
+        epochs = ((first, self._epoch(first // self._count)) for first in firsts)
+        return np.concatenate([own[max(0, start - first) : stop - first] for first, own in epochs])
+
+
+def draws(key: Sequence[int], start: int, stop: int) -> Random:
+    """Each call has a stream of its own, in which a position's numbers have a fixed place."""
+    calls = itertools.count()
+
+    def random(count: int) -> Float[np.ndarray, "examples count"]:
+        bits = np.random.PCG64(np.random.SeedSequence(key, spawn_key=[next(calls)]))
+        return np.random.Generator(bits.advance(start * int(count))).random((stop - start, count))
+
+    return random
 
 
 def turns_taken(

@@ -2,140 +2,130 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Self
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import tensorflow as tf
 
+from dsi_t5x.mixture.rows import Lists, Random, Rows, distinct, fitted, joined
 from dsi_t5x.mixture.span_corruption import corrupt_spans, longest_spans
 from dsi_t5x.models.base import NEGATIVES, QUERY_WORDS, Model
-from dsi_t5x.models.inputs import document_words, reads_document_words
-from dsi_t5x.settings import Tasks
+from dsi_t5x.models.inputs import Input, document_words, reads_document_words, word_features
 
-Example = Mapping[str, tf.Tensor]
+Records = Callable[[str], Lists]
+"""Reads one feature of a batch of records."""
+Examples = dict[str, Rows]
 NUMBERS = ("is_document", "words", "positions", "negatives", "margins")
-"""The features beside the inputs and targets. An example that has no use for one has `[0]`."""
+"""The features beside the inputs and targets. An example that has no use for one has zeros."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class ExampleMaker:
     """Makes examples in the joint vocabulary. Each begins with a prompt that names its task."""
 
-    tasks: Tasks
-    document_prompt: Sequence[int]
-    docid_prompt: Sequence[int]
-    query_prompt: Sequence[int]
-    first_docid: int
-    first_sentinel: int
-    end: int
-    document_words: Callable[[Sequence[int]], tuple[list[int], list[int]]] | None
+    model: Model
+    depth: int
+    """The length of the longest docid."""
 
-    @classmethod
-    def create(cls, model: Model) -> Self:
-        tasks, tokenizer = model.settings.tasks, model.tokenizer
-        return cls(
-            tasks=tasks,
-            document_prompt=tokenizer.encode_prompt(tasks.document_prompt),
-            docid_prompt=tokenizer.encode_prompt(tasks.docid_prompt),
-            query_prompt=tokenizer.encode_prompt(tasks.query_prompt),
-            first_docid=model.settings.network.vocab_size,
-            first_sentinel=tokenizer.size - 1,
-            end=tokenizer.end,
-            document_words=functools.partial(document_words, model)
-            if reads_document_words(model)
-            else None,
-        )
+    @property
+    def first_docid(self) -> int:
+        return self.model.settings.network.vocab_size
 
-    def lengths(self, depth: int) -> dict[str, int]:
-        """Sequence lengths that cut no example, given the longest docid."""
-        text = self.tasks.document_length
-        document, docid = len(self.document_prompt) + text, len(self.docid_prompt) + depth
+    @functools.cached_property
+    def prompts(self) -> dict[str, Sequence[int]]:
+        tasks, encode = self.model.settings.tasks, self.model.tokenizer.encode_prompt
+        return {k: encode(getattr(tasks, f"{k}_prompt")) for k in ("document", "docid", "query")}
+
+    @functools.cached_property
+    def lengths(self) -> dict[str, int]:
+        """Sequence lengths that cut no example."""
+        tasks, depth, prompts = self.model.settings.tasks, self.depth, self.prompts
+        text = tasks.document_length
+        document, docid = len(prompts["document"]) + text, len(prompts["docid"]) + depth
         inputs, targets = {
             "inputs2targets": (document, 0),
             "targets2inputs": (docid, text + 1),
             "bidirectional": (max(document, docid), text + 1),
             "span_corruption": (document + depth, longest_spans(depth + text) + 1),
-        }[self.tasks.indexing_method]
-        query = len(self.query_prompt) + self.tasks.query_length
-        chunk = document if self.tasks.chunk_rate else 0
+        }[tasks.indexing_method]
+        query = len(prompts["query"]) + tasks.query_length
+        chunk = document if tasks.chunk_rate else 0
         inputs, targets = max(inputs, query, chunk) + 1, max(targets, depth)
         widths = 1, QUERY_WORDS, QUERY_WORDS, NEGATIVES * depth, NEGATIVES
         return {"inputs": inputs, "targets": targets, **dict(zip(NUMBERS, widths, strict=True))}
 
-    def retrieval(self, record: Example, seed: tf.Tensor) -> Example:
-        text = record["text"][: self.tasks.query_length]
-        example = self._example(self.query_prompt, text, record["docid"] + self.first_docid, 0)
-        count = tf.size(record["margins"])
-        drawn = tf.random.experimental.stateless_shuffle(tf.range(count), seed)[:NEGATIVES]
-        depth = tf.size(record["negatives"]) // tf.maximum(count, 1)
-        return {
-            **example,
-            "words": record["words"],
-            "positions": record["positions"],
-            "negatives": tf.reshape(
-                tf.gather(tf.reshape(record["negatives"], [count, depth]), drawn), [-1]
-            ),
-            "margins": tf.gather(record["margins"], drawn),
-        }
+    def retrieval(self, records: Records, random: Random) -> Examples:
+        """A query and its document's docid, with a few of a teacher's negatives."""
+        text = records("text").rows(self.model.settings.tasks.query_length)
+        examples = self._examples("query", text, self._docids(records))
+        for name in {"words", "positions"}.intersection(self.model.features):
+            examples[name] = records(name).rows(QUERY_WORDS)
+        if "margins" in self.model.features:
+            margins, negatives = records("margins"), records("negatives")
+            drawn = distinct(random(NEGATIVES), margins.lengths).T
+            drawn = np.where(
+                np.arange(NEGATIVES)[:, None] < margins.lengths, drawn, margins.lengths
+            )
+            examples["margins"] = np.hstack([margins.rows(1, own) for own in drawn])
+            examples["negatives"] = np.hstack(
+                [negatives.rows(self.depth, self.depth * own) for own in drawn]
+            )
+        return examples
 
-    def chunk(self, record: Example, seed: tf.Tensor) -> Example:
+    def chunk(self, records: Records, random: Random) -> Examples:
         """A random run of a document's tokens, and its docid."""
-        text = self._random_run(self._trained_on(record["text"]), seed)
-        return self._example(self.document_prompt, text, record["docid"] + self.first_docid)
+        text = self._random_run(self._trained_on(records("text")), random)
+        return self._examples("document", text, self._docids(records))
 
-    def indexing(self, record: Example, seed: tf.Tensor) -> Example:
-        """One example of the chosen indexing method."""
-        seeds = tf.random.split(seed)
-        text, docid = self._represent(record, seeds[0]), record["docid"] + self.first_docid
+    def indexing(self, records: Records, random: Random) -> Examples:
+        """The examples of the chosen indexing method."""
+        tokenizer, end = self.model.tokenizer, [self.model.tokenizer.end]
+        text, docid = self._represent(records, random), self._docids(records)
 
-        def inputs2targets() -> Example:
-            return self._example(self.document_prompt, text, docid)
+        def inputs2targets() -> Examples:
+            return self._examples("document", text, docid)
 
-        def targets2inputs() -> Example:
-            return self._example(self.docid_prompt, docid, self._ended(text))
+        def targets2inputs() -> Examples:
+            return self._examples("docid", docid, joined(text, end))
 
-        def bidirectional() -> Example:
-            heads = tf.random.stateless_uniform([], seeds[1]) < 0.5
-            return tf.cond(heads, inputs2targets, targets2inputs)
+        def bidirectional() -> Examples:
+            is_heads, heads, tails = random(1) < 0.5, inputs2targets(), targets2inputs()
+            return {name: np.where(is_heads, heads[name], tails[name]) for name in heads}
 
-        def span_corruption() -> Example:
-            kept, spans = corrupt_spans(tf.concat([docid, text], 0), self.first_sentinel, seeds[1])
-            return self._example(self.document_prompt, kept, self._ended(spans))
+        def span_corruption() -> Examples:
+            kept, spans = corrupt_spans(joined(docid, text), tokenizer.size - 1, random)
+            return self._examples("document", kept, joined(spans, end))
 
         methods = (inputs2targets, targets2inputs, bidirectional, span_corruption)
-        return {method.__name__: method for method in methods}[self.tasks.indexing_method]()
+        return {m.__name__: m for m in methods}[self.model.settings.tasks.indexing_method]()
 
-    def _represent(self, record: Example, seed: tf.Tensor) -> tf.Tensor:
+    def _represent(self, records: Records, random: Random) -> Rows:
         """The first tokens (direct), the first of the term set (set) or a random run (inverted)."""
-        tokens = self._trained_on(record["terms" if self.tasks.representation == "set" else "text"])
-        if self.tasks.representation == "inverted":
-            return self._random_run(tokens, seed)
-        return tokens[: self.tasks.document_length]
+        tasks = self.model.settings.tasks
+        tokens = self._trained_on(records("terms" if tasks.representation == "set" else "text"))
+        if tasks.representation == "inverted":
+            return self._random_run(tokens, random)
+        return tokens.rows(tasks.document_length)
 
-    def _trained_on(self, tokens: tf.Tensor) -> tf.Tensor:
+    def _trained_on(self, tokens: Lists) -> Lists:
         """All but the held-out span. A document that is no more than that keeps it."""
-        kept = tf.size(tokens) - self.tasks.held_out_length
-        return tokens[: tf.where(kept > 0, kept, tf.size(tokens))]
+        kept = tokens.lengths - self.model.settings.tasks.held_out_length
+        return tokens._replace(lengths=np.where(kept > 0, kept, tokens.lengths))
 
-    def _random_run(self, tokens: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        length = self.tasks.document_length
-        starts = tf.maximum(tf.size(tokens) - length, 0) + 1
-        start = tf.random.stateless_uniform([], seed, 0, starts, tf.int32)
-        return tokens[start : start + length]
+    def _random_run(self, tokens: Lists, random: Random) -> Rows:
+        length = self.model.settings.tasks.document_length
+        starts = np.maximum(tokens.lengths - length, 0) + 1
+        return tokens.rows(length, (random(1)[:, 0] * starts).astype(int))
 
-    def _example(
-        self, prompt: Sequence[int], inputs: tf.Tensor, targets: tf.Tensor, is_document: int = 1
-    ) -> Example:
-        prompted = self._ended(tf.concat([tf.constant(prompt, tf.int32), inputs], 0))
-        others = dict.fromkeys(NUMBERS, tf.constant([0])) | {
-            "is_document": tf.constant([is_document])
-        }
-        if is_document and (read := self.document_words):
-            words = lambda ids: [np.array(own, np.int32) for own in read(ids.tolist())]
-            found = tf.numpy_function(words, [prompted], [tf.int32] * 2, stateful=False)
-            others["words"], others["positions"] = (tf.reshape(own, [-1]) for own in found)
-        return {"inputs": prompted, "targets": targets, **others}
+    def _docids(self, records: Records) -> Rows:
+        docids = records("docid")
+        return docids._replace(values=docids.values + self.first_docid).rows(self.depth)
 
-    def _ended(self, tokens: tf.Tensor) -> tf.Tensor:
-        return tf.concat([tokens, [self.end]], 0)
+    def _examples(self, prompt: str, inputs: Rows, targets: Rows) -> Examples:
+        inputs = joined(self.prompts[prompt], inputs, [self.model.tokenizer.end])
+        examples = {"inputs": inputs, "targets": targets}
+        examples |= {name: np.zeros((len(inputs), 1), np.int32) for name in NUMBERS}
+        examples["is_document"][:] = prompt != "query"
+        if prompt != "query" and reads_document_words(self.model):
+            found = document_words(self.model, inputs.tolist())
+            examples |= word_features([Input([], *own) for own in found], QUERY_WORDS)
+        return {name: fitted(examples[name], width) for name, width in self.lengths.items()}

@@ -1,19 +1,20 @@
 """Any run of the records in TFRecord files, read without those before it."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 from jaxtyping import Int
 
+from dsi_t5x.mixture.rows import Lists
 from dsi_t5x.store import remote
 
 # A record's bytes stand between its length with a checksum, and their own checksum.
 _HEADER, _FOOTER = 12, 4
 
 
-class Records:
+class RecordFiles:
     """The serialised records in `wanted`, which counts through all the files."""
 
     def __init__(self, files: Sequence[str], wanted: range) -> None:
@@ -29,9 +30,21 @@ class Records:
             first += len(sizes)
         self._offsets = np.cumsum(np.concatenate(lengths))
 
-    def __getitem__(self, index: int) -> bytes:
-        start, stop = self._offsets[index : index + 2]
-        return bytes(self._bytes[start + _HEADER : stop - _FOOTER])
+    def serialised(self, indices: Int[np.ndarray, " records"]) -> list[bytes]:
+        starts, stops = self._offsets[indices] + _HEADER, self._offsets[indices + 1] - _FOOTER
+        view, spans = memoryview(self._bytes), zip(starts.tolist(), stops.tolist(), strict=True)
+        return [view[start:stop].tobytes() for start, stop in spans]
+
+    def reader(self, indices: Int[np.ndarray, " records"]) -> Callable[[str], Lists]:
+        """Parses a feature of these records only when it is asked for."""
+        records = tf.constant(self.serialised(indices))
+
+        def read(name: str) -> Lists:
+            found = tf.io.parse_example(records, {name: tf.io.RaggedFeature(tf.int64)})[name]
+            splits = found.row_splits.numpy()
+            return Lists(found.values.numpy(), splits[:-1], np.diff(splits))
+
+        return read
 
 
 def write_sizes(file: str) -> None:

@@ -47,7 +47,7 @@ class TaskData:
 
     @functools.cached_property
     def maker(self) -> ExampleMaker:
-        return ExampleMaker.create(self.model)
+        return ExampleMaker(self.model, self.stored.trie.depth)
 
     @property
     def sizes(self) -> Mapping[str, int]:
@@ -66,7 +66,7 @@ class TaskData:
 
     @property
     def lengths(self) -> dict[str, int]:
-        return self.maker.lengths(self.stored.trie.depth)
+        return self.maker.lengths
 
 
 GetData = Callable[[], TaskData]

@@ -1,4 +1,8 @@
-"""The training tasks, their mixture, and its batches."""
+"""The training tasks, their mixture, and its batches.
+
+Examples are made a block at a time, with NumPy. SeqIO's `get_dataset` hands them out one by one,
+and both runners take the same ones as whole batches.
+"""
 
 import math
 import secrets
@@ -12,14 +16,18 @@ import tensorflow as tf
 from dsi_t5x.errors import DsiError
 from dsi_t5x.mixture import cache, order
 from dsi_t5x.mixture.examples import FILES, parse_record
-from dsi_t5x.mixture.record_files import Records
-from dsi_t5x.mixture.task_data import RECORDS, FeatureConverter, GetData, TaskData, features
+from dsi_t5x.mixture.preprocessors import Examples
+from dsi_t5x.mixture.record_files import RecordFiles
+from dsi_t5x.mixture.task_data import RECORDS, GetData, TaskData, features
 from dsi_t5x.store import remote
 
 _RECORDS_PER_CACHING_WORKER = 100_000
-_POSITIONS_AT_ONCE = 256
+_BLOCK = 2_048
 _ENDLESS = 2**62
 _ONE_HOST = seqio.ShardInfo(0, 1)
+
+Stream = Callable[[int, int], Examples]
+"""The examples from one position up to another."""
 
 
 class _Source(seqio.DataSource):
@@ -48,15 +56,16 @@ class _Source(seqio.DataSource):
         shard_info: seqio.ShardInfo | None = None,
         **unused: Any,
     ) -> tf.data.Dataset:
-        records, share = self.read(shard_info or _ONE_HOST, use_cached=False)
-        return _computed(lambda positions: _strings(records, positions), tf.string, 0, share).map(
-            lambda record: parse_record(record, self._kind)
+        files, count = self.read(shard_info or _ONE_HOST, use_cached=False)
+        records = tf.data.Dataset.from_tensor_slices(
+            tf.constant(files.serialised(np.arange(count)), tf.string)
         )
+        return records.map(lambda record: parse_record(record, self._kind))
 
-    def read(self, shard: seqio.ShardInfo, use_cached: bool) -> tuple[Records, int]:
+    def read(self, shard: seqio.ShardInfo, use_cached: bool) -> tuple[RecordFiles, int]:
         """One shard's records, and how many they are."""
         share = order.host_share(self.num_input_examples(), shard.index, shard.num_shards)
-        return Records(self._files(use_cached), share), len(share)
+        return RecordFiles(self._files(use_cached), share), len(share)
 
     def _files(self, use_cached: bool) -> list[str]:
         data = self._data()
@@ -98,26 +107,28 @@ class _Task(seqio.Task):
         seed: int | None = None,
         shard_info: seqio.ShardInfo | None = None,
         num_epochs: int | None = 1,
-        skip: int = 0,
         **unused: Any,
     ) -> tf.data.Dataset:
-        """This host's examples, after the first `skip`."""
-        shard, maker = shard_info or _ONE_HOST, self._data().maker
-        records, count = self.source.read(shard, use_cached)
+        stream, count = self.stream(shard_info or _ONE_HOST, use_cached, shuffle, seed)
+        stop = _ENDLESS if num_epochs is None and count else count * (num_epochs or 0)
+        examples = _one_by_one(stream, self._data().lengths, 0, stop)
+        return seqio.utils.trim_dataset(examples, sequence_length, self.output_features)
+
+    def stream(
+        self, shard: seqio.ShardInfo, use_cached: bool, shuffle: bool, seed: int | None
+    ) -> tuple[Stream, int]:
+        """This host's examples, and how many of them are an epoch."""
+        (files, count), maker = self.source.read(shard, use_cached), self._data().maker
         seed = secrets.randbits(32) if seed is None else seed
         key = [seed, list(RECORDS).index(self._task), shard.index]
-        shuffled, salt = order.Shuffle(count, key), np.random.default_rng(key).integers(2**31)
+        shuffled = order.Shuffle(count, key)
         make = {"indexing": maker.indexing, "chunks": maker.chunk}.get(self._task, maker.retrieval)
 
-        def read(positions: order.Positions) -> np.ndarray:
-            return _strings(records, [shuffled[p] if shuffle else p % count for p in positions])
+        def examples(start: int, stop: int) -> Examples:
+            rows = shuffled.records(start, stop) if shuffle else np.arange(start, stop) % count
+            return make(files.reader(rows), order.draws(key, start, stop))
 
-        def to_example(position: tf.Tensor, record: tf.Tensor) -> Mapping[str, tf.Tensor]:
-            return make(parse_record(record, RECORDS[self._task]), tf.stack([salt, position]))
-
-        stop = _ENDLESS if num_epochs is None and count else count * (num_epochs or 0)
-        examples = _computed(read, tf.string, skip, stop).enumerate(skip).map(to_example)
-        return seqio.utils.trim_dataset(examples, sequence_length, self.output_features)
+        return examples, count
 
 
 class Mixture(seqio.Mixture):
@@ -127,7 +138,7 @@ class Mixture(seqio.Mixture):
         shared = features(data)
         tasks = [(_Task(name, t, data, shared), lambda _, t=t: data().rates[t]) for t in RECORDS]
         super().__init__(name, tasks)
-        self.skip = skip
+        self._data, self.skip = data, skip
         """How many examples all the hosts together have read already."""
 
     def get_dataset(
@@ -141,50 +152,89 @@ class Mixture(seqio.Mixture):
         num_epochs: int | None = None,
         **unused: Any,
     ) -> tf.data.Dataset:
-        shard, tasks = shard_info or _ONE_HOST, [t for t in self.tasks if self.get_rate(t)]
-        rates, start = [self.get_rate(task) for task in tasks], self.skip // shard.num_shards
+        shard = shard_info or _ONE_HOST
+        stream, epoch = self._stream(shard, use_cached, shuffle, seed)
+        stop = _ENDLESS if num_epochs is None else num_epochs * epoch
+        examples = _one_by_one(stream, self._data().lengths, self.skip // shard.num_shards, stop)
+        return seqio.utils.trim_dataset(examples, sequence_length, self.output_features)
+
+    def batches(self, size: int, seed: int, shard: seqio.ShardInfo = _ONE_HOST) -> tf.data.Dataset:
+        """One host's endless batches of `size`, as SeqIO's feature converter would make them."""
+        data, count = self._data(), math.ceil(_BLOCK / size)
+        stream, _ = self._stream(shard, data.cache_dir is not None, True, seed)
+
+        def block(start: int, stop: int) -> Examples:
+            examples = _model_features(stream(start, stop), data.model.features)
+            return {name: rows.reshape(count, size, -1) for name, rows in examples.items()}
+
+        blank = {name: np.zeros((size, width), np.int32) for name, width in data.lengths.items()}
+        shapes = {n: rows.shape for n, rows in _model_features(blank, data.model.features).items()}
+        start = self.skip // shard.num_shards
+        return _computed(block, shapes, range(start, _ENDLESS, count * size)).prefetch(count)
+
+    def _stream(
+        self, shard: seqio.ShardInfo, use_cached: bool, shuffle: bool, seed: int | None
+    ) -> tuple[Stream, int]:
+        """This host's examples. An epoch ends when the first task's does."""
+        tasks = [task for task in self.tasks if self.get_rate(task)]
+        rates = [self.get_rate(task) for task in tasks]
+        streams, counts = zip(
+            *(t.stream(shard, use_cached, shuffle, seed) for t in tasks), strict=True
+        )
         phase = shard.index / shard.num_shards  # Or a rare task would come on all hosts at once.
-        options = {"seed": seed, "shard_info": shard, "num_epochs": num_epochs}
-        datasets = [
-            task.get_dataset(sequence_length, split, use_cached, shuffle, skip=skip, **options)
-            for task, (skip,) in zip(
-                tasks, order.turns_taken(rates, np.array([start]), phase), strict=True
-            )
-        ]
-        turns = _computed(lambda at: order.task_at(rates, at, phase), tf.int64, start, _ENDLESS)
-        mixed = tf.data.Dataset.choose_from_datasets(datasets, turns, stop_on_empty_dataset=True)
-        mixed.turns = turns  # TensorFlow keeps no reference to it, and would drop its callback.
-        return mixed
+
+        def examples(start: int, stop: int) -> Examples:
+            spans = order.turns_taken(rates, np.array([start, stop]), phase).tolist()
+            parts = [own(a, b) for own, (a, b) in zip(streams, spans, strict=True) if a < b]
+            turns = order.task_at(rates, np.arange(start, stop), phase)
+            places = np.argsort(np.argsort(turns, kind="stable"))
+            return {name: np.vstack([part[name] for part in parts])[places] for name in parts[0]}
+
+        return examples, round(min(np.divide(counts, rates)) * sum(rates))
 
 
 def batches(
     data: TaskData, batch_size: int, seed: int, skip: int = 0
 ) -> Iterator[dict[str, np.ndarray]]:
     """The endless batches that T5X would train on, after the first `skip` of them."""
-    dataset = seqio.get_dataset(
-        Mixture(cache.NAME, lambda: data, skip * batch_size),
-        data.lengths,
-        FeatureConverter(data.model, pack=False),
-        use_cached=data.cache_dir is not None,
-        shuffle=True,
-        num_epochs=None,
-        seed=seed,
-        batch_size=batch_size,
-        verbose=False,
-    )
-    return dataset.prefetch(2).as_numpy_iterator()
+    mixture = Mixture(cache.NAME, lambda: data, skip * batch_size)
+    return mixture.batches(batch_size, seed).as_numpy_iterator()
+
+
+def _model_features(examples: Examples, others: Sequence[str]) -> Examples:
+    targets = examples["targets"]
+    return {
+        "encoder_input_tokens": examples["inputs"],
+        "decoder_target_tokens": targets,
+        "decoder_input_tokens": np.pad(targets[:, :-1], ((0, 0), (1, 0))),
+        "decoder_loss_weights": (targets != 0).astype(np.int32),
+    } | {name: examples[name] for name in others}
+
+
+def _one_by_one(
+    stream: Stream, lengths: Mapping[str, int], start: int, stop: int
+) -> tf.data.Dataset:
+    """SeqIO's examples, whose inputs and targets have no padding."""
+    shapes = {name: (width,) for name, width in lengths.items()}
+    examples = _computed(stream, shapes, range(start, stop, _BLOCK))
+    unpadded = lambda own: {n: tf.boolean_mask(own[n], own[n] != 0) for n in ("inputs", "targets")}
+    return examples.map(lambda example: example | unpadded(example))
 
 
 def _computed(
-    compute: Callable[[order.Positions], np.ndarray], dtype: tf.DType, start: int, stop: int
+    stream: Stream, shapes: Mapping[str, tuple[int, ...]], starts: range
 ) -> tf.data.Dataset:
-    """A value for each position from `start` to `stop`."""
+    """The items of a block for each of `starts`."""
 
-    def values(positions: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(tf.numpy_function(compute, [positions], dtype, stateful=False), [-1])
+    def block(start: np.int64) -> list[np.ndarray]:
+        examples = stream(int(start), min(int(start) + starts.step, starts.stop))
+        return [examples[name] for name in shapes]
 
-    return tf.data.Dataset.range(start, stop).batch(_POSITIONS_AT_ONCE).map(values).unbatch()
+    @tf.autograph.experimental.do_not_convert
+    def tensors(start: tf.Tensor) -> dict[str, tf.Tensor]:
+        arrays = tf.numpy_function(block, [start], [tf.int32] * len(shapes), stateful=False)
+        return {
+            n: tf.ensure_shape(a, (None, *shapes[n])) for n, a in zip(shapes, arrays, strict=True)
+        }
 
-
-def _strings(records: Records, indices: Sequence[int] | order.Positions) -> np.ndarray:
-    return np.array([records[index] for index in indices], object)
+    return tf.data.Dataset.range(starts.start, starts.stop, starts.step).map(tensors).unbatch()

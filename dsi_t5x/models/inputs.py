@@ -57,7 +57,8 @@ def query_inputs(model: Model, texts: Sequence[str], training: bool = False) -> 
 def document_inputs(model: Model, texts: Iterable[Tokens]) -> list[Input]:
     tasks = model.settings.tasks
     framed = model.tokenizer.frame(tasks.document_prompt, texts, tasks.document_length)
-    return [Input(tokens, *document_words(model, tokens)) for tokens in framed]
+    pairs = zip(framed, document_words(model, framed), strict=True)
+    return [Input(tokens, *own) for tokens, own in pairs]
 
 
 def reads_document_words(model: Model) -> bool:
@@ -66,13 +67,14 @@ def reads_document_words(model: Model) -> bool:
     return "words" in model.features and not is_looked_up
 
 
-def document_words(model: Model, tokens: Sequence[int]) -> tuple[list[int], list[int]]:
-    """The words of the indexing task's input, and their positions."""
+def document_words(model: Model, inputs: list[list[int]]) -> list[tuple[list[int], list[int]]]:
+    """The words of each of the indexing task's inputs, and their positions."""
     if not reads_document_words(model):
-        return [], []
-    prompt = model.tokenizer.encode_prompt(model.settings.tasks.document_prompt)
-    own, positions = _words(model, model.tokenizer.decode(tokens[len(prompt) :]))
-    return own[:QUERY_WORDS], positions[:QUERY_WORDS]
+        return [([], []) for _ in inputs]
+    start = len(model.tokenizer.encode_prompt(model.settings.tasks.document_prompt))
+    texts = (model.tokenizer.decode(filter(None, tokens[start:])) for tokens in inputs)
+    found = (_words(model, text) for text in texts)
+    return [(own[:QUERY_WORDS], positions[:QUERY_WORDS]) for own, positions in found]
 
 
 def word_features(inputs: Sequence[Input], width: int) -> Features:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import seqio
+import tensorflow as tf
 from jax.experimental import multihost_utils
 from jaxtyping import Array, Float, Int
 from t5x import utils
@@ -16,6 +17,7 @@ from dsi_t5x.evaluation import summary
 from dsi_t5x.mixture import cache, evaluation_tasks, registry
 from dsi_t5x.mixture.evaluation_tasks import INFER
 from dsi_t5x.mixture.task_data import TaskData
+from dsi_t5x.mixture.training_tasks import Mixture
 from dsi_t5x.models.inputs import count_cut
 from dsi_t5x.models.losses import require_callable
 from dsi_t5x.settings import Pod, Run
@@ -106,6 +108,17 @@ def training_dataset() -> utils.DatasetConfig:
     step = max(map(step_of, model_folder.checkpoints_in(run.model_dir)), default=0)
     seqio.MixtureRegistry.get(run.mixture).skip = step * run.batch_size
     return _dataset(run.mixture, "train", shuffle=True, use_cached=data().cache_dir is not None)
+
+
+def training_batches(
+    cfg: utils.DatasetConfig, shard_id: int, num_shards: int, converter: type
+) -> tf.data.Dataset:
+    """What `utils.get_dataset` gives, but a block at a time, which is many times as fast."""
+    mixture = seqio.get_mixture_or_task(cfg.mixture_or_task_name)
+    if not isinstance(mixture, Mixture):
+        return utils.get_dataset(cfg, shard_id, num_shards, converter)
+    shard = seqio.ShardInfo(shard_id, num_shards)
+    return mixture.batches(cfg.batch_size // num_shards, cfg.seed, shard)
 
 
 def watched_dataset() -> utils.DatasetConfig:

@@ -2,14 +2,15 @@ import itertools
 
 import numpy as np
 import pytest
+import seqio
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dsi_t5x import Index, Query
 from dsi_t5x.mixture import order, record_files
 from dsi_t5x.mixture.examples import term_set
-from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.mixture.task_data import FeatureConverter, TaskData
+from dsi_t5x.mixture.training_tasks import Mixture, batches
 from dsi_t5x.models.inputs import query_inputs
 from dsi_t5x.nn.tokenizer import EOS
 from dsi_t5x.store import remote
@@ -20,17 +21,17 @@ TEXT = "The cat and the other cat chased a red ball down every street in town, t
 
 
 class Pipeline:
-    """The mixture of documents, whose docids are "x 0", "x 1" and so on, under gin bindings."""
+    """The mixture of documents, whose docids are "x 0", "x 1" and so on, under these `Tasks`."""
 
     def __init__(self, folder, texts, pairs=(), **bindings):
-        gin = [f"Tasks.{name} = {value!r}" for name, value in bindings.items()]
         docids = folder / "docids.tsv"
         docids.write_text("".join(f"{row}\tx {row}\n" for row in range(len(texts))))
         judged = {"queries": {query for query, _ in pairs}, "qrels": [(q.id, d) for q, d in pairs]}
-        options = {"model": "tiny", "gin": gin, "docids": docids, **(judged if pairs else {})}
+        options = {"model": "tiny", "docids": docids, **(judged if pairs else {})}
         Index.build(texts, folder / "data", prepare_only=True, overwrite=True, **options)
         self.prepared = StoredIndex.open(str(folder / "data"))
-        self.data = TaskData.of(self.prepared)
+        model = TaskData.of(self.prepared).model.changed("tasks", **bindings)
+        self.data = TaskData(self.prepared, model)
         self.maker = self.data.maker
 
     def examples(self, count, seed=0, skip=0):
@@ -52,7 +53,7 @@ def pipeline(tmp_path):
 )
 def test_the_observed_ratio_matches_the_rates(pipeline, rates, share):
     made = pipeline(["one", "two", "three"], [(Query("q", "which"), "0")], **rates)
-    count, prompt = 8_000, made.maker.query_prompt
+    count, prompt = 8_000, made.maker.prompts["query"]
     observed = np.mean([inputs[: len(prompt)] == prompt for inputs, _ in made.examples(count)])
     assert observed == pytest.approx(share, abs=4 * np.sqrt(share * (1 - share) / count))
 
@@ -76,6 +77,17 @@ def test_any_step_is_reached_at_once_with_the_examples_of_an_unbroken_run(pipeli
     assert made.examples(30, skip=11) == made.examples(360)[330:]
     far = 10**12  # No replay would get there.
     assert made.examples(20, skip=far) == made.examples(40, skip=far // 2)[:20]
+
+
+def test_whole_batches_are_what_seqio_makes_of_the_mixtures_examples(pipeline):
+    pairs = [(Query(str(row), f"which {row}"), str(row)) for row in range(3)]
+    made = pipeline([TEXT, "Short."] * 4, pairs, indexing_method="bidirectional", chunk_rate=9)
+    mixture, shard = Mixture("dsi", lambda: made.data, skip=4_000), seqio.ShardInfo(1, 2)
+    converter = FeatureConverter(made.data.model, pack=False)
+    options = {"shard_info": shard, "seed": 3, "batch_size": 700, "num_epochs": None}
+    theirs = seqio.get_dataset(mixture, made.data.lengths, converter, shuffle=True, **options)
+    ours = mixture.batches(700, 3, shard)
+    np.testing.assert_equal(*(list(own.take(4).as_numpy_iterator()) for own in (ours, theirs)))
 
 
 @given(st.lists(st.floats(1e-3, 100), min_size=1, max_size=4), st.floats(0, 0.99))
@@ -106,8 +118,8 @@ def test_a_host_reads_its_own_records_alone(tmp_path, monkeypatch, sizes_are_sto
     read, found = [], []
     monkeypatch.setattr(remote, "read_bytes", read_bytes)
     for host in range(3):
-        records = record_files.Records(files, share := order.host_share(6, host, 3))
-        found += [records[i] for i in range(len(share))]
+        records = record_files.RecordFiles(files, share := order.host_share(6, host, 3))
+        found += records.serialised(np.arange(len(share)))
     assert found == list(itertools.chain(*contents))
     assert sum(read) == sum(path.stat().st_size for path in tmp_path.glob("part-*"))
 
@@ -140,7 +152,7 @@ def test_the_direct_and_set_representations(pipeline, tokenizer):
 
 def test_the_inverted_representation_reaches_every_run(pipeline, tokenizer):
     made = pipeline([TEXT], representation="inverted", document_length=6)
-    ids, prompt = next(tokenizer.encode([TEXT])), made.maker.document_prompt
+    ids, prompt = next(tokenizer.encode([TEXT])), made.maker.prompts["document"]
     runs = {(*prompt, *ids[start : start + 6], EOS) for start in range(len(ids) - 5)}
     assert {tuple(inputs) for inputs, _ in made.examples(1_000)} == runs
 
@@ -149,8 +161,8 @@ def test_the_inverted_representation_reaches_every_run(pipeline, tokenizer):
 def test_methods_that_write_the_text(pipeline, tokenizer, method):
     made = pipeline([TEXT], indexing_method=method)
     text, docid = next(tokenizer.encode([TEXT]))[:32], made.docid(0)
-    forward = ([*made.maker.document_prompt, *text, EOS], docid)
-    backward = ([*made.maker.docid_prompt, *docid, EOS], [*text, EOS])
+    forward = ([*made.maker.prompts["document"], *text, EOS], docid)
+    backward = ([*made.maker.prompts["docid"], *docid, EOS], [*text, EOS])
     examples = made.examples(400)
     assert examples.count(forward) + examples.count(backward) == 400
     assert examples.count(forward) == (
@@ -158,16 +170,16 @@ def test_methods_that_write_the_text(pipeline, tokenizer, method):
     )
 
 
-@pytest.mark.parametrize("text", [TEXT, "cat", ""], ids=["long", "short", "empty"])
+@pytest.mark.parametrize("text", [TEXT * 2, TEXT, "cat", ""], ids=["cut", "long", "short", "empty"])
 def test_span_corruption_hides_spans_of_the_docid_and_text(pipeline, tokenizer, text):
-    made = pipeline([text], indexing_method="span_corruption")
-    original = made.docid(0) + next(tokenizer.encode([text]))[:32]
+    made = pipeline([text], indexing_method="span_corruption", document_length=64)
+    original = made.docid(0) + next(tokenizer.encode([text]))[:64]
     sentinels, hidden = range(32_000, 32_100), set()
     for inputs, targets in made.examples(300):
         assert inputs[-1] == targets[-1] == EOS
         starts = [i for i, token in enumerate(targets) if token in sentinels]
         spans = {targets[a]: targets[a + 1 : b] for a, b in itertools.pairwise([*starts, -1])}
-        kept = inputs[len(made.maker.document_prompt) : -1]
+        kept = inputs[len(made.maker.prompts["document"]) : -1]
         assert [t for token in kept for t in spans.get(token, [token])] == original
         assert sum(map(len, spans.values())) == max(1, round(0.15 * len(original)))
         hidden.update(*spans.values())
