@@ -17,7 +17,15 @@ def show(result: Result, print_plainly: Callable[[Result], None], as_json: bool)
         print_plainly(result)
 
 
+def print_generated(docids: Sequence[Result]) -> None:
+    rows = [(d["docid"], f"{d['score']:.2f}", " ".join(d["ids"])) for d in docids]
+    print_table([("generated docid", "log-probability", "held by"), *rows], "<><")
+
+
 def print_explanation(result: Result) -> None:
+    if "generated" in result:
+        print_generated(result["generated"])
+        print()
     rows: list[tuple[str, ...]] = [
         ("#", "id", "level", "docid", "score", "gain", "prefix's rank", "of", "beam's last")
     ]

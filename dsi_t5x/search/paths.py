@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import numpy as np
@@ -22,6 +22,15 @@ That rank is among documents. Each level's is among the prefixes of docids that 
 """
 
 
+@runtime_checkable
+class GeneratesWords(Protocol):
+    """A model that ranks the table's rows by docids which are too many for the table."""
+
+    def generate(self, params: Params, trie: Trie, batch: Batch) -> Any: ...
+
+    def spelt(self, beams: Any, table: DocidTable, rows: Sequence[int]) -> list[dict[str, Any]]: ...
+
+
 def explain(
     retriever: Retriever, table: DocidTable, text: str, k: int, ids: Sequence[str]
 ) -> dict[str, Any]:
@@ -39,7 +48,12 @@ def explain(
         for row, *own in zip(rows, *np.broadcast_arrays(*found), strict=False)
     ]
     named = max(paths[len(hits) :], key=progress, default=None)
-    return {"beam": width, "hits": paths[: len(hits)], "document": named}
+    result = {"beam": width, "hits": paths[: len(hits)], "document": named}
+    if isinstance(model := retriever.model, GeneratesWords):
+        program = functools.partial(_generate, model, retriever.params, retriever.trie)
+        [(_, beams)] = retriever.run(program, inputs, 1, one_length=True)
+        result["generated"] = model.spelt(beams, table, rows)
+    return result
 
 
 def progress(path: Path) -> tuple[float, int, int]:
@@ -51,6 +65,11 @@ def progress(path: Path) -> tuple[float, int, int]:
 def _follow(model: Model, beams: int, params: Params, trie: Trie, batch: Batch) -> Standing:
     paths = trie.walk(jax.numpy.asarray(batch["docids"]))
     return follow_paths(model.scorer(params, trie, batch), paths, num_beams=beams)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _generate(model: GeneratesWords, params: Params, trie: Trie, batch: Batch) -> Any:
+    return model.generate(params, trie, batch)
 
 
 def _describe(table: DocidTable, row: int, standing: Standing, rank: int | None) -> Path:

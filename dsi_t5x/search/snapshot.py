@@ -95,7 +95,7 @@ class Snapshot:
         retriever.warm_up(batch)
         if not retriever.model.settings.decoding.constrained:  # A filter constrains it.
             retriever.constrained().warm_up(batch)
-        if cosines.has_vectors(retriever):
+        if isinstance(retriever.model, cosines.HasVectors):
             long = [Input(end, [1] * count) for count in _LONG_WORDS]
             most = max(limits.K, 0 if self._trie.owners is None else len(self._trie.owners))
             widths = {retriever.beams(2**n) for n in range((most - 1).bit_length() + 1)}
@@ -192,7 +192,7 @@ class Snapshot:
         vector = functools.cache(query)
         for row, score in (found for found in ranking if found.row != NONE):
             document, docid = self._documents[row]
-            cosine: Any = lambda row=row: cosines.cosine(retriever, vector(), row)
+            cosine: Any = functools.partial(cosines.cosine, retriever, vector, row)
             spans: Any = [None] if known is None else [tuple(np.asarray(known)[row].tolist())]
             if several and known is None:
                 spans = matching_spans(document.text, text, language)
@@ -205,7 +205,7 @@ class Snapshot:
                     docid=docid,
                     score=score,
                     passage=passage,
-                    cosine=cosine if cosines.has_vectors(retriever) else None,
+                    cosine=cosine,
                     fields=dict(document.fields),
                 )
 

@@ -139,26 +139,26 @@ def test_the_demo_has_a_hundred_modules_that_answer_its_questions():
 @pytest.mark.slow
 def test_the_real_demo_answers_most_of_its_questions(tmp_path):
     out = subprocess.check_output(
-        [sys.executable, "-m", "dsi_t5x", "demo"], text=True, cwd=tmp_path
+        [sys.executable, "-m", "dsi_t5x", "demo", "--recipe", "pag"], text=True, cwd=tmp_path
     )
     ours, bm25 = ([float(n) for n in line.split()[-5:]] for line in out.splitlines()[-8:-6])
     assert ours[0] >= bm25[0] > 50
     assert ours[1] > 90
 
 
-def test_the_demo_prints_searches_and_scores_and_keeps_its_index(dsi, monkeypatch, tmp_path):
+def test_the_demo_prints_docids_searches_and_scores_and_keeps_its_index(dsi, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
-    def build(documents, out, minutes, overwrite, real=Index.build):
+    def build(documents, out, real=Index.build, **options):
         short = [document._replace(text=document.text[:60]) for document in documents]
-        gin = dummies.t5_bindings()
-        return real(short, out, minutes=minutes, model="tiny", docids="naive", gin=gin)
+        return real(short, out, **options | {"model": "tiny", "gin": dummies.t5_bindings()})
 
     monkeypatch.setattr(Index, "build", build)
     monkeypatch.setattr("dsi_t5x.evaluation.baselines.DUAL_ENCODER", str(dummies.folder()))
-    status, out, _ = dsi("demo", "--minutes", 0.01)
+    status, out, err = dsi("demo", "--minutes", 0.01)
     assert status == 0
-    assert "How do I parse command-line arguments?" in out
+    assert "How do I parse command-line arguments?\ngenerated docid" in out
+    assert "questions.tsv" not in err
     assert [line.split()[0] for line in out.splitlines()[-9:-5]] == ["DSI", "BM25", "Dual", "The"]
-    assert out.endswith("serve dsi-demo\n")
-    assert len(Index.load("dsi-demo")) == 100
+    assert out.endswith("serve dsi-demo-terms\n")
+    assert len(Index.load("dsi-demo-terms")) == 100

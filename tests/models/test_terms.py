@@ -37,6 +37,14 @@ def test_it_finds_words_in_passages_and_under_a_filter(stored):
     assert [hit.id for hit in index.search("camels", where={"id": "comet"})] == ["comet"]
 
 
+def test_an_explanation_has_the_generated_words_and_who_holds_them(stored):
+    result = Index.load(stored.location).explain("lava ash erupt", k=2)
+    best, *others = result["generated"]
+    assert (set(best["docid"].split()), best["ids"]) == ({"lava", "ash", "erupt"}, ["volcano"])
+    assert all(0 > best["score"] >= other["score"] for other in others)
+    assert result["hits"][0]["id"] == "volcano"
+
+
 def test_training_lowers_the_loss_and_leaves_the_words_rows(stored):
     (_, first), (_, last) = stored.files.read_curves()["train/loss"]
     assert last < first

@@ -25,7 +25,7 @@ class T5x:
     def start(self, program, *bindings, env=None, through=()):
         files = [
             f"recipes/{self.recipe}",
-            "models/tiny" if self.recipe in ("paper", "qg", "keywords") else "models/minilm",
+            "models/minilm" if self.recipe in ("pag", "ripor") else "models/tiny",
             f"runs/{self.run if program == 'train' else program}",
         ]
         folders = [f"DATA_DIR={str(self.data_dir)!r}", f"MODEL_DIR={str(self.model_dir)!r}"]

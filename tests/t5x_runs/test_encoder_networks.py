@@ -1,4 +1,4 @@
-"""The networks that start from a retrieval encoder, under T5X."""
+"""The models that make their own docids, under T5X."""
 
 import json
 import shutil
@@ -15,7 +15,7 @@ from dsi_t5x.store.t5x_checkpoint import read_tensors
 from dsi_t5x.t5x_bridge.model_folder import logged_metrics
 from dsi_t5x.training.step import TrainStep
 from tests.dummies import TOPICS
-from tools import cache_tasks, convert_checkpoint
+from tools import cache_tasks, convert_checkpoint, make_run
 
 pytestmark = pytest.mark.t5x
 
@@ -72,6 +72,34 @@ def test_sharded_it_trains_and_evaluates_as_on_one_machine(
     theirs = logged_metrics(str(model / "eval-test"), "queries")[1]
     result = Index.load(tmp_path / "index").evaluate(beir)
     assert (theirs["hits@1"], theirs["mrr@10"]) == (result["hits@1"], result["mrr@10"]) == (1, 1)
+
+
+def test_terms_trains_from_its_cache_on_two_devices_and_scores_as_on_one_machine(
+    t5x, dsi, beir, tmp_path
+):
+    data, model, index = (tmp_path / name for name in ("data", "model", "index"))
+    Index.build(beir, data, recipe="terms", model="tiny", prepare_only=True)
+    assert dsi(data, app=cache_tasks.app)[0] == 0
+    run = t5x(data, model, ["TRAIN_STEPS=2", "PERIOD=2", "USE_CACHED_TASKS=True"], recipe="terms")
+    env = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    t5x.finish(run.start("train", env=env))
+    last, ranked = str(model / "checkpoint_2"), tmp_path / "ranked"
+    decoding = f"CHECKPOINT={last!r}"
+    t5x.finish(run.start("eval", decoding), run.start("infer", decoding, f"INFER_DIR='{ranked}'"))
+
+    options = ("--data-dir", data, "--out", index)
+    assert dsi("to-index", last, *options, app=convert_checkpoint.app)[0] == 0
+    ours = Index.load(index).evaluate(beir, run=tmp_path / "ours.run")
+    theirs = logged_metrics(str(model / "eval-test"), "queries")[2]
+    assert (theirs["hits@1"], theirs["mrr@10"]) == (ours["hits@1"], ours["mrr@10"])
+    assert dsi(ranked, "--run", tmp_path / "theirs.run", app=make_run.app)[0] == 0
+    scores = (
+        sorted(
+            float(line.split()[4]) for line in (tmp_path / f"{name}.run").read_text().splitlines()
+        )
+        for name in ("ours", "theirs")
+    )
+    assert next(scores)[-3:] == pytest.approx(next(scores)[-3:], rel=1e-3)
 
 
 def test_both_runners_drop_a_querys_own_document(t5x, dsi, beir, tmp_path):

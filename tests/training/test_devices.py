@@ -13,6 +13,7 @@ assert jax.local_device_count() == 2
 builds = {
     "t5": lambda *a, **k: build_t5(*a, docids="naive", **k),
     "own": lambda *a, **k: build_t5(*a, "Architecture.name = 'examples/bag_of_words.py:Bag'", **k),
+    "terms": lambda *a, **k: build_t5(*a, recipe="terms", **k),
     "pag": build_pag,
     "ripor": lambda *a, **k: build_pag(*a, ["Ripor.word_rows = 128"], recipe="ripor", **k),
 }
@@ -28,4 +29,6 @@ def test_each_model_builds_trains_on_adds_and_searches(tmp_path):
     command, env = [sys.executable, "-c", SCRIPT, tmp_path], os.environ | {"XLA_FLAGS": flags}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3_000:]
-    assert done.stdout.splitlines() == [f"{name} 3 13" for name in ("t5", "own", "pag", "ripor")]
+    assert done.stdout.splitlines() == [
+        f"{name} 3 13" for name in ("t5", "own", "terms", "pag", "ripor")
+    ]

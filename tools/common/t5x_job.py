@@ -27,7 +27,7 @@ from tools.common.bindings import is_among, parsed
 _LENGTH = {"epochs", "query_epochs", "max_steps"}
 
 Recipe = Annotated[
-    str, Option(metavar="NAME", help="The method: paper, qg, keywords, pag or ripor.")
+    str, Option(metavar="NAME", help="The method: paper, qg, keywords, terms, pag or ripor.")
 ]
 Model = Annotated[
     str | None,
@@ -110,7 +110,7 @@ class T5xJob:
                 f"{self.recipe} trains; give its --recipe"
             )
         size = str(self.pod).partition("_")[0]
-        if size in recipes.names("models") and not model_class(settings).own_docids:
+        if size in recipes.names("models") and not model_class(settings).starts_from_corpus:
             pods = dataclasses.replace(self, model=size).resolve()[0]
             if pods.network.emb_dim != theirs.network.emb_dim:
                 weights = theirs.pretrained.weights or "random weights"

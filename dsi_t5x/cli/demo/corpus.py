@@ -1,15 +1,13 @@
 """The docstrings of a hundred standard modules, and model-labelled questions that they answer."""
 
 import ast
+import csv
 import sysconfig
 from pathlib import Path
 
-from dsi_t5x.corpus.columns import Layout
-from dsi_t5x.corpus.formats.tables import read_table
 from dsi_t5x.records import Document, Judgement, Query
 
 _HERE = Path(__file__).parent
-_QUESTIONS = Layout("questions", {"question": "question", "modules": "modules"}, ("question",))
 
 
 def module_documents() -> list[Document]:
@@ -25,7 +23,8 @@ def module_documents() -> list[Document]:
 
 def questions() -> tuple[list[Query], list[Judgement]]:
     queries, judgements = [], []
-    for number, (_, row) in enumerate(read_table(_HERE / "questions.tsv", _QUESTIONS)):
+    _, *lines = (_HERE / "questions.tsv").read_text(encoding="utf-8").splitlines()
+    for number, row in enumerate(csv.DictReader(lines, delimiter="\t")):
         queries.append(Query(f"q{number}", row["question"]))
         judgements += [Judgement(f"q{number}", module) for module in row["modules"].split()]
     return queries, judgements

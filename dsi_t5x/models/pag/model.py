@@ -8,10 +8,12 @@ import dataclasses
 from collections.abc import Callable
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from dsi_t5x import console
 from dsi_t5x.decoding.beam_search import Scorer, hold_paths
+from dsi_t5x.docids.packing import unpack
 from dsi_t5x.docids.passage_docids import PassageDocids
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
@@ -102,6 +104,13 @@ class PagModel(GrowingModel):
         if for_queries:
             return Embedder(encoder, params["encoder"], self.tokenizer, tasks.query_prompt)
         return Embedder(encoder, _passage_encoder(params), self.tokenizer, tasks.document_prompt)
+
+    def passage_vector(self, params: Params, trie: Trie, row: int) -> Float[np.ndarray, " dim"]:
+        """The vector that a docid's codes stand for."""
+        codes = self.settings.codes
+        own = unpack(np.asarray(trie.extras["codes"])[row], codes.size, codes.positions)
+        rows = np.asarray(params["code_rows"]["embedding"])[own + codes.size * np.arange(len(own))]
+        return np.asarray(params["centre"]) + rows.sum(axis=0)
 
     @classmethod
     def implied_settings(cls, pretrained: str) -> Bindings:

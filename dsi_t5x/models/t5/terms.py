@@ -1,6 +1,7 @@
 """The T5 that generates a few of a passage's words, in any order: its loss, search and growth."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.term_docids import TermDocids, commonest_spellings
+from dsi_t5x.docids.term_docids import TermArrays, TermDocids, commonest_spellings
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.docids.word_sets import ASKED, ROW_SHIFT, STRENGTH_BITS, STRONGEST, inverse_frequency
 from dsi_t5x.errors import DsiError
@@ -51,6 +52,19 @@ class TermsModel(T5Model):
     def generate(self, params: Params, trie: Trie, batch: Batch) -> Generated:
         decoder = self._decoder(params, trie, batch, self.training_key)
         return decoder.generate(self.settings.terms, self.settings.decoding.beam_size or 16)
+
+    def spelt(
+        self, beams: Generated, table: DocidTable, rows: Sequence[int]
+    ) -> list[dict[str, Any]]:
+        """One query's docids, best first, each with the documents among `rows` that hold it."""
+        terms, found = TermArrays.of(table.extras), []
+        sets = {row: set((terms.by_row[row] >> ROW_SHIFT).tolist()) for row in rows}
+        for places, score in zip(beams.docids.tolist(), beams.log_probs.tolist(), strict=True):
+            if score > -np.inf:
+                words = map(self.tokenizer.decode, terms.spellings[places].tolist())
+                ids = dict.fromkeys(table.ids[row] for row in rows if sets[row] >= set(places))
+                found.append({"docid": " ".join(words), "score": score, "ids": list(ids)})
+        return found
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
         """The table's one level ranks the passages, by the evidence of the generated words."""
