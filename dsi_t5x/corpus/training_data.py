@@ -10,7 +10,7 @@ from dsi_t5x.arguments import TrainingArguments
 from dsi_t5x.corpus import teacher
 from dsi_t5x.corpus.generated import GeneratedQueries, read_generated_for
 from dsi_t5x.corpus.options import ReadOptions
-from dsi_t5x.corpus.reader import Source, is_path
+from dsi_t5x.corpus.reader import Source
 from dsi_t5x.corpus.sources import SplitSources
 from dsi_t5x.corpus.splits import Split, plain
 from dsi_t5x.errors import DsiError
@@ -57,13 +57,6 @@ class TrainingData:
         """
         queries, qrels, dev_qrels = given.get("queries"), given.get("qrels"), given.get("dev_qrels")
         train, dev = brought.get("train"), brought.get("dev")
-        if (
-            dev
-            and is_path(qrels)
-            and is_path(dev.qrels)
-            and Path(qrels).resolve() == Path(dev.qrels).resolve()
-        ):
-            dev = None
         if queries is not None and qrels is None and dev_qrels is None and train is None:
             raise DsiError("queries are given without judgements; give qrels too")
         if isinstance(queries, Iterator):  # Both splits read them.
@@ -76,12 +69,13 @@ class TrainingData:
         def read(texts: Source | None, judged: Source | None) -> Split | None:
             return None if judged is None else Split.read(texts, judged, ids, reading)
 
+        learned = read(queries, train and train.qrels if qrels is None else qrels)
+        watched = read(queries, dev_qrels)
+        # A held-out file that the user gives as `qrels` is held out no longer.
+        if dev and dev_qrels is None and (own := read(*dev)) != learned:
+            watched = own
         data = dataclasses.replace(
-            self,
-            train=_joined(
-                self.train, read(queries, train and train.qrels if qrels is None else qrels)
-            ),
-            dev=(read(*dev) if dev and dev_qrels is None else read(queries, dev_qrels)) or self.dev,
+            self, train=_joined(self.train, learned), dev=watched or self.dev
         )
         if (path := given.get("generated_queries")) is not None:
             data = data.with_generated(read_generated_for(Path(path), ids, reading))

@@ -18,6 +18,7 @@ MODELS: dict[str, type[GrowingModel]] = {
     "ripor": PagModel,
 }
 _OWN_CODE = ("architecture", "name"), ("loss", "function")
+_RANKING = ["Ranking.beam_weight", "Ranking.teacher_weight", "Ranking.prefix_weight"]
 _DECODER = ("emb_dim", "num_heads", "head_dim", "mlp_", "relative_")
 
 
@@ -54,7 +55,7 @@ def unused_settings(settings: Settings, docids: str) -> tuple[str, ...]:
         return tuple(unused)
     if name == "t5":
         unused += ["Sets.size", "Pag.", "Ripor.", "Encoder."]
-        unused += [] if settings.ranking.t5_weight else ["Ranking."]
+        unused += [] if settings.ranking.t5_weight else _RANKING
     if docids in QUANTISERS:
         unused += ["Clustering.k", "Clustering.c", "Clustering.balanced", "Codes.grid_positions"]
     elif not (own_code.is_reference(docids) or own_code.is_reference(name)):

@@ -55,10 +55,9 @@ def test_workers_share_the_mining_and_a_cross_encoder_is_the_usual_teacher(
 
     scores, stored = read_scores(tmp_path)["t1"], StoredIndex.open(str(start))
     text, model, params = TRAIN["t1"][0], TaskData.of(stored).model, stored.read_weights()
-    mined = Retriever(model.changed("pag", asked_weight=0), params, stored.trie).search([text], 4)[
-        0
-    ]
-    assert set(scores) == {stored.table.ids[hit.row] for hit in mined} | {"volcano"}
+    miner = Retriever(model.changed("pag", asked_weight=0), params, stored.trie)
+    mined = [stored.table.ids[hit.row] for hit in miner.search([text], 4)[0]]
+    assert list(scores) == ["volcano", *[name for name in mined if name != "volcano"][:3]]
     documents = {d.id: d.content for d in stored.files.read_documents(stored.table)}
     expected = CrossEncoder.from_pretrained(CROSS_ENCODER).score(
         [text] * len(scores), [documents[n] for n in scores]

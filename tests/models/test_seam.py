@@ -71,7 +71,7 @@ def test_a_toy_model_and_scheme_build_search_add_and_remove(monkeypatch, documen
     }
 
     monkeypatch.delitem(MODELS, "toy")
-    with pytest.raises(DsiError, match="no architecture 'toy'; choose from t5, pag"):
+    with pytest.raises(DsiError, match="no architecture 'toy'; choose from t5, terms"):
         Index.load(tmp_path).search("lava")
 
 

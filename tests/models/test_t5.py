@@ -6,13 +6,18 @@ import pytest
 
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END, NONE
+from dsi_t5x.models.t5.model import T5Model
 from dsi_t5x.nn.matmul import transpose_kernels
 from dsi_t5x.search.retriever import generate
-from dsi_t5x.settings import T5Config, Tasks
-from tests.dummies import t5_model
+from dsi_t5x.settings import Settings, T5Config, Tasks
 
 TABLE = DocidTable.from_docids(range(6), ["a", "ba", "bba", "bbb", "cab", "cc"])
 INPUTS = np.array([[3, 4, 5, 1], [5, 1, 0, 0]])
+
+
+class WithoutTokenizer(T5Model):
+    def __post_init__(self):
+        """No tokenizer has as few tokens as an enumeration needs."""
 
 
 def small_model(writes_text):
@@ -21,7 +26,7 @@ def small_model(writes_text):
         num_encoder_layers=1, num_decoder_layers=2,
     )  # fmt: skip
     method = "bidirectional" if writes_text else "inputs2targets"
-    model = t5_model(network=config, tasks=Tasks(indexing_method=method))
+    model = WithoutTokenizer(Settings(network=config, tasks=Tasks(indexing_method=method)), None)
     return model, model.random_params(TABLE.trie, seed=0)
 
 

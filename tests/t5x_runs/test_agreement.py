@@ -12,6 +12,7 @@ from dsi_t5x import DsiError, Index
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import Mixture, batches
 from dsi_t5x.models.choice import create_model
+from dsi_t5x.pretrained import weights_for_run
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.t5x_checkpoint import read_tensors
 from dsi_t5x.t5x_bridge.model_folder import logged_metrics
@@ -24,15 +25,16 @@ pytestmark = pytest.mark.t5x
 
 @pytest.mark.parametrize("kind", ["semantic", "naive", "atomic", "table"])
 def test_t5x_eval_and_dsi_eval_agree(t5x, dsi, beir, documents, tmp_path, kind):
-    gin, options = ["Clustering.k=2", "Clustering.c=3"], {"docids": kind}
+    gin, options = [], {"docids": kind}
     if kind == "semantic":
+        gin += ["Clustering.k=2", "Clustering.c=3"]
         options["embeddings"] = np.random.default_rng(0).normal(size=(len(documents), 3))
     if kind == "table":
         options["docids"] = tmp_path / "titles.tsv"
         options["docids"].write_text("".join(f"{d.id}\t{d.title}\n" for d in documents))
-        gin.append("Decoding.constrained=False")
     folder = tmp_path / "index"
     Index.build(beir, folder, model="tiny", gin=gin, prepare_only=True, **options)
+    gin += ["Decoding.constrained=False"] * (kind == "table")
     index = Index.build(beir, folder, model="tiny", gin=gin, steps=40, **options)
     assert dsi("to-t5x", folder, "--out", tmp_path / "model", app=convert_checkpoint.app)[0] == 0
     t5x.finish(t5x(folder, tmp_path / "model", gin).start("eval"))
@@ -104,7 +106,10 @@ def test_one_cache_serves_every_setting_and_only_its_own_data(dsi, prepared, bei
         assert cached == examples(bindings, None)
         assert sorted(map(len, cached)) == [0, 2, 12, 12]
 
+    copy = shutil.copytree(cache_dir, tmp_path / "copy")
     Index.build(["Other.", ""], folder, model="tiny", prepare_only=True, overwrite=True)
+    assert not list((folder / "cache").iterdir()), "it held the tokens of the old text"
+    shutil.copytree(copy, cache_dir, dirs_exist_ok=True)
     with pytest.raises(
         DsiError, match="differs from the data in: documents, training queries, docids"
     ):
@@ -162,7 +167,7 @@ def test_a_checkpoint_of_the_stock_network_gives_its_logits(t5x, prepared, tmp_p
     for weights in ([], [f"Pretrained.weights={str(tmp_path / 'model' / 'checkpoint_1')!r}"]):
         settings = resolve("paper", "tiny", [*bindings, *weights])
         ours = create_model(settings, data.tokenizer)
-        params = {"params": ours.weights_for_run(data, seed=0)}
+        params = {"params": weights_for_run(ours, data, seed=0)}
         logits = jax.jit(ours.network(data.trie).apply)(params, inputs, targets)
         np.testing.assert_allclose(logits[..., :32_128], expected, atol=1e-4)
 

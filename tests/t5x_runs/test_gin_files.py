@@ -44,7 +44,7 @@ def test_each_model_with_each_run_and_pod(parse, model):
     from dsi_t5x.t5x_bridge import run
 
     pods = [f"pods/{name}" for name in recipes.names("pods") if name.startswith(f"{model}_")]
-    assert len(pods) == (0 if model == "tiny" else 2)
+    assert len(pods) == {"tiny": 0, "base": 4, "xxl": 4}.get(model, 2)
     networks = set()
     for name, function in PROGRAMS.items():
         for pod in ([], *([pod] for pod in pods)):

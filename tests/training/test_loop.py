@@ -15,7 +15,7 @@ from dsi_t5x.settings import Training
 from dsi_t5x.training import budget, stopping
 from dsi_t5x.training.loop import schedule
 from dsi_t5x.training.step import TrainStep
-from tests.dummies import build_t5
+from tests.dummies import TOPICS, build_t5
 
 BATCH = "Training.batch_size = 16"
 
@@ -120,6 +120,7 @@ def test_four_devices_train_as_one_does(tmp_path, beir):
         np.testing.assert_allclose(four[name], tensor, atol=1e-4, err_msg=name)
 
 
-def test_training_says_how_many_of_its_queries_are_cut(beir, tmp_path, capsys):
-    build_t5(beir, tmp_path, "Tasks.query_length = 6", docids="naive", steps=1)
+def test_training_says_how_many_of_its_queries_are_cut(tmp_path, capsys):
+    asked = {"queries": {"a": "lava", "b": "lava " * 7}, "qrels": [(q, "volcano") for q in "ab"]}
+    build_t5(TOPICS, tmp_path, "Tasks.query_length = 6", docids="naive", steps=1, **asked)
     assert "1 of 2 training queries are cut" in capsys.readouterr().err
