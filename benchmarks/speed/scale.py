@@ -9,36 +9,50 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import numpy as np
 from typer import Argument, Option
 
 from benchmarks.speed.common import made_up
-from benchmarks.speed.common.timing import TURNS, side_by_side
+from benchmarks.speed.common.timing import side_by_side
 from benchmarks.speed.common.training import random_model
-from dsi_t5x import Index
+from dsi_t5x import Index, recipes
 from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.corpus.sources import beir_queries, read_corpus, read_queries
 from dsi_t5x.docids.trie import Trie
-from dsi_t5x.search.retriever import generate
-from dsi_t5x.search.shapes import beam_width
+from dsi_t5x.models.base import Model
+from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.growth import NewCorpus
+from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.nn.matmul import transpose_kernels
+from dsi_t5x.pretrained import complete, pretrained_tokenizer
+from dsi_t5x.search.retriever import Retriever, generate
+from dsi_t5x.search.shapes import beam_width, with_room
 from dsi_t5x.settings import Clustering, Settings
 from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.stored_index import StoredIndex
 from tools.common.made_up_docids import made_up_docids
 
 _DIM, _SMALL_TRIE = 384, 10_000
+_T5_RECIPES = "paper", "qg", "keywords", "terms"
 
 Count = Annotated[int, Argument(min=1, help="How many documents.")]
 Beir = Annotated[Path, Argument(help="A BEIR folder.")]
+Distractors = Annotated[Path, Argument(help="More documents, as gzipped JSON Lines.")]
 app = new_app(__doc__)
 
 
 def report(label: str, began: float, who: int = resource.RUSAGE_SELF) -> None:
     gigabytes = resource.getrusage(who).ru_maxrss * 1_024 / 1e9
     print(f"{label}: {time.monotonic() - began:.1f} s, {gigabytes:.2f} GB at peak", flush=True)
+
+
+def _small_trie() -> Trie:
+    return Trie.build(made_up_docids(_SMALL_TRIE, Clustering()))
 
 
 def run_module(*words: object) -> None:
@@ -73,7 +87,7 @@ def trie(count: Count) -> None:
         print(f"Loaded: {time.monotonic() - began:.2f} s")
 
     query = {"encoder_input_tokens": np.arange(1, 17)[None]}
-    for tree in (Trie.build(made_up_docids(_SMALL_TRIE, Clustering())), loaded):
+    for tree in (_small_trie(), loaded):
         model, params = random_model(Settings(), tree)
         lowered = generate.lower(model, params, tree, query, 10)
         search = lowered.compile()
@@ -106,7 +120,7 @@ def passages(count: Count) -> None:
 @app.command()
 def index(
     corpus: Beir,
-    distractors: Annotated[Path, Argument(help="More documents, as gzipped JSON Lines.")],
+    distractors: Distractors,
     count: Count,
     out: Annotated[Path, Option(metavar="DIR", help="For the joined corpus and its index.")],
     recipe: Annotated[str, Option(metavar="NAME")] = "pag",
@@ -121,21 +135,57 @@ def index(
 
 
 @app.command()
-def resuming(count: Count) -> None:
-    """Time a resumed run's first batch of 128, early and late in the run."""
+def terms(corpus: Beir, distractors: Distractors, count: Count) -> None:
+    """Time a query of `terms` on 10,000 documents and on more, beside one of `paper`."""
+    documents = [d for source in (corpus, distractors) for d in read_corpus(source).documents]
+    settings, trie = complete(recipes.read("terms", None, []).bindings), _small_trie()
+    model = create_model(settings, pretrained_tokenizer(settings))
+
+    def searching(model: Model, trie: Trie) -> Callable[[str], object]:
+        params = transpose_kernels(model.random_params(trie, 0), "float32")
+        retriever = Retriever(model, params, with_room(model, trie))
+        return lambda text: retriever.search([text], 10)
+
+    unused: Any = dict.fromkeys(("pretrained", "embed", "chosen_table"))
+    sides = {"paper": searching(create_model(Settings(), model.tokenizer), trie)}
+    for size in (_SMALL_TRIE, count):
+        began = time.monotonic()
+        passages = model.passages(TokenizedCorpus.of(documents[:size], model.tokenizer))
+        trie = model.begin(NewCorpus(passages=passages, pairs=[], seed=0, **unused))[0].trie
+        report(f"{size:,}: {sum(a.nbytes for a in trie.arrays().values()) / 1e6:.0f} MB", began)
+        sides[f"terms on {size:,}"] = searching(model, trie)
+    queries = [query.text for query in read_queries(beir_queries(corpus))[:100]]
+    for name, seconds in side_by_side(sides, queries).items():
+        print(f"{name}: {1_000 * seconds:.1f} ms")
+
+
+@app.command()
+def mixture(count: Count) -> None:
+    """Time each T5 recipe's batches of 128 on made-up text, from step 100,000 on."""
     # These import TensorFlow, which would count in the other commands' peak memory.
     from dsi_t5x.mixture.task_data import TaskData
     from dsi_t5x.mixture.training_tasks import batches
+    from tools.cache_tasks import cache_tasks
 
     numbers = np.random.default_rng(0).integers(100, size=(count, 60))
     with tempfile.TemporaryDirectory() as folder:
         texts = (" ".join(map(str, row)) for row in numbers)
-        Index.build(texts, folder, model="tiny", docids="naive", prepare_only=True)
-        data = TaskData.of(StoredIndex.open(folder))
-        first_batch = lambda step, seed: next(batches(data, 128, seed, step))
-        sides = {f"{step:,}": functools.partial(first_batch, step) for step in (100, 100_000)}
-        for step, seconds in side_by_side(sides, range(TURNS)).items():
-            print(f"At step {step}: {seconds:.2f} s")
+        queries = {str(row): f"where is {row}" for row in range(min(count, 10_000))}
+        asked: Any = {"queries": queries, "qrels": [(name, name) for name in queries]}
+        Index.build(texts, folder, model="tiny", docids="naive", prepare_only=True, **asked)
+        cache_tasks(folder)
+        stored = StoredIndex.open(folder)
+        for recipe, cache in itertools.product(_T5_RECIPES, (None, f"{folder}/cache")):
+            settings = complete(recipes.read(recipe, "tiny", []).bindings)
+            data = TaskData(stored, create_model(settings, stored.tokenizer), cache)
+            began, stream = time.monotonic(), batches(data, 128, 0, 100_000)
+            next(stream)
+            first, began = time.monotonic() - began, time.process_time()
+            examples = 128 * sum(1 for _ in itertools.islice(stream, 400))
+            rate = examples / (time.process_time() - began)
+            print(
+                f"{recipe}, cache {bool(cache)}: {rate:,.0f} a core-second, first in {first:.1f} s"
+            )
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ class _OnFirstUse:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Hit:
-    """A document found. `score` is its `docid`'s log-probability, and without a T5 its logit."""
+    """A document found. `score` is its `docid`'s log-probability, or its model's own score."""
 
     id: str
     docid: str

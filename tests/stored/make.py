@@ -70,9 +70,13 @@ def small_t5(folder):
     return {"model": "tiny", "docids": "naive", "gin": [*gin, f"Pretrained.tokenizer = '{folder}'"]}
 
 
+def small_terms(folder):
+    return {"recipe": "terms", "model": "tiny", "gin": small_t5(folder)["gin"]}
+
+
 if __name__ == "__main__":
     (version := STORED.resolve() / sys.argv[1]).mkdir()
-    makers = {"pag": small_pag, "ripor": small_ripor, "paper": small_t5}
+    makers = {"pag": small_pag, "ripor": small_ripor, "paper": small_t5, "terms": small_terms}
     expected = {}
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # The manifests then name no folder of this machine.
