@@ -192,8 +192,8 @@ class Terms:
     """How a T5 generates `length` of a passage's words, and learns to."""
 
     length: Annotated[int, Field(ge=1, le=64)] = 3
-    words: Annotated[int, Field(ge=1, le=1_024)] = 48
-    passages: Size = 128
+    candidate_words: Annotated[int, Field(ge=1, le=1_024)] = 48
+    candidate_passages: Size = 128
     passage_length: Annotated[int, Field(ge=32)] = 512
     evidence_weight: NonNegative = 1.0
     asked_weight: NonNegative = 1.0
@@ -337,6 +337,7 @@ FOR_THE_DATA = (
     "Pag.query_pull",
     "Pag.background",
     "Terms.passage_length",
+    "Terms.asked_weight",
 )
 """How the names begin of the settings that a data folder is prepared with."""
 FOR_THE_RUN = (
@@ -344,10 +345,8 @@ FOR_THE_RUN = (
     "Training.",
     "Ranking.",
     "Terms.length",
-    "Terms.words",
-    "Terms.passages",
+    "Terms.candidate",
     "Terms.evidence",
-    "Terms.asked",
     "Terms.novel",
     "Terms.ranking",
     "Loss.",

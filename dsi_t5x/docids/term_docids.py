@@ -31,6 +31,9 @@ PIECES = 8
 """The most tokens that spell a word."""
 _WORDS_IN_A_NAME = 3
 
+Speller = Callable[[list[int]], Iterable[Sequence[int]]]
+"""Gives each word's tokens."""
+
 
 class TermArrays(NamedTuple):
     """The arrays that a model reads beside the sets."""
@@ -75,17 +78,19 @@ class TermDocids(NamedTuple):
         spans: Int[np.ndarray, "new 2"],
         passages: Iterable[PassageWords],
         size: int,
-        spell: Callable[[list[int]], Iterable[Sequence[int]]],
+        spell: Speller,
     ) -> Self:
-        """`spell` gives the tokens of the words that are new."""
         sets = word_choice.with_passages(self.sets, passages, len(self.ids), size)
         spellings = np.zeros((len(sets.words), PIECES), np.int32)
         spellings[is_old := np.isin(sets.words, self.sets.words)] = self.spellings
-        for place, tokens in zip(
-            np.flatnonzero(~is_old), spell(sets.words[~is_old].tolist()), strict=True
-        ):
-            spellings[place, : len(tokens)] = tokens[:PIECES]
-        return type(self)([*self.ids, *ids], np.concatenate([self.spans, spans]), sets, spellings)
+        joined = type(self)([*self.ids, *ids], np.vstack([self.spans, spans]), sets, spellings)
+        return joined.respelt(sets.words[~is_old].tolist(), spell)
+
+    def respelt(self, words: list[int], spell: Speller) -> Self:
+        spellings, places = self.spellings.copy(), np.flatnonzero(np.isin(self.sets.words, words))
+        for place, tokens in zip(places, spell(self.sets.words[places].tolist()), strict=True):
+            spellings[place] = [*tokens, *[0] * PIECES][:PIECES]
+        return self._replace(spellings=spellings)
 
     def table(self, size: int, decode: Callable[[list[int]], str]) -> DocidTable:
         """`decode` turns tokens into text."""

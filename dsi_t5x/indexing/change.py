@@ -79,7 +79,10 @@ def change(
         if read_manifest(Path(old.location)) != old.manifest:
             raise DsiError(f"another process has just changed {old.location}; run this again")
         if trains or has_new_queries:
+            known = after.pairs
             after = training_run.with_queries(after, new if trains else (), model, folder)
+            if model.own_docids and after.pairs != known:  # Generated queries are in the docids.
+                table, params = _rearranged(old, model, before, after)
         stored, summary = after.write(folder, table, old.tokenizer, inputs), old.manifest.training
         folder.write_curves(old.files.read_curves())
         if trains:
@@ -106,7 +109,8 @@ def _rearranged(
     kept = {name: document for name, document in before.by_id.items() if name not in leaving}
     passages_of = lambda documents: TokenizedCorpus.stored(documents, old.table, old.tokenizer)
     gone = passages_of([document for document in before.documents if document.id in leaving])
-    removal = Removal(leaving, gone, before.pairs)
+    texts = [*(document.content for document in after.documents), *(t for t, _ in after.pairs)]
+    removal = Removal(leaving, gone, before.pairs, texts)
     params = model.unlearn(old.read_weights(), old.table, gone, before.pairs)
     if not (new := after.missing_from(kept)):
         return model.retire(old.table, removal) if leaving else old.table, params

@@ -67,7 +67,8 @@ def with_settings(
     seed, embeddings = given.get("seed") or 0, given.get("embeddings")
     docids = given.get("docids") or settings.docids.default
     choice = DocidChoice.read(corpus.places, docids, embeddings, seed)
-    if (own_docids := model_class(settings).own_docids) and choice.identity != "semantic":
+    own_docids = model_class(settings).own_docids
+    if own_docids and (given.get("docids") or choice.identity != "semantic"):
         raise DsiError(f"{recipe} makes its own docids; leave out --docids and --embeddings")
     unused = unused_settings(settings, kind := own_docids or choice.kind)
     unused += ("Clustering.encoder",) * (embeddings is not None)

@@ -35,8 +35,8 @@ def require_trainable(model: Model, data: TrainingData) -> None:
     require_callable(model.settings.loss)
     if data.teacher_scores and "margins" not in model.features:
         raise DsiError(
-            "this model learns from no teacher; use pag, ripor, or a T5 with Ranking.t5_weight "
-            "above 0"
+            "this model learns from no teacher; use pag or ripor, or paper, qg or keywords with "
+            "Ranking.t5_weight above 0"
         )
 
 

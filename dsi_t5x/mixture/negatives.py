@@ -68,7 +68,8 @@ def _require_weights(stored: StoredIndex) -> None:
 def _retriever(stored: StoredIndex) -> Retriever:
     _require_weights(stored)
     # A set holds the words of its training queries, which would give their answers away.
-    model = create_model(stored.manifest.settings.changed("pag", asked_weight=0), stored.tokenizer)
+    model = create_model(stored.manifest.settings, stored.tokenizer)
+    model = model.changed("pag", asked_weight=0).changed("terms", asked_weight=0)
     return Retriever(model, stored.read_weights(), stored.trie).constrained()
 
 

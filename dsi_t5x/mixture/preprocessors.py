@@ -9,7 +9,7 @@ import numpy as np
 from dsi_t5x.mixture.rows import Lists, Random, Rows, distinct, fitted, joined
 from dsi_t5x.mixture.span_corruption import corrupt_spans, longest_spans
 from dsi_t5x.models.base import NEGATIVES, QUERY_WORDS, Model
-from dsi_t5x.models.inputs import Input, document_words, reads_document_words, word_features
+from dsi_t5x.models.inputs import Input, document_words, word_features
 
 Records = Callable[[str], Lists]
 """Reads one feature of a batch of records."""
@@ -125,7 +125,7 @@ class ExampleMaker:
         examples = {"inputs": inputs, "targets": targets}
         examples |= {name: np.zeros((len(inputs), 1), np.int32) for name in NUMBERS}
         examples["is_document"][:] = prompt != "query"
-        if prompt != "query" and reads_document_words(self.model):
+        if prompt != "query" and self.model.reads_document_words:
             found = document_words(self.model, inputs.tolist())
             examples |= word_features([Input([], *own) for own in found], QUERY_WORDS)
         return {name: fitted(examples[name], width) for name, width in self.lengths.items()}

@@ -47,6 +47,8 @@ class Model(abc.ABC):
     """Whether its first weights retrieve already. Training is then undone if it does harm."""
     starts_from_corpus: ClassVar[bool] = False
     """Whether those weights are computed with the docids, and so are kept in a prepared folder."""
+    reads_document_words: ClassVar[bool] = False
+    """Whether the indexing task has the feature `words`, as queries have."""
     scales_updates: ClassVar[bool] = True
     """Whether Adafactor moves each tensor in proportion to its size, so that zeros stay zero."""
     own_docids: ClassVar[str | None] = None

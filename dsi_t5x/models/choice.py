@@ -1,4 +1,4 @@
-"""The models by name, and the settings that each has no use for. No other file knows them."""
+"""The models by name, and the settings that each has no use for."""
 
 from dsi_t5x import own_code
 from dsi_t5x.docids.schemes import QUANTISERS
@@ -43,7 +43,8 @@ def unused_settings(settings: Settings, docids: str) -> tuple[str, ...]:
     """How the names begin of the settings that do nothing, for this model and kind of docid."""
     name, unused = settings.architecture.name or "t5", ["Fast."]
     if name == "terms":
-        return *unused, "Docids.", "Clustering.", "Codes.", "Pag.", "Ripor.", "Encoder.", "Ranking."
+        unused += ["Docids.", "Clustering.", "Codes.", "Pag.", "Ripor.", "Encoder.", "Ranking."]
+        return *unused, "Tasks.docid_prompt", "Decoding.sum_docids"
     unused += ["Terms."]
     if MODELS.get(name) is PagModel:
         unused += ["Docids.", "Clustering.", "Ranking.t5_weight", "Tasks.docid_prompt"]

@@ -1,7 +1,7 @@
 """The interface through which a model takes in documents, and lets them go."""
 
 import dataclasses
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 
 import jax
 
@@ -33,6 +33,8 @@ class Removal:
     ids: Set[str]
     passages: TokenizedCorpus
     pairs: Pairs
+    kept_texts: Sequence[str] = ()
+    """Those of the documents and the queries that the index will hold."""
 
     def __contains__(self, name: object) -> bool:
         return name in self.ids

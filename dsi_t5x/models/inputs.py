@@ -1,6 +1,7 @@
 """What a model reads of a query or a document, under both runners and in search."""
 
 import bisect
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -48,7 +49,8 @@ def query_inputs(model: Model, texts: Sequence[str], training: bool = False) -> 
     encoded, inputs = list(model.tokenizer.encode(texts)), []
     framed = model.tokenizer.frame(model.settings.tasks.query_prompt, encoded, limit)
     for text, ids, tokens in zip(texts, encoded, framed, strict=True):
-        own, positions = _words(model, text)
+        starts = model.tokenizer.token_starts(text) if "positions" in model.features else []
+        own, positions = _words(model, text, starts)
         is_cut = len(ids) > limit or len(own) > len(own[:most_words])
         inputs.append(Input(tokens, own[:most_words], positions[:most_words], is_cut))
     return inputs
@@ -61,20 +63,18 @@ def document_inputs(model: Model, texts: Iterable[Tokens]) -> list[Input]:
     return [Input(tokens, *own) for tokens, own in pairs]
 
 
-def reads_document_words(model: Model) -> bool:
-    """Where sets are looked up by the input's words, a document would leave nothing to learn."""
-    is_looked_up = model.settings.sets.size and "positions" not in model.features
-    return "words" in model.features and not is_looked_up
-
-
 def document_words(model: Model, inputs: list[list[int]]) -> list[tuple[list[int], list[int]]]:
     """The words of each of the indexing task's inputs, and their positions."""
-    if not reads_document_words(model):
+    if not model.reads_document_words:
         return [([], []) for _ in inputs]
-    start = len(model.tokenizer.encode_prompt(model.settings.tasks.document_prompt))
-    texts = (model.tokenizer.decode(filter(None, tokens[start:])) for tokens in inputs)
-    found = (_words(model, text) for text in texts)
-    return [(own[:QUERY_WORDS], positions[:QUERY_WORDS]) for own, positions in found]
+    first, found = len(model.tokenizer.encode_prompt(model.settings.tasks.document_prompt)), []
+    for tokens in inputs:
+        # A chunk may begin within a word, so its text would be tokenised in another way.
+        pieces = model.tokenizer.pieces(filter(None, tokens[first:]))
+        starts = list(itertools.accumulate(map(len, pieces[:-1]), initial=0))
+        own, positions = _words(model, "".join(pieces), starts)
+        found.append((own[:QUERY_WORDS], positions[:QUERY_WORDS]))
+    return found
 
 
 def word_features(inputs: Sequence[Input], width: int) -> Features:
@@ -89,7 +89,8 @@ def cut_notice(model: Model, training: bool = False) -> str:
     """What becomes of a query that is too long."""
     limit = query_limit(model, training)
     if model.own_docids and not training:
-        return f"the encoder reads only the first {limit} tokens, though every word is looked up"
+        rest = "" if "positions" in model.features else ", though every word is looked up"
+        return f"the encoder reads only the first {limit} tokens{rest}"
     return f"the model reads only the first {limit} tokens (Tasks.query_length)"
 
 
@@ -101,12 +102,10 @@ def count_cut(model: Model, texts: Sequence[str], training: bool = False) -> int
     return count
 
 
-def _words(model: Model, text: str) -> tuple[list[int], list[int]]:
+def _words(model: Model, text: str, starts: Sequence[int]) -> tuple[list[int], list[int]]:
+    """`starts` has the character at which each token begins."""
     found: dict[int, int] = {}
     for chunk in re.finditer(r"\S+", text) if "words" in model.features else ():
         for word in words(chunk[0], model.settings.sets.language):
             found.setdefault(word, chunk.start())
-    if "positions" not in model.features:
-        return list(found), []
-    starts = model.tokenizer.token_starts(text)
     return list(found), [max(0, bisect.bisect(starts, at) - 1) for at in found.values()]

@@ -108,6 +108,11 @@ class Tokenizer:
     def decode(self, ids: Iterable[int]) -> str:
         return self._tokenizer.decode(list(ids)).strip()
 
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        """What each token adds to the decoded text."""
+        stream = tokenizers.decoders.DecodeStream(skip_special_tokens=True)
+        return [stream.step(self._tokenizer, i) or "" for i in ids]
+
     def _id_of(self, *spellings: str) -> int:
         for spelling in spellings:
             if (found := self._tokenizer.token_to_id(spelling)) is not None:

@@ -10,6 +10,8 @@ from dsi_t5x.models.inputs import framed_query
 from dsi_t5x.nn.layers import padded_rows
 
 _SHORT_INPUTS = (16, 24, 36)
+_LONG_QUESTION = 64
+"""Where a model reads longer queries than it was trained on, they are batched up to this."""
 _WIDENING = 4
 _BEAM_STEP, _NODES_OF_ONE_STEP, _WIDEST_BEAM = 16, 10_000, 64
 """Memory sets the widest: under T5X, each beam of a whole batch holds its children's rows."""
@@ -22,6 +24,7 @@ def input_lengths(model: Model) -> tuple[int, ...]:
     tasks = model.settings.tasks
     document = len(model.tokenizer.encode_prompt(tasks.document_prompt)) + tasks.document_length + 1
     longest = max(document, len(framed_query(model, [])) + tasks.query_length)
+    longest = max(longest, _LONG_QUESTION) if model.own_docids else longest
     return *(length for length in _SHORT_INPUTS if length < longest), longest
 
 

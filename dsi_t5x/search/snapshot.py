@@ -95,12 +95,12 @@ class Snapshot:
         retriever.warm_up(batch)
         if not retriever.model.settings.decoding.constrained:  # A filter constrains it.
             retriever.constrained().warm_up(batch)
+        long = [Input(end, [1] * count) for count in _LONG_WORDS if retriever.model.own_docids]
+        most = max(limits.K, 0 if self._trie.owners is None else len(self._trie.owners))
+        widths = {retriever.beams(2**n) for n in range((most - 1).bit_length() + 1)}
+        for query, width in itertools.product(long, widths):
+            retriever.rank([query], width)
         if isinstance(retriever.model, cosines.HasVectors):
-            long = [Input(end, [1] * count) for count in _LONG_WORDS]
-            most = max(limits.K, 0 if self._trie.owners is None else len(self._trie.owners))
-            widths = {retriever.beams(2**n) for n in range((most - 1).bit_length() + 1)}
-            for query, width in itertools.product(long, widths):
-                retriever.rank([query], width)
             for query in [long[0], *(Input(end * n) for n in input_lengths(retriever.model))]:
                 cosines.query_vector(retriever, query)
         self.search(["warm"], 1, Filter(under=("",)))

@@ -10,8 +10,10 @@ from dsi_t5x.docids.word_sets import WordSets
 from dsi_t5x.docids.words import words
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.inputs import document_words
 from dsi_t5x.store.stored_index import StoredIndex
-from tests.dummies import TOPICS, build_t5
+from tests.dummies import TOPICS, build_t5, resolve
 from tests.models.scores import query_batch
 from tests.models.test_pag import MANUAL, matrix
 
@@ -68,7 +70,7 @@ def test_the_mixture_says_where_each_word_stands(stored):
 def test_a_passages_score_is_that_of_an_enumeration_of_every_docid(stored):
     """The decoder runs on each whole prefix here, with no cache, no beam and no shortlist."""
     model, params = TaskData.of(stored).model, jax.device_put(stored.read_weights())
-    model = model.changed("terms", words=5).changed("decoding", beam_size=32)
+    model = model.changed("terms", candidate_words=5).changed("decoding", beam_size=32)
     batch = query_batch(model, "lava erupt crater camels")
     decoder, sets = (
         model._decoder(params, stored.trie, batch, None),
@@ -129,10 +131,33 @@ def test_training_does_not_see_the_words_that_a_query_gave_to_its_set(stored):
     batch = query_batch(model, "zzyzx") | {
         "decoder_target_tokens": np.array([[model.settings.network.vocab_size + 1 + row]])
     }
-    _, [of_passage] = jax.jit(model._log_probs)(stored.read_weights(), stored.trie, batch, None)
-    assert np.exp(of_passage) < 0.3
+    loss = jax.jit(
+        lambda own: own.loss(stored.read_weights(), stored.trie, batch, None), static_argnums=0
+    )
+    of_passage = loss(model) - loss(model.changed("terms", ranking_weight=0))
+    assert np.exp(-of_passage) < 0.3
+
+
+def test_a_chunk_that_begins_within_a_word_has_its_words_at_their_tokens(tokenizer):
+    model = create_model(resolve("terms", "tiny", []), tokenizer)
+    ids = next(tokenizer.encode(["Boilers, 東京 and kettles are serviced"]))
+    for start in range(len(ids) - 3):
+        [(own, positions)] = document_words(model, [[*ids[start:], tokenizer.end, 0]])
+        assert own[-1] == words("serviced", "english")[0]
+        assert tokenizer.decode(ids[start:][positions[-1] :]) == "serviced"
+
+
+def test_a_stem_that_stays_loses_the_removed_texts_spelling(tmp_path):
+    texts = {"battle": "Hastings, Hastings and Hastings.", "proverb": "More haste, less speed."}
+    options = {"recipe": "terms", "model": "tiny", "steps": 1}
+    index = Index.build(texts, tmp_path, **options)
+    assert "Hastings" in index.search("haste")[0].docid
+    index.remove("battle")
+    stored = StoredIndex.open(str(tmp_path))
+    spelt = {stored.tokenizer.decode(ids) for ids in stored.table.extras["spellings"].tolist()}
+    assert spelt == {"", "More", "haste", "less", "speed"}
 
 
 def test_what_terms_cannot_do_is_refused(tmp_path):
     with pytest.raises(DsiError, match="terms makes its own docids"):
-        build_t5(TOPICS, tmp_path, recipe="terms", docids="naive")
+        build_t5(TOPICS, tmp_path, recipe="terms", docids="semantic")

@@ -65,6 +65,11 @@ class PagModel(GrowingModel):
             stemmer(settings.sets.language)
         super().__post_init__()
 
+    @property
+    def reads_document_words(self) -> bool:  # type: ignore[override]
+        """A set would find a document by its own words at once, and leave nothing to learn."""
+        return not self.settings.sets.size
+
     def network(self, trie: Trie) -> PagNetwork:
         settings = self.settings
         return PagNetwork(settings.encoder, settings.codes, settings.network, settings.word_memory)

@@ -154,10 +154,10 @@ class WordDecoder:
         first, cache = step(
             start, start[..., None], 0, self.bound.decoder.empty_cache(batch, how.length)
         )
-        places, chances = self.likeliest(first, how.words)
+        places, chances = self.likeliest(first, how.candidate_words)
         scores = self.first_scores(places, chances)
         allowed = jnp.where(self.is_allowed, scores, -1)
-        rows = jax.lax.top_k(allowed, min(how.passages, len(self.is_allowed)))[1]
+        rows = jax.lax.top_k(allowed, min(how.candidate_passages, len(self.is_allowed)))[1]
 
         def next_words(
             last: Array, prefix: Array, level: Level, cache: PyTree

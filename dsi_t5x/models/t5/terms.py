@@ -1,6 +1,6 @@
 """The T5 that generates a few of a passage's words, in any order: its loss, search and growth."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -10,16 +10,18 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.term_docids import TermArrays, TermDocids, commonest_spellings
+from dsi_t5x.docids.term_docids import Speller, TermArrays, TermDocids, commonest_spellings
 from dsi_t5x.docids.trie import Trie
-from dsi_t5x.docids.word_sets import ASKED, ROW_SHIFT, STRENGTH_BITS, STRONGEST, inverse_frequency
+from dsi_t5x.docids.word_choice import PassageWords
+from dsi_t5x.docids.word_sets import ROW_SHIFT
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Batch, Model, shapes
 from dsi_t5x.models.growth import Addition, NewCorpus, Removal
 from dsi_t5x.models.passages import Pairs, TokenizedCorpus
 from dsi_t5x.models.t5.model import T5Model
-from dsi_t5x.models.t5.term_head import TermT5
-from dsi_t5x.models.t5.term_scoring import TINY, Generated, WordDecoder
+from dsi_t5x.models.t5.term_head import NextWord, TermT5
+from dsi_t5x.models.t5.term_scoring import Generated, WordDecoder
+from dsi_t5x.models.t5.term_targets import draw_targets
 from dsi_t5x.nn.params import Params, Tensors
 from dsi_t5x.nn.t5_stacks import padding_bias
 
@@ -29,7 +31,7 @@ _SCORE_SCALE = 1.5
 
 class TermsModel(T5Model):
     features = ("is_document", "words", "positions")
-    warm_starts = True
+    warm_starts = reads_document_words = True
     own_docids = "terms"
 
     def __post_init__(self) -> None:
@@ -73,62 +75,41 @@ class TermsModel(T5Model):
         return Scorer(trie, lambda _, rows, *__: (scores[queries, trie.documents(rows)], ()), ())
 
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
-        return self._log_probs(params, trie, batch, self.training_key)[0]
+        """Each step's is the mean over the words that may come next."""
+        decoder = self._decoder(params, trie, batch, self.training_key, asked_weight=0)
+        return self._teacher_forced(decoder, batch, self.training_key)[0]
 
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
         """The cross-entropy of the words, and that of the passage by the first word's evidence."""
-        of_words, of_passage = self._log_probs(params, trie, batch, key)
-        how = self.settings.terms
-        return -(of_words / how.length + how.ranking_weight * of_passage).mean()
-
-    def _log_probs(
-        self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
-    ) -> tuple[Float[Array, " batch"], Float[Array, " batch"]]:
-        """The targets are the words that the input and the set share, and then the set's best.
-
-        Each step is taught all the words that may come next, and is then fed one of them.
-        """
         # A set holds the words of its training queries, which would give their answers away.
-        decoder, how = self._decoder(params, trie, batch, key, asked_weight=0), self.settings.terms
-        rows = self.docids(batch)[:, 0] - 1
-        entries = decoder.terms.by_row[rows]
-        places, strengths = entries >> ROW_SHIFT, (entries & STRONGEST) / STRONGEST
-        weights = strengths * inverse_frequency(decoder.sets.counts[places], decoder.sets.totals[0])
-        weights *= entries >> STRENGTH_BITS & ASKED != ASKED
-        is_shared = (places[..., None] == decoder.query.places[:, None]).any(axis=-1)
-
-        targets, fed = [], [jnp.zeros(len(rows), int)]
-        for step in range(how.length):
-            shared, novel = (_normalised(w) for w in (weights * is_shared, weights**4 * ~is_shared))
-            targets.append(
-                _normalised((1 - how.novel_share) * shared + (how.novel_share + 1e-6) * novel)
-            )
-            noise = (
-                0
-                if key is None
-                else jax.random.gumbel(jax.random.fold_in(key, step), weights.shape)
-            )
-            chosen = jnp.argmax(jnp.log(targets[-1]) + noise, axis=1, keepdims=True)
-            fed.append(jnp.take_along_axis(places, chosen, axis=1)[:, 0])
-            weights *= jnp.arange(weights.shape[1]) != chosen
-
-        words = jnp.stack(fed[:-1], axis=1)
-        network = decoder.network.bind(
-            {"params": params},
-            rngs=None if key is None else {"dropout": jax.random.fold_in(key, how.length)},
+        decoder, terms = (
+            self._decoder(params, trie, batch, key, asked_weight=0),
+            self.settings.terms,
         )
-        rate = 0.0 if key is None else self.settings.network.dropout_rate
-        inputs = network.word_rows(decoder.terms.spellings[words])
-        hidden = network.decoder(inputs, decoder.encoded, padding_bias(decoder.tokens), rate)
-        next_word = decoder.next_word(hidden, words[:, None] * np.tri(how.length, dtype=np.int32))
-        log_chances = jnp.log(decoder.chances(next_word, places) + 1e-9)
-        of_words = (jnp.stack(targets, axis=1) * log_chances).sum(axis=(1, 2))
-
-        scores = decoder.first_scores(*decoder.likeliest(next_word, how.words))
+        of_words, next_word = self._teacher_forced(decoder, batch, key)
+        loss, rows = -of_words.mean() / terms.length, self.docids(batch)[:, :1] - 1
+        if not terms.ranking_weight:
+            return loss
+        scores = decoder.first_scores(*decoder.likeliest(next_word, terms.candidate_words))
         of_passages = jax.nn.log_softmax(_SCORE_SCALE * params["score_scales"][0] * scores)
-        return of_words, of_passages[jnp.arange(len(rows)), rows]
+        return loss - terms.ranking_weight * jnp.take_along_axis(of_passages, rows, axis=1).mean()
+
+    def _teacher_forced(
+        self, decoder: WordDecoder, batch: Batch, key: PRNGKeyArray | None
+    ) -> tuple[Float[Array, " batch"], NextWord]:
+        terms = self.settings.terms
+        targets = draw_targets(decoder, self.docids(batch)[:, 0] - 1, terms, key)
+        rngs = None if key is None else {"dropout": jax.random.fold_in(key, terms.length)}
+        network = decoder.network.bind({"params": decoder.params}, rngs=rngs)
+        rate = self.settings.network.dropout_rate * bool(rngs)
+        inputs = network.word_rows(decoder.terms.spellings[targets.fed])
+        hidden = network.decoder(inputs, decoder.encoded, padding_bias(decoder.tokens), rate)
+        prefixes = targets.fed[:, None] * np.tri(terms.length, dtype=np.int32)
+        next_word = decoder.next_word(hidden, prefixes)
+        log_probs = jnp.log(decoder.chances(next_word, targets.words) + 1e-9)
+        return (targets.shares * log_probs).sum(axis=(1, 2)), next_word
 
     def _decoder(
         self,
@@ -167,18 +148,26 @@ class TermsModel(T5Model):
         return self._without(table, ids).table(self.settings.sets.size, self.tokenizer.decode)
 
     def _without(self, table: DocidTable, gone: Removal) -> TermDocids:
-        words = gone.passages.words(gone.pairs, self.tokenizer, self.settings.sets.language)
-        return TermDocids.of(table).without(gone, words)
+        """A stem that stays is spelt anew, since its spelling may be the removed text's own."""
+        words = list(self._words(gone.passages, gone.pairs))
+        docids = TermDocids.of(table).without(gone, words)
+        if not (words and gone.kept_texts):
+            return docids
+        touched = [word for passage in words for word in passage.distinct()]
+        return docids.respelt(touched, self._speller(gone.kept_texts))
 
     def _table(self, old: TermDocids, new: TokenizedCorpus, pairs: Pairs) -> DocidTable:
-        sets, ids = self.settings.sets, [document.id for document in new.documents]
+        size, ids = self.settings.sets.size, [document.id for document in new.documents]
         asked = (text for own in new.queries(pairs, self.tokenizer).values() for text in own)
-        written = commonest_spellings([*(d.content for d in new.documents), *asked], sets.language)
-        spell = lambda words: self.tokenizer.encode(written.get(word, "") for word in words)
-        passages = new.words(pairs, self.tokenizer, sets.language)
-        docids = old.with_passages(ids, new.spans, passages, sets.size, spell)
-        return docids.table(sets.size, self.tokenizer.decode)
+        spell = self._speller([*(document.content for document in new.documents), *asked])
+        docids = old.with_passages(ids, new.spans, self._words(new, pairs), size, spell)
+        return docids.table(size, self.tokenizer.decode)
 
+    def _words(self, passages: TokenizedCorpus, pairs: Pairs) -> Iterator[PassageWords]:
+        """Query words that count for nothing take no room in a set."""
+        pairs = pairs if self.settings.terms.asked_weight else []
+        return passages.words(pairs, self.tokenizer, self.settings.sets.language)
 
-def _normalised(weights: Float[Array, "batch size"]) -> Float[Array, "batch size"]:
-    return weights / (weights.sum(axis=1, keepdims=True) + TINY)
+    def _speller(self, texts: Sequence[str]) -> Speller:
+        written = commonest_spellings(texts, self.settings.sets.language)
+        return lambda words: self.tokenizer.encode(written.get(word, "") for word in words)
