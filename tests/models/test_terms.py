@@ -42,7 +42,8 @@ def test_it_finds_words_in_passages_and_under_a_filter(stored):
 def test_an_explanation_has_the_generated_words_and_who_holds_them(stored):
     result = Index.load(stored.location).explain("lava ash erupt", k=2)
     best, *others = result["generated"]
-    assert (set(best["docid"].split()), best["ids"]) == ({"lava", "ash", "erupt"}, ["volcano"])
+    assert set(best["docid"].split()) == {"lava", "ash", "erupt"}
+    assert best["ids"] == ["volcano", "manual"]
     assert all(0 > best["score"] >= other["score"] for other in others)
     assert result["hits"][0]["id"] == "volcano"
 
@@ -151,11 +152,14 @@ def test_a_stem_that_stays_loses_the_removed_texts_spelling(tmp_path):
     texts = {"battle": "Hastings, Hastings and Hastings.", "proverb": "More haste, less speed."}
     options = {"recipe": "terms", "model": "tiny", "steps": 1}
     index = Index.build(texts, tmp_path, **options)
-    assert "Hastings" in index.search("haste")[0].docid
+
+    def spelt():
+        stored = StoredIndex.open(str(tmp_path))
+        return {stored.tokenizer.decode(ids) for ids in stored.table.extras["spellings"].tolist()}
+
+    assert spelt() == {"", "Hastings", "and", "More", "less", "speed"}
     index.remove("battle")
-    stored = StoredIndex.open(str(tmp_path))
-    spelt = {stored.tokenizer.decode(ids) for ids in stored.table.extras["spellings"].tolist()}
-    assert spelt == {"", "More", "haste", "less", "speed"}
+    assert spelt() == {"", "More", "haste", "less", "speed"}
 
 
 def test_what_terms_cannot_do_is_refused(tmp_path):
