@@ -32,7 +32,8 @@ def joined(*parts: Rows | Sequence[int]) -> Rows:
     `[[5, 0], [6, 7]]` and `[1]` give `[[5, 1, 0], [6, 7, 1]]`.
     """
     count = max(len(part) for part in parts if isinstance(part, np.ndarray))
-    rows = np.hstack([np.broadcast_to(np.int32(p), (count, np.shape(p)[-1])) for p in parts])
+    arrays = (np.asarray(part, np.int32) for part in parts)
+    rows = np.hstack([np.broadcast_to(array, (count, array.shape[-1])) for array in arrays])
     return np.take_along_axis(rows, np.argsort(rows == 0, axis=1, kind="stable"), axis=1)
 
 
