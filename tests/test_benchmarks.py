@@ -1,25 +1,24 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.speed import device
+
 WITHOUT_THE_PIPELINE = """
-import sys
-sys.modules.update(dict.fromkeys(["gin", "seqio", "tensorflow", "Stemmer"]))
-
-from benchmarks.speed.device import measure
-from benchmarks.speed.common.made_up import on_encoder
-from dsi_t5x.settings import BertConfig, Settings, T5Config
-
-sizes = dict(vocab_size=64, emb_dim=8, num_heads=1, head_dim=8, mlp_dim=8)
-config = T5Config(**sizes, num_encoder_layers=1, num_decoder_layers=1, dtype="bfloat16")
-bert = BertConfig(
-    vocab_size=64, hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=1
-)
-for settings in Settings(network=config), on_encoder("pag", bert).changed("codes", size=4):
-    print(len(measure(settings, documents=200, repeats=1)))
+import runpy, sys
+sys.modules.update(dict.fromkeys(["gin", "seqio", "tensorflow", "Stemmer", "torch"]))
+runpy.run_module("benchmarks.speed.device", run_name="__main__")
 """
 
 
-def test_the_accelerator_benchmark_needs_neither_tensorflow_nor_gin():
-    command, root = [sys.executable, "-c", WITHOUT_THE_PIPELINE], Path(__file__).parents[1]
-    assert subprocess.check_output(command, cwd=root, text=True) == "3\n3\n"
+def test_the_accelerator_benchmark_trains_and_resumes_with_neither_tensorflow_nor_gin(
+    trained, tmp_path
+):
+    device.write(str(trained), file := tmp_path / "examples.npz", examples=64)
+    words = "train", trained, file, "--minutes", "1e-9", "--no-base", "--dtype", "float32"
+    command, root = [sys.executable, "-c", WITHOUT_THE_PIPELINE, *words], Path(__file__).parents[1]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"Resuming from step 1\.\nstep 1, dev Hits@1 ", done.stderr)
+    assert re.search(r"ours: [\d,.]+ examples a second", done.stdout)

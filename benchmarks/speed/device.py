@@ -1,62 +1,118 @@
-"""Training and decoding on any JAX device: python -m benchmarks.speed.device
+"""Real training on any JAX device: python -m benchmarks.speed.device --help
 
-It uses random weights, so it needs no download, and neither TensorFlow nor gin.
+`train` starts from random weights, so it needs no download, and neither TensorFlow nor gin.
 """
 
-from collections.abc import Callable
-from typing import Any
+import contextlib
+import importlib.util
+import itertools
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated
 
 import jax
 import numpy as np
+from typer import Argument, Option
 
-from benchmarks.speed.common import made_up
 from benchmarks.speed.common.timing import side_by_side
-from benchmarks.speed.common.training import random_model, stepper
-from dsi_t5x.docids.trie import Trie
-from dsi_t5x.models.choice import model_class
-from dsi_t5x.search.retriever import generate
-from dsi_t5x.search.shapes import beam_width
-from dsi_t5x.settings import Settings
-from dsi_t5x.training.step import choose_batch_size
-from tools.common.made_up_docids import made_up_docids
+from benchmarks.speed.common.training import stepper
+from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.models.base import Batch, Model
+from dsi_t5x.models.choice import create_model
+from dsi_t5x.nn.params import Params
+from dsi_t5x.search.retriever import Retriever
+from dsi_t5x.store.build_folder import SAMPLE_SIZE
+from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.training import loop
+from dsi_t5x.training.budget import TrainingLength
+from dsi_t5x.training.checks import HitsCheck
+from dsi_t5x.training.step import TrainStep, choose_batch_size
 
-_DOCUMENTS, _INPUT_LENGTH, _QUERY_LENGTH, _HITS = 228_000, 35, 16, 10
+_BASE = {"emb_dim": 768, "num_heads": 12, "mlp_dim": 2_048, "mlp_activations": ("gelu", "linear")}
+_BASE |= {"num_encoder_layers": 12, "num_decoder_layers": 12, "logits_via_embedding": False}
+
+Data = Annotated[str, Argument(help="A data folder of `paper`, with dev queries.")]
+File = Annotated[Path, Argument(help="The mixture's examples, as .npz.")]
+app = new_app()
 
 
-def measure(settings: Settings, documents: int = _DOCUMENTS, repeats: int = 10) -> dict[str, float]:
-    """Examples trained on a second, and queries answered a second, singly and in batches."""
-    if model_class(settings).own_docids:
-        table = made_up.passage_docids(documents, settings)
-        docids, trie = table.tokens, table.trie
-    else:
-        trie = Trie.build(docids := made_up_docids(documents, settings.clustering))
-    size, rng = choose_batch_size(None), np.random.default_rng(0)
-    model, params = random_model(settings, trie)
+@app.command()
+def write(data: Data, file: File, examples: Annotated[int, Option(min=1)] = 200_000) -> None:
+    """Write the mixture's first examples to a file. This needs TensorFlow."""
+    from dsi_t5x.mixture.task_data import TaskData
+    from dsi_t5x.mixture.training_tasks import batches
 
-    targets = settings.network.vocab_size + rng.choice(docids, size)
-    batch = made_up.queries(size, _INPUT_LENGTH, settings, rng) | {
-        "decoder_input_tokens": np.pad(targets, ((0, 0), (1, 0)))[:, :-1],
-        "decoder_target_tokens": targets,
-        "decoder_loss_weights": np.ones_like(targets),
-    }
-    search = lambda x: generate(model, params, trie, x, beam_width(model, trie, _HITS))
-    queries = lambda count: made_up.queries(count, _QUERY_LENGTH, settings, rng)
-    works: dict[str, tuple[Callable[[Any], object], object, int]] = {
-        "training": (stepper(model, params, trie, settings.network.dtype), batch, size),
-        "one query": (search, queries(1), 1),
-        f"queries by {2 * size}": (search, queries(2 * size), 2 * size),
-    }
-    return {
-        name: count / side_by_side({name: work}, [item] * repeats)[name]
-        for name, (work, item, count) in works.items()
-    }
+    batch = next(batches(TaskData.of(StoredIndex.open(data)), examples, seed=0))
+    np.savez_compressed(file, allow_pickle=False, **batch)
+
+
+@app.command()
+def train(
+    data: Data,
+    file: File,
+    minutes: Annotated[float, Option(help="For each model.")] = 3,
+    batch_size: Annotated[int | None, Option(min=1)] = None,
+    dtype: str = "bfloat16",
+    base: Annotated[bool, Option(help="Train Base too, after the folder's own model.")] = True,
+) -> None:
+    """Train, stop halfway and resume. Then time the step, beside Transformers if it is here."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peer needs memory too.
+    stored, size = StoredIndex.open(data), choose_batch_size(batch_size)
+    examples, device = dict(np.load(file)), jax.devices()[0].device_kind
+    starts = range(0, len(examples["encoder_input_tokens"]) - size + 1, size)
+    batches = [{name: rows[i : i + size] for name, rows in examples.items()} for i in starts]
+    for sizes in ({}, _BASE) if base else ({},):
+        settings = stored.manifest.settings.changed("network", dtype=dtype, **sizes)
+        model = create_model(settings, stored.tokenizer)
+        params = model.random_params(stored.trie, seed=0)
+        millions = sum(array.size for array in jax.tree.leaves(params)) / 1e6
+        print(f"{millions:.0f} million weights in {dtype}, on {device}", flush=True)
+        _stop_and_resume(stored, model, params, batches, minutes)
+
+        sides = {"ours": stepper(model, params, stored.trie, dtype)}
+        if importlib.util.find_spec("torch") and importlib.util.find_spec("transformers"):
+            from benchmarks.speed.common.peer_training import random_t5, training_step
+
+            sides["Transformers"] = training_step(random_t5(settings.network), dtype)
+        for name, seconds in side_by_side(sides, batches[:10]).items():
+            print(f"{name}: {size / seconds:,.1f} examples a second", flush=True)
+
+
+def _stop_and_resume(
+    stored: StoredIndex, model: Model, params: Params, batches: Sequence[Batch], minutes: float
+) -> None:
+    """The loop prints the loss, Hits and pace."""
+    step, dev = TrainStep(model, params, stored.trie, 0), HitsCheck.dev(stored, model, SAMPLE_SIZE)
+
+    def check(params: Params) -> dict[str, float]:
+        hits = dev(Retriever(model, params, stored.trie)) if dev else ()
+        return {f"hits@{k}": hits[k - 1] for k in (1, 10) if hits}
+
+    def batches_from(start: int) -> Iterator[Batch]:
+        halfway = time.monotonic() + 30 * minutes
+        for number in itertools.count(start):
+            if not start and time.monotonic() > halfway:
+                signal.raise_signal(signal.SIGINT)
+            yield batches[number % len(batches)]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        piece = lambda: loop.train(
+            step,
+            batches_from=batches_from,
+            check=check,
+            training=model.settings.training,
+            budget=TrainingLength(minutes=minutes).budget(0),
+            checkpoint_dir=Path(scratch, "checkpoints"),
+            summary_dir=Path(scratch, "summaries"),
+        )
+        with contextlib.suppress(KeyboardInterrupt):
+            piece()
+        piece()
 
 
 if __name__ == "__main__":
-    print(f"{_DOCUMENTS:,} made-up docids, on {jax.devices()[0].device_kind}")
-    models = {"T5-small": Settings(), **{n: made_up.on_encoder(n) for n in ("pag", "ripor")}}
-    for label, usual in models.items():
-        for dtype in ("float32", "bfloat16"):
-            rates = measure(usual.changed("network", dtype=dtype))
-            told = ", ".join(f"{name} {rate:,.1f}" for name, rate in rates.items())
-            print(f"{label} in {dtype}, a second: {told}", flush=True)
+    run(app)

@@ -20,6 +20,7 @@ import numpy as np
 from typer import Argument, Option
 
 from benchmarks.speed.common import peer
+from benchmarks.speed.common.peer_training import training_step
 from benchmarks.speed.common.timing import Matmul, side_by_side
 from benchmarks.speed.common.training import stepper, useful_flops
 from dsi_t5x import Index
@@ -100,7 +101,7 @@ class Bench:
                 print("This CPU has no bfloat16 units, so there is no train_bf16.")
                 continue
             ours = stepper(data.model, params, stored.trie, dtype)
-            theirs = functools.partial(self._peer.train_step, autocast=dtype == "bfloat16")
+            theirs = training_step(self._peer.t5, dtype)
             seconds = side_by_side({"ours": ours, "peer": theirs, "matmul": matmul}, some)
             peak = matmul.flops / seconds.pop("matmul")
             _show(f"Examples a second, {dtype}", {name: size / s for name, s in seconds.items()})

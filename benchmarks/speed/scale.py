@@ -19,7 +19,6 @@ from typer import Argument, Option
 
 from benchmarks.speed.common import made_up
 from benchmarks.speed.common.timing import side_by_side
-from benchmarks.speed.common.training import random_model
 from dsi_t5x import Index, recipes
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.corpus.sources import beir_queries, read_corpus, read_queries
@@ -29,11 +28,11 @@ from dsi_t5x.models.choice import create_model
 from dsi_t5x.models.growth import NewCorpus
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn.matmul import transpose_kernels
+from dsi_t5x.nn.params import Params
 from dsi_t5x.pretrained import complete, pretrained_tokenizer
 from dsi_t5x.search.retriever import Retriever, generate
 from dsi_t5x.search.shapes import beam_width, with_room
 from dsi_t5x.settings import Clustering, Settings
-from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.stored_index import StoredIndex
 from tools.common.made_up_docids import made_up_docids
 
@@ -53,6 +52,12 @@ def report(label: str, began: float, who: int = resource.RUSAGE_SELF) -> None:
 
 def _small_trie() -> Trie:
     return Trie.build(made_up_docids(_SMALL_TRIE, Clustering()))
+
+
+def random_model(settings: Settings, trie: Trie) -> tuple[Model, Params]:
+    """It is given token ids, so any tokenizer will do."""
+    model = create_model(settings, pretrained_tokenizer(Settings()))
+    return model, model.random_params(trie, seed=0)
 
 
 def run_module(*words: object) -> None:
@@ -76,18 +81,13 @@ def docids(count: Count, gin: Annotated[list[str] | None, Option()] = None) -> N
 
 @app.command()
 def trie(count: Count) -> None:
-    """Build, store and load a trie of made-up docids, and decode over it with T5-small."""
+    """Build a trie of made-up docids, and decode over it with T5-small."""
     tokens, began = made_up_docids(count, Clustering()), time.monotonic()
     built = jax.block_until_ready(Trie.build(tokens))
     report(f"Built {sum(a.nbytes for a in built.arrays().values()) / 1e6:.0f} MB", began)
-    with tempfile.TemporaryDirectory() as scratch:
-        BuildFolder(Path(scratch)).write_trie(built, "")
-        began = time.monotonic()
-        loaded = jax.block_until_ready(BuildFolder(Path(scratch)).read_trie(""))
-        print(f"Loaded: {time.monotonic() - began:.2f} s")
 
     query = {"encoder_input_tokens": np.arange(1, 17)[None]}
-    for tree in (_small_trie(), loaded):
+    for tree in (_small_trie(), built):
         model, params = random_model(Settings(), tree)
         lowered = generate.lower(model, params, tree, query, 10)
         search = lowered.compile()
@@ -102,7 +102,7 @@ def trie(count: Count) -> None:
 @app.command()
 def passages(count: Count) -> None:
     """Give made-up passages the docids of `pag`, and search them beside 10,000."""
-    settings, began = made_up.on_encoder("pag"), time.monotonic()
+    settings, began = made_up.pag_settings(), time.monotonic()
     large = made_up.passage_docids(count, settings).trie
     report("Docids", began)
     small, searches = made_up.passage_docids(_SMALL_TRIE, settings).trie, {}

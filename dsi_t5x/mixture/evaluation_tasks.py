@@ -9,11 +9,11 @@ import tensorflow as tf
 from dsi_t5x.corpus.sources import read_queries
 from dsi_t5x.docids.trie import END
 from dsi_t5x.evaluation import summary
-from dsi_t5x.mixture.examples import indexing_inputs
 from dsi_t5x.mixture.preprocessors import NUMBERS
 from dsi_t5x.mixture.task_data import GetData, TaskData
 from dsi_t5x.models.inputs import Input, query_inputs, word_features
 from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.models.representations import indexing_inputs
 from dsi_t5x.records import Query
 from dsi_t5x.store import remote
 

@@ -3,21 +3,19 @@
 The files hold whole texts and no prompts, so they serve every setting of `Tasks`.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from dsi_t5x.corpus import teacher
 from dsi_t5x.mixture.record_files import write_sizes
 from dsi_t5x.models.base import MARGIN_UNIT, Model
 from dsi_t5x.models.choice import create_model
-from dsi_t5x.models.inputs import Input, document_inputs, query_inputs
+from dsi_t5x.models.inputs import query_inputs
 from dsi_t5x.models.passages import TokenizedCorpus
-from dsi_t5x.nn.tokenizer import Tokenizer
+from dsi_t5x.models.representations import term_sets
 from dsi_t5x.store.stored_index import StoredIndex
 
 FILES = {
@@ -28,22 +26,6 @@ FILES = {
 _FEATURES = dict.fromkeys(
     FILES, ("text", "docid", "words", "positions", "negatives", "margins")
 ) | {"indexing": ("text", "terms", "docid")}
-_WORD = re.compile(r"\w+(?:['\u2019.-]\w+)*")
-
-
-def term_set(text: str) -> str:
-    """A text without its stop words and repeats: "The cat saw the other Cat" is "cat saw"."""
-    terms: dict[str, str] = {}
-    for word in _WORD.findall(text):
-        if word.lower() not in ENGLISH_STOP_WORDS:
-            terms.setdefault(word.lower(), word)
-    return " ".join(terms.values())
-
-
-def indexing_inputs(corpus: TokenizedCorpus, model: Model) -> list[Input]:
-    """The input by which each document should find itself. For `inverted`, its first run."""
-    is_set = model.settings.tasks.representation == "set"
-    return document_inputs(model, _term_sets(corpus, model.tokenizer) if is_set else corpus.tokens)
 
 
 def write_examples(
@@ -56,9 +38,7 @@ def write_examples(
     folder.mkdir(exist_ok=True)
     table, tokenizer, scores = stored.table, model.tokenizer, stored.files.read_teacher_scores()
     rows, sizes = corpus.rows_in(table), {"indexing": len(corpus.documents)}
-    _write(
-        folder, "indexing", corpus.tokens, _term_sets(corpus, tokenizer), map(table.target, rows)
-    )
+    _write(folder, "indexing", corpus.tokens, term_sets(corpus, tokenizer), map(table.target, rows))
     firsts = [
         d.id for d, number in zip(corpus.documents, corpus.numbers, strict=True) if not number
     ]
@@ -94,10 +74,6 @@ def restore_examples(stored: StoredIndex) -> None:
     corpus = TokenizedCorpus.stored(files.read_documents(table), table, model.tokenizer)
     write_examples(partial, stored, corpus, model)
     partial.rename(files.examples)
-
-
-def _term_sets(corpus: TokenizedCorpus, tokenizer: Tokenizer) -> Iterable[list[int]]:
-    return tokenizer.encode(term_set(document.content) for document in corpus.documents)
 
 
 def _write(folder: Path, kind: str, *columns: Iterable[Sequence[int] | np.ndarray]) -> None:

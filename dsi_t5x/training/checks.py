@@ -9,11 +9,11 @@ import jax
 
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.evaluation.measures import DEPTH
-from dsi_t5x.mixture.examples import indexing_inputs
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.growth import Addition, GrowingModel, Removal
 from dsi_t5x.models.inputs import Input, query_inputs
 from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.models.representations import indexing_inputs
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.build_folder import fixed_sample
 from dsi_t5x.store.stored_index import StoredIndex

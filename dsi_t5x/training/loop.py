@@ -66,13 +66,14 @@ def train(
         if step:
             console.note(f"Resuming from step {step:,}.")
         first_step, saved_at, sound = step, time.monotonic(), LastFiniteWeights(state.params, step)
-        batches = batches_from(step)
+        batches = monitor.pace.timed(batches_from(step))
         try:
             while progress < 1:
                 rate = float(np.interp(progress, *schedule(training)))
                 sound.before_step(state.params, step)
                 state, loss = train_step(state, next(batches), step, rate)
                 sound.after_step(loss)
+                monitor.pace.flops += train_step.flops
                 if step == first_step:
                     jax.block_until_ready(loss)
                     budget.begin(progress)

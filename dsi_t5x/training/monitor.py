@@ -15,12 +15,18 @@ from dsi_t5x import console
 from dsi_t5x.nn.params import Params
 from dsi_t5x.store.build_folder import Curves
 from dsi_t5x.training.checks import INDEXING_ACCURACY
+from dsi_t5x.training.pace import EXAMPLES, PEAK, WAITING, Pace
 from dsi_t5x.training.stopping import NotFiniteError
 
 _STEPS_PER_SUMMARY = 10
 _FIRST_CHECK_SECONDS = 45
 _TRAINING_PER_CHECK = 12
 """Checks are spaced so that training gets this many seconds for each of theirs."""
+_PACE = {
+    EXAMPLES: "{:,.0f} examples a second",
+    WAITING: "{:.0%} waiting for input",
+    PEAK: "{:.0%} of the peak",
+}
 
 
 class Monitor:
@@ -38,6 +44,7 @@ class Monitor:
         self._losses: list[Float[Array, ""]] = []
         self._loss = math.nan
         self.curves: Curves = {}
+        self.pace = Pace()
         self.check_seconds = 0.0
         """How long the latest check took."""
         self.begin(0.0)
@@ -46,6 +53,7 @@ class Monitor:
         """Starts the estimate of the time left."""
         self._began, self._done_before = time.monotonic(), progress
         self._next_check = self._began + _FIRST_CHECK_SECONDS
+        self.pace.start()
 
     def record(
         self, step: int, progress: float, params: Params, loss: Float[Array, ""], rate: float
@@ -65,7 +73,7 @@ class Monitor:
 
     def check(self, step: int, progress: float, params: Params) -> Mapping[str, float]:
         self._summarise_losses(step)
-        parts = [self._status(step, progress)]
+        parts, pace = [self._status(step, progress)], self.pace.summary()
         started = time.monotonic()
         scores = self._check(params)
         self.check_seconds = time.monotonic() - started
@@ -77,6 +85,10 @@ class Monitor:
             self._plot(f"{group}/{name}", value, step)
             label = "indexing accuracy" if group == "train" else f"dev {name.title()}"
             parts.append(f"{label} {value:.1%}")
+        for name, value in pace.items():
+            self._writer.add_scalar(name, value, step)
+            parts.append(_PACE[name].format(value))
+        self.pace.start()
         self._writer.flush()
         console.note(", ".join(parts))
         return scores

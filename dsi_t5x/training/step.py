@@ -13,6 +13,7 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Batch, Model
 from dsi_t5x.models.losses import objective
 from dsi_t5x.nn.params import Params
+from dsi_t5x.training.pace import flops_of, peak_flops
 
 _CPU_BATCH = 16
 _PAPER_BATCH = 128
@@ -52,6 +53,9 @@ class TrainStep:
         frozen = {name: params[name] for name in model.frozen() & params.keys()}
         self._frozen, self._trie = jax.device_put((frozen, trie), self._everywhere)
         self._start = {name: value for name, value in params.items() if name not in frozen}
+        self._costs: dict[tuple[int, ...], float] = {}
+        self.flops = 0.0
+        """One device's operations in the latest step. They are counted if its peak is known."""
 
     def initial_state(self) -> TrainState:
         state = TrainState(self._start, self._optimizer.init(self._start))
@@ -65,7 +69,12 @@ class TrainStep:
         self, state: TrainState, batch: Batch, step: int, learning_rate: float
     ) -> tuple[TrainState, Float[Array, ""]]:
         batch = jax.device_put(_trimmed(batch), self._split)
-        return self._compiled(state, self._frozen, self._trie, batch, step, learning_rate)
+        arguments = state, self._frozen, self._trie, batch, step, learning_rate
+        if peak_flops():
+            if (shape := batch["encoder_input_tokens"].shape) not in self._costs:
+                self._costs[shape] = flops_of(self._compiled.lower(*arguments).compile())
+            self.flops = self._costs[shape]
+        return self._compiled(*arguments)
 
     def _update(
         self,

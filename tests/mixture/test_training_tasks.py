@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from dsi_t5x import Index, Query
 from dsi_t5x.mixture import order, record_files
-from dsi_t5x.mixture.examples import term_set
 from dsi_t5x.mixture.task_data import FeatureConverter, TaskData
 from dsi_t5x.mixture.training_tasks import Mixture, batches
 from dsi_t5x.models.inputs import query_inputs
+from dsi_t5x.models.representations import term_set
 from dsi_t5x.nn.tokenizer import EOS
 from dsi_t5x.store import remote
 from dsi_t5x.store.stored_index import StoredIndex

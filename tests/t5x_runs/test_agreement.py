@@ -72,7 +72,9 @@ def test_an_index_continues_under_t5x_with_the_same_loss_and_update(t5x, dsi, tr
     state, loss = step(step.initial_state(), batch, 0, settings.training.learning_rate / 10)
 
     t5x.finish(process)
-    [event] = EventAccumulator(str(tmp_path / "model" / "train")).Reload().Tensors("loss")
+    events = EventAccumulator(str(tmp_path / "model" / "train")).Reload()
+    [event], [waiting] = events.Tensors("loss"), events.Tensors("timing/share_waiting_for_input")
+    assert 0 < tf.make_ndarray(waiting.tensor_proto) < 1
     assert tf.make_ndarray(event.tensor_proto) == pytest.approx(float(loss), rel=1e-4)
     updated = read_tensors(str(tmp_path / "model" / "checkpoint_1"))
     name = "encoder/layers_0/mlp/wo/kernel"

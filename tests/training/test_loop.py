@@ -55,6 +55,8 @@ def test_summaries_reach_tensorboard(trained):
         "train/indexing_accuracy",
         "dev/hits@1",
         "dev/hits@10",
+        "timing/examples_per_second",
+        "timing/share_waiting_for_input",
     }
     assert [event.step for event in events.Tensors("train/loss")] == list(range(10, 81, 10))
 

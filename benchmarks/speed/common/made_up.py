@@ -21,13 +21,11 @@ _GRANITE = BertConfig(
 _TOPICS, _VOCABULARY, _PASSAGE_WORDS, _ASKED_WORDS = 1_000, 1_000_000, 100, 10
 
 
-def on_encoder(recipe: str, bert: BertConfig = _GRANITE) -> Settings:
-    """The sizes of `pag` or `ripor`."""
-    settings = Settings(encoder=Encoder(bert=bert, pooling="cls"))
-    settings = settings.changed("architecture", name=recipe).changed("decoding", beam_size=None)
-    settings = settings.changed("network", vocab_size=bert.vocab_size, num_decoder_layers=0)
-    settings = settings.changed("sets", language=None)  # Made-up words need no stemmer.
-    return settings.changed("sets", size=0) if recipe == "ripor" else settings
+def pag_settings() -> Settings:
+    settings = Settings(encoder=Encoder(bert=_GRANITE, pooling="cls"))
+    settings = settings.changed("architecture", name="pag").changed("decoding", beam_size=None)
+    settings = settings.changed("network", vocab_size=_GRANITE.vocab_size, num_decoder_layers=0)
+    return settings.changed("sets", language=None)  # Made-up words need no stemmer.
 
 
 def fill_with_embeddings(vectors: Float[np.ndarray, "count dim"]) -> None:

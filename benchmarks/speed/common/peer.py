@@ -1,7 +1,7 @@
 """What people run today, at its best settings: T5 in Transformers, and the usual retrievers."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import bm25s
 import faiss
@@ -16,7 +16,6 @@ from dsi_t5x.docids.trie import END
 from dsi_t5x.evaluation.baselines import DUAL_ENCODER
 from dsi_t5x.settings import Settings
 
-_IGNORED = -100
 _PIECE_START = "\u2581"
 
 
@@ -25,14 +24,12 @@ class Dsi:
 
     def __init__(self, settings: Settings, table: DocidTable) -> None:
         name = settings.pretrained.weights
-        self._model = transformers.T5ForConditionalGeneration.from_pretrained(
+        self.t5 = transformers.T5ForConditionalGeneration.from_pretrained(
             name, dropout_rate=settings.network.dropout_rate, dtype=torch.float32
         )
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self._table, self._prompt = table, settings.tasks.query_prompt
         self._max_length = len(self._tokenizer.encode(self._prompt)) + settings.tasks.query_length
-        # Fused AdamW takes a faster step on a CPU than either library's Adafactor.
-        self._optimizer = torch.optim.AdamW(self._model.parameters(), lr=1e-4, fused=True)
 
         vocabulary = self._tokenizer.get_vocab()
         self._ids = np.array(
@@ -54,30 +51,12 @@ class Dsi:
                 if token not in allowed:
                     allowed.append(token)
 
-    def train_step(self, batch: Mapping[str, np.ndarray], autocast: bool) -> float:
-        """One update on one of our batches, whose docid tokens follow T5's vocabulary."""
-        inputs = torch.tensor(batch["encoder_input_tokens"], dtype=torch.long)
-        targets = batch["decoder_target_tokens"]
-        labels = self._ids.take(targets - self._model.config.vocab_size, mode="clip")
-        self._model.train()
-        with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
-            loss = self._model(
-                input_ids=inputs,
-                attention_mask=inputs != 0,
-                labels=torch.tensor(np.where(targets == 0, _IGNORED, labels)),
-                use_cache=False,
-            ).loss
-        loss.backward()
-        self._optimizer.step()
-        self._optimizer.zero_grad()
-        return loss.item()
-
     @torch.inference_mode()
     def search(self, texts: Sequence[str], beams: int) -> list[int]:
         """The rows of each text's best documents. Like ours, it stops at the longest docid."""
         eos = self._tokenizer.eos_token_id
-        if self._model.training:
-            self._model.eval()
+        if self.t5.training:
+            self.t5.eval()
         inputs = self._tokenizer(
             [f"{self._prompt} {text}" for text in texts],
             padding=True,
@@ -85,7 +64,7 @@ class Dsi:
             max_length=self._max_length,
             return_tensors="pt",
         )
-        sequences = self._model.generate(
+        sequences = self.t5.generate(
             **inputs,
             num_beams=beams,
             num_return_sequences=beams,

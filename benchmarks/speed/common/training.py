@@ -1,34 +1,18 @@
 """Training steps to time, and the work that they must do. None of this needs SeqIO or gin."""
 
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 import jax
 import numpy as np
-import tokenizers
 from flax import traverse_util
 
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.models.base import Batch, Model
-from dsi_t5x.models.choice import create_model
 from dsi_t5x.nn.params import Params
-from dsi_t5x.nn.tokenizer import Tokenizer
-from dsi_t5x.settings import Settings
 from dsi_t5x.training.step import TrainStep
 
 
-def random_model(settings: Settings, trie: Trie) -> tuple[Model, Params]:
-    """It is given token ids, so a tokenizer of four tokens saves a download."""
-    vocabulary = {"<pad>": 0, "</s>": 1, "<unk>": 2, "word": 3}
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "tokenizer.json")
-        tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>")).save(str(file))
-        model = create_model(settings, Tokenizer(file))
-    return model, model.random_params(trie, seed=0)
-
-
-def stepper(model: Model, params: Params, trie: Trie, dtype: str) -> Callable[[Batch], jax.Array]:
+def stepper(model: Model, params: Params, trie: Trie, dtype: str) -> Callable[[Batch], object]:
     """The real step, which carries its state from call to call."""
     train_step = TrainStep(model.changed("network", dtype=dtype), params, trie, seed=0)
     state = train_step.initial_state()

@@ -1,0 +1,43 @@
+import types
+
+import jax
+import numpy as np
+import pytest
+
+from dsi_t5x.training import pace
+from tests.dummies import build_t5
+
+
+def test_the_pace_is_of_the_steps_since_the_start(monkeypatch):
+    clock = types.SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(pace, "time", clock)
+    monkeypatch.setitem(pace._PEAK_TFLOPS, "cpu", 2)
+
+    def slow_batches():
+        while True:
+            clock.now += 1
+            yield {"encoder_input_tokens": np.ones((8, 5))}
+
+    timer = pace.Pace()
+    batches = timer.timed(slow_batches())
+    next(batches)
+    timer.start()
+    assert timer.summary() == {}
+    for _ in range(2):
+        next(batches)
+        clock.now += 3
+        timer.flops += 4e12
+    assert timer.summary() == {pace.EXAMPLES: 2, pace.WAITING: 0.25, pace.PEAK: 0.5}
+
+
+def test_a_product_has_two_operations_for_each_term():
+    matrix = np.ones((64, 64), np.float32)
+    step = jax.jit(jax.numpy.matmul).lower(matrix, matrix).compile()
+    assert pace.flops_of(step) == pytest.approx(2 * 64**3)
+
+
+def test_a_run_says_its_share_of_a_known_peak(monkeypatch, tmp_path, documents, capsys):
+    monkeypatch.setitem(pace._PEAK_TFLOPS, "cpu", 1)
+    build_t5(documents, tmp_path, docids="naive", steps=3)
+    assert "waiting for input, " in (said := capsys.readouterr().err)
+    assert "% of the peak" in said
