@@ -7,7 +7,7 @@ from benchmarks.speed import device
 
 WITHOUT_THE_PIPELINE = """
 import runpy, sys
-sys.modules.update(dict.fromkeys(["gin", "seqio", "tensorflow", "Stemmer", "torch"]))
+sys.modules.update(dict.fromkeys(["gin", "seqio", "tensorflow", "Stemmer"]))
 runpy.run_module("benchmarks.speed.device", run_name="__main__")
 """
 
@@ -21,4 +21,4 @@ def test_the_accelerator_benchmark_trains_and_resumes_with_neither_tensorflow_no
     done = subprocess.run(command, cwd=root, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert re.search(r"Resuming from step 1\.\nstep 1, dev Hits@1 ", done.stderr)
-    assert re.search(r"ours: [\d,.]+ examples a second", done.stdout)
+    assert re.search(r"ours: [\d,.]+ examples a second\nTransformers: [\d,.]+ ex", done.stdout)
