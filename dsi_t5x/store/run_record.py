@@ -3,20 +3,16 @@
 import dataclasses
 import json
 import posixpath
-from typing import Any, Self
+from typing import Self
 
 import pydantic
 
 from dsi_t5x.errors import DsiError
-from dsi_t5x.settings import Settings
 from dsi_t5x.store import integrity, remote
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint
 from dsi_t5x.store.upgrades import StoredSettings
 
 RECORD = "dsi-run.json"
-_FIXED, _FREE = ("Architecture.", "Encoder.", "T5Config.", "Tasks."), ("dtype", "_rate")
-"""How the names begin of the settings that weights depend on, and how the exceptions end."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -62,18 +58,6 @@ class RunRecord:
                 "folder's; give the data folder that it was trained on"
             )
 
-    def require_match(self, where: str, stored: StoredIndex, settings: Settings) -> None:
-        """The data, the network's shape and the form of its inputs must be as in training."""
-        self.require_data(where, stored.table.fingerprint, stored.tokenizer.digest)
-        then, now = _fixed(self.settings), _fixed(settings)
-        if changed := [f"{name} = {then[name]!r}" for name in then if then[name] != now[name]]:
-            raise DsiError(f"{where} was trained with {', '.join(changed)}; use the same gin files")
-
 
 def model_dir_of(checkpoint: str) -> str:
     return posixpath.dirname(checkpoint.rstrip("/")) or "."
-
-
-def _fixed(settings: Settings) -> dict[str, Any]:
-    named = settings.by_name().items()
-    return {name: v for name, v in named if name.startswith(_FIXED) and not name.endswith(_FREE)}

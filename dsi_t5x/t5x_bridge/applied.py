@@ -6,11 +6,15 @@ from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.choice import unused_settings
 from dsi_t5x.settings import FOR_THE_DATA, Settings
+from dsi_t5x.store.run_record import RunRecord
+from dsi_t5x.store.stored_index import StoredIndex
 
 _OF_THE_SCHEDULE = ("Training.learning_rate", "Training.warmup")
 _OF_THE_LOOP = tuple(f"Training.{n}" for n in ("batch", "epochs", "query", "min", "max", "check"))
 _MACROS = "BATCH_SIZE, TRAIN_STEPS, PERIOD"
 _OF_OTHER_RUNS = ("INFER_DIR",)
+_FIXED, _FREE = ("Architecture.", "Encoder.", "T5Config.", "Tasks."), ("dtype", "_rate")
+"""How the names begin of the settings that weights depend on, and how the exceptions end."""
 
 
 def unapplied_settings(recipe: str, settings: Settings, docids: str) -> tuple[str, ...]:
@@ -35,3 +39,17 @@ def unapplied_settings(recipe: str, settings: Settings, docids: str) -> tuple[st
                 f"train_short.gin has no use for {macro}; bind {' or '.join(_OF_THE_SCHEDULE)}"
             )
     return *unused, *_OF_THE_LOOP
+
+
+def require_match(record: RunRecord, where: str, stored: StoredIndex, settings: Settings) -> None:
+    """The data, the network's shape and the form of its inputs must be as in training."""
+    record.require_data(where, stored.table.fingerprint, stored.tokenizer.digest)
+    unused, now = unused_settings(record.settings, stored.manifest.docids), settings.by_name()
+    changed = [
+        f"{name} = {then!r}"
+        for name, then in record.settings.by_name().items()
+        if name.startswith(_FIXED) and not name.startswith(unused) and not name.endswith(_FREE)
+        if then != now[name]
+    ]
+    if changed:
+        raise DsiError(f"{where} was trained with {', '.join(changed)}; use the same gin files")

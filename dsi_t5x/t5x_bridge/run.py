@@ -24,7 +24,7 @@ from dsi_t5x.settings import Pod, Run
 from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.t5x_checkpoint import step_of
 from dsi_t5x.t5x_bridge import model_folder
-from dsi_t5x.t5x_bridge.applied import unapplied_settings
+from dsi_t5x.t5x_bridge.applied import require_match, unapplied_settings
 from dsi_t5x.t5x_bridge.model import DsiModel
 from dsi_t5x.t5x_bridge.partitioner import Partitioner
 from dsi_t5x.t5x_bridge.slices import require_divisible
@@ -61,7 +61,7 @@ def model_dir() -> str:
     unapplied = unapplied_settings(run.recipe, settings, stored.manifest.docids)
     data().count_cut()
     if record := RunRecord.read(run.model_dir):
-        record.require_match(run.model_dir, stored, settings)
+        require_match(record, run.model_dir, stored, settings)
         if record.converted:
             raise DsiError(
                 f"{run.model_dir} holds a converted checkpoint; train in a new MODEL_DIR, "
@@ -89,7 +89,7 @@ def model_dir() -> str:
 def checkpoint() -> str:
     """The checkpoint to decode with: the one named, or the model folder's best on `dev`."""
     chosen = model_folder.choose_checkpoint(_run().checkpoint or _run().model_dir)
-    RunRecord.require_beside(chosen).require_match(chosen, data().stored, data().settings)
+    require_match(RunRecord.require_beside(chosen), chosen, data().stored, data().settings)
     return chosen
 
 

@@ -8,7 +8,7 @@ from dsi_t5x import DsiError, recipes
 from dsi_t5x.mixture.run_settings import run_settings
 from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.stored_index import StoredIndex
-from dsi_t5x.t5x_bridge.applied import unapplied_settings
+from dsi_t5x.t5x_bridge.applied import require_match, unapplied_settings
 from tests.dummies import build_t5, t5_bindings
 
 
@@ -33,6 +33,19 @@ def test_the_record_has_the_datas_settings_and_nothing_of_the_one_machine_loop(d
     assert (recorded["codes"]["size"], recorded["tasks"]["indexing_rate"]) == (4, 8)
     assert recorded["training"] == recorded["pag"] == {}
     assert RunRecord.read(str(tmp_path)).settings.codes.size == 4
+
+
+@pytest.mark.parametrize("recipe", recipes.names("recipes"))
+def test_a_run_matches_its_own_record_and_no_other_shape(data, tmp_path, recipe):
+    with recipes.configured(recipe, None, [], [recipes.gin_file("runs", "defaults")]):
+        settings = recipes.Settings.of(recipes.bound_values())
+        unapplied = unapplied_settings(recipe, settings, "rq")
+    same = {"docid_fingerprint": data.table.fingerprint, "tokenizer": data.tokenizer.digest}
+    record = RunRecord(recipe=recipe, settings=settings, seed=0, batch_size=1, **same)
+    record.write(str(tmp_path), unapplied)
+    require_match(record := RunRecord.read(str(tmp_path)), "model", data, settings)
+    with pytest.raises(DsiError, match=r"was trained with T5Config\.num_decoder_layers"):
+        require_match(record, "model", data, settings.changed("network", num_decoder_layers=3))
 
 
 @pytest.mark.parametrize(

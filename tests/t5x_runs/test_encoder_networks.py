@@ -114,20 +114,8 @@ def test_both_runners_drop_a_querys_own_document(t5x, dsi, beir, tmp_path):
     second = index.search(TOPICS["chess"])[1].id
     (source / "qrels/test.tsv").write_text(f"chess\t{second}\t1\n")
     Index.build(source, data, recipe="pag", model="minilm", prepare_only=True)
-    assert (
-        dsi(
-            "to-t5x",
-            data,
-            "--out",
-            model,
-            "--recipe",
-            "pag",
-            "--model",
-            "minilm",
-            app=convert_checkpoint.app,
-        )[0]
-        == 0
-    )
+    options = "--out", model, "--model", "minilm"
+    assert dsi("to-t5x", data, *options, app=convert_checkpoint.app)[0] == 0
     t5x.finish(t5x(data, model, [], recipe="pag").start("eval"))
     theirs = logged_metrics(str(model / "eval-test"), "queries")[0]
     assert theirs["hits@1"] == index.evaluate(source)["hits@1"] == 1

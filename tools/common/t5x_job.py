@@ -149,6 +149,7 @@ class T5xJob:
     def open_inputs(self) -> StoredIndex:
         """The run's data, after the checks of it that the workers will make."""
         from dsi_t5x.mixture import cache, registry
+        from dsi_t5x.t5x_bridge.applied import require_match
 
         run = self.resolve()[1]
         stored = StoredIndex.open(run.data_dir)
@@ -162,7 +163,7 @@ class T5xJob:
         if weights and remote.is_remote(weights) and not remote.exists(weights):
             raise DsiError(f"{weights} does not exist; check Pretrained.weights")
         if record := RunRecord.read(run.model_dir):
-            record.require_match(run.model_dir, stored, settings)
+            require_match(record, run.model_dir, stored, settings)
         return stored
 
     def _with_defaults(self, values: dict[str, object]) -> Self:
