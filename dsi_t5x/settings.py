@@ -197,6 +197,7 @@ class Terms:
     passage_length: Annotated[int, Field(ge=32)] = 512
     evidence_weight: NonNegative = 1.0
     asked_weight: NonNegative = 1.0
+    unasked_factor: Annotated[float, Field(ge=1)] = 1.2
     novel_share: Share = 0.25
     ranking_weight: NonNegative = 1.0
 

@@ -52,13 +52,16 @@ def controls(
 
 
 @app.command()
-def adding(corpus: Corpus, steps: Annotated[int, Option(min=1)] = 100) -> None:
-    """Train on four fifths of the documents, with no queries, and then add the others."""
-    documents, questions = read(corpus, "test", "dev")
+def adding(corpus: Corpus) -> None:
+    """Train on four fifths of the documents, with their queries, and then add the others."""
+    documents, questions = read(corpus, "test")
     later = {document.id: document for document in documents[::5]}
     with tempfile.TemporaryDirectory() as out:
         first = [document for document in documents if document.id not in later]
-        index = Index.build(first, out, recipe="terms", steps=steps)
+        asked = [pair for pair in read(corpus, "train")[1] if pair[1] not in later]
+        queries = {str(number): text for number, (text, _) in enumerate(asked)}
+        qrels = [(str(number), name) for number, (_, name) in enumerate(asked)]
+        index = Index.build(first, out, recipe="terms", queries=queries, qrels=qrels)
         index.add(list(later.values()))
         report("trained on", index, [pair for pair in questions if pair[1] not in later])
         report("added", index, [pair for pair in questions if pair[1] in later])

@@ -69,8 +69,7 @@ def train(
         settings = stored.manifest.settings.changed("network", dtype=dtype, **sizes)
         model = create_model(settings, stored.tokenizer)
         params = model.random_params(stored.trie, seed=0)
-        millions = sum(array.size for array in jax.tree.leaves(params)) / 1e6
-        print(f"{millions:.0f} million weights in {dtype}, on {device}", flush=True)
+        print(f"T5 of width {settings.network.emb_dim} in {dtype}, on {device}", flush=True)
         _stop_and_resume(stored, model, params, batches, minutes)
 
         sides = {"ours": stepper(model, params, stored.trie, dtype)}

@@ -123,7 +123,6 @@ def index(
     distractors: Distractors,
     count: Count,
     out: Annotated[Path, Option(metavar="DIR", help="For the joined corpus and its index.")],
-    recipe: Annotated[str, Option(metavar="NAME")] = "pag",
 ) -> None:
     """Run dsi index on a corpus filled up with distractors."""
     joined = shutil.copytree(corpus, out / "corpus", copy_function=shutil.copyfile)
@@ -131,7 +130,7 @@ def index(
     with gzip.open(distractors, "rt", encoding="utf-8") as more:
         lines = itertools.islice(itertools.chain(own, more), count)
         (joined / "corpus.jsonl").write_text("".join(lines), encoding="utf-8")
-    run_module("dsi_t5x", "index", joined, "--out", out / "index", "--recipe", recipe)
+    run_module("dsi_t5x", "index", joined, "--out", out / "index")
 
 
 @app.command()

@@ -110,6 +110,9 @@ def test_a_passages_score_is_that_of_an_enumeration_of_every_docid(stored):
         evidence += (chance / holders) ** 0.5 * holds[:, docid].all(axis=1)
     assert evidence.max() > 0.1
     expected += model.settings.terms.evidence_weight * evidence.max(axis=1)
+    is_asked = parts[..., 7].any(axis=1)
+    assert 0 < is_asked.sum() < len(is_asked)
+    expected *= np.where(is_asked, 1, 1.2)
     [found] = jax.jit(model.generate)(params, stored.trie, batch).scores
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 

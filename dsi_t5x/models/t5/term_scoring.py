@@ -170,7 +170,11 @@ class WordDecoder:
         beams, evidence = search(
             jnp.log(chances + TINY), next_words, cache, self._holds(rows, places)
         )
-        scores = scores.at[jnp.arange(batch)[:, None], rows].add(how.evidence_weight * evidence)
+        # Passages that no known query asks for, added ones among them, have fewer words to match.
+        is_asked = (self.terms.by_row[rows] >> STRENGTH_BITS & ASKED == ASKED).any(axis=-1)
+        own = jnp.arange(batch)[:, None], rows
+        scores = scores.at[own].add(how.evidence_weight * evidence)
+        scores = scores.at[own].multiply(jnp.where(is_asked, 1, how.unasked_factor))
         docids = jax.vmap(jnp.take)(places, jnp.maximum(beams.paths - 1, 0)) * (beams.paths > 0)
         return Generated(scores, docids, beams.scores)
 
