@@ -69,6 +69,8 @@ class BuildArguments(TrainingArguments, FolderArguments, total=False):
     """A scheme from docs/docids.md, the path of a docid table, or `FILE.py:FUNCTION`."""
     embeddings: _Path | np.ndarray | None
     """Vectors to cluster, one row for each document, as an array or a `.npy` file."""
+    items: _Path | Iterable[Any] | None
+    """Where the source is a file of histories, the items' texts, in any form of a corpus."""
     prepare_only: bool
     """Stop before training."""
 

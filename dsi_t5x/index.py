@@ -29,7 +29,7 @@ from dsi_t5x.records import Changes, Document, SyncChanges
 from dsi_t5x.search.current import Current
 from dsi_t5x.search.filters import Filter, Where
 from dsi_t5x.search.hits import Hit
-from dsi_t5x.search.snapshot import Snapshot, checked_queries
+from dsi_t5x.search.snapshot import Asked, Snapshot, checked_queries
 from dsi_t5x.store import writer
 from dsi_t5x.store.remote import is_remote
 from dsi_t5x.store.stored_index import StoredIndex
@@ -124,7 +124,7 @@ class Index:
 
     def search(
         self,
-        text: str,
+        text: Asked,
         k: int = 10,
         *,
         where: Where | None = None,
@@ -135,6 +135,7 @@ class Index:
         """The best `k` documents for a query, best first. `k` may be from 1 to 1,000.
 
         Args:
+          text: The query. For the recipe `tiger`, it may be a list of items' ids, oldest first.
           where: The value that a field must have, or a list of values, such as `{"team": "ops"}`.
           under: The folder that ids must begin with, or a list of folders.
           beam: The beam's width, from `k` to 1,000, in place of the index's own.
@@ -146,7 +147,7 @@ class Index:
 
     def search_many(
         self,
-        texts: Iterable[str],
+        texts: Iterable[Asked],
         k: int = 10,
         *,
         where: Where | None = None,
@@ -157,7 +158,7 @@ class Index:
         """One list of hits for each text. This is faster than searching for each in turn."""
         if isinstance(texts, str) or not isinstance(texts, Iterable):
             raise DsiError("search_many takes a list of texts; for a single one, call search")
-        queries, allowed = checked_queries(texts, k), Filter.of(where, under)
+        queries, allowed = self._checked(texts, k), Filter.of(where, under)
 
         def search(snapshot: Snapshot) -> list[list[Hit]]:
             label = "Searching" if queries[1:] else None
@@ -173,9 +174,9 @@ class Index:
         """Compiles now all that `search` can need, so that no `k`, query or filter waits later."""
         self._current.read(Snapshot.warm_up)
 
-    def score(self, query: str, ids: Iterable[str]) -> list[float]:
+    def score(self, query: Asked, ids: Iterable[str]) -> list[float]:
         """What a search scores each of these documents, even one that its beam would lose."""
-        [text] = checked_queries([query], 1)
+        [text] = self._checked([query], 1)
         if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
             raise DsiError(f"ids is {ids!r:.40}; give a list of ids")
         names = [to_id("ids", name) for name in ids]
@@ -190,13 +191,13 @@ class Index:
         return self._current.read(lambda snapshot: snapshot.embed(given, as_queries))
 
     def explain(
-        self, text: str, k: int = 10, document: str | None = None, *, beam: int | None = None
+        self, text: Asked, k: int = 10, document: str | None = None, *, beam: int | None = None
     ) -> dict[str, Any]:
         """The path of each hit through the tree, and of `document`, whether it is a hit or not.
 
         `docs/evaluation.md` describes the result.
         """
-        [query] = checked_queries([text], k)
+        [query] = self._checked([text], k)
         ids = [] if document is None else [to_id("document", document)]
         _say_notes([query], [self._current.read(lambda snapshot: snapshot.notes(query))])
         return self._current.read(lambda snapshot: snapshot.explain(query, int(k), ids, beam))
@@ -313,6 +314,10 @@ class Index:
     def info(self) -> dict[str, Any]:
         """What the index holds and how it was made, as `dsi info --json` prints it."""
         return self._current.read(lambda snapshot: snapshot.stored.facts())
+
+    def _checked(self, queries: Iterable[Asked], k: int) -> list[str]:
+        settings = self._current.read(lambda snapshot: snapshot.stored.manifest.settings)
+        return checked_queries(queries, k, settings.tasks.reads_histories)
 
     def _change(
         self, change: Callable[[StoredIndex], Result], only_removes: bool = False

@@ -11,6 +11,8 @@ QUERY_CHARACTERS = 100_000
 ID_CHARACTERS = 4_096
 NESTING = 100
 K = 1_000
+HISTORY = 50
+"""The latest items that a stored query keeps of its user's history."""
 SIZE = 2**20
 """A setting that is the length of an array, such as a batch's."""
 

@@ -26,7 +26,7 @@ from dsi_t5x.settings import (
 )
 
 DEFAULT, PAPER, RETIRED = "pag", "paper", "fast"
-_T5_RECIPES = (PAPER, "qg", "keywords", "terms")
+_T5_RECIPES = (PAPER, "qg", "keywords", "terms", "tiger")
 GIN_FOLDER = Path(__file__).parent / "gin"
 _ENCODER_MODELS = ("minilm",)
 _T5X_NAMES = ("train.", "evaluate.", "infer.", "trainer.", "utils.", "seqio.", "t5x.")

@@ -1,6 +1,9 @@
 """The three kinds of record that all input becomes, and the account of a change to them."""
 
-from collections.abc import Mapping
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 Row = tuple[str, object]
@@ -47,6 +50,18 @@ class Query(NamedTuple):
 
     id: str
     text: str
+
+
+def history(items: Iterable[str]) -> str:
+    """The query that lists these ids, with spaces between. One that holds a space is quoted."""
+    csv.writer(text := io.StringIO(), delimiter=" ", lineterminator="").writerow(items)
+    return text.getvalue()
+
+
+def items_of(text: str) -> list[str]:
+    return next(
+        csv.reader([re.sub(r"[\t-\r]", " ", text).strip()], delimiter=" ", skipinitialspace=True)
+    )
 
 
 class Judgement(NamedTuple):

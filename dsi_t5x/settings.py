@@ -55,8 +55,9 @@ class Clustering:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Tasks:
-    """What the examples of each task look like, and how the tasks are mixed."""
+    """What the examples of each task look like, and how the tasks are mixed and batched."""
 
+    queries: Literal["texts", "histories"] = "texts"
     indexing_method: Literal[
         "inputs2targets", "targets2inputs", "bidirectional", "span_corruption"
     ] = "inputs2targets"
@@ -67,10 +68,16 @@ class Tasks:
     document_prompt: str = "document:"
     docid_prompt: str = "docid:"
     query_prompt: str = "query:"
-    indexing_rate: Positive = 32
+    indexing_rate: NonNegative = 32
     retrieval_rate: NonNegative = 1
     chunk_rate: NonNegative = 0
     generated_rate: NonNegative = 32
+    length_buckets: Annotated[int, Field(ge=1, le=64)] = 1
+
+    @property
+    def reads_histories(self) -> bool:
+        """Whether a query is a list of documents' ids, which the encoder reads as their docids."""
+        return self.queries == "histories"
 
     @property
     def writes_text(self) -> bool:
@@ -247,6 +254,20 @@ class Generation:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class Optimizer:
+    """The paper's Adafactor, or Muon, which trains a network of random weights in fewer steps.
+
+    The others are Muon's. `weight_decay` is of the kernels, and `table_factor` multiplies the
+    learning rate of the embeddings.
+    """
+
+    name: Literal["adafactor", "muon"] = "adafactor"
+    momentum: Share = 0.8
+    weight_decay: NonNegative = 0.05
+    table_factor: Positive = 4
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Training:
     """The one-machine loop. With no `batch_size`, one is chosen to suit the machine.
 
@@ -264,6 +285,7 @@ class Training:
     min_steps: NonNegativeInt = 100
     max_steps: NonNegativeInt | None = None
     checkpoint_minutes: NonNegative = 5
+    dev_queries: PositiveInt = 256
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -298,6 +320,7 @@ class Settings:
     ranking: Ranking = Ranking()
     loss: Loss = Loss()
     generation: Generation = Generation()
+    optimizer: Optimizer = Optimizer()
     training: Training = Training()
     decoding: Decoding = Decoding()
 
@@ -327,6 +350,7 @@ class Settings:
 
 SECTIONS: dict[str, Any] = Settings.__annotations__
 FOR_THE_DATA = (
+    "Tasks.queries",
     "Docids.",
     "Clustering.",
     "Codes.",
@@ -343,6 +367,7 @@ FOR_THE_DATA = (
 """How the names begin of the settings that a data folder is prepared with."""
 FOR_THE_RUN = (
     "Tasks.",
+    "Optimizer.",
     "Training.",
     "Ranking.",
     "Terms.length",

@@ -14,6 +14,7 @@ _BUILDING = {
     "model": options.Model,
     "docids": options.Docids,
     "embeddings": options.Embeddings,
+    "items": options.option(Path, "FILE", "For the recipe tiger: the items' texts, as a corpus."),
     "prepare_only": options.flag("--prepare-only", "Stop before training, for T5X to go on."),
 }
 _ADDING = {"generated_queries": options.GeneratedQueries}
@@ -34,9 +35,10 @@ def index(
 ) -> None:
     """Build an index of a corpus, or of the documents in another index."""
     if dry_run:
-        from dsi_t5x.indexing.inputs import describe, read_inputs
+        from dsi_t5x.indexing.inputs import describe, read_inputs, read_recipe
 
-        contents, _ = read_inputs(source, out, cast(Any, given))
+        _, read = read_recipe(cast(Any, given), None)
+        contents, _ = read_inputs(source, cast(Any, given), read)
         print(f"{describe(contents)} Nothing was written.")
     else:
         dsi_t5x.Index.build(source, out, **given)

@@ -72,7 +72,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what is read, and change nothing.")]
 Recipe = Annotated[
     str | None,
-    Option(metavar="NAME", help="The method: paper, qg, keywords, terms, pag or ripor."),
+    Option(metavar="NAME", help="The method: paper, qg, keywords, terms, tiger, pag or ripor."),
 ]
 Model = Annotated[
     str | None,

@@ -178,4 +178,13 @@ GENERATED = Layout(
     needed=("generated-id", "generated-query"),
     headerless=lambda cells: ("id", "query") if len(cells) == 2 else (),
 )
-ROLES = (*DOCUMENTS.usual, *QUERIES.usual, *JUDGEMENTS.usual, *GENERATED.usual)
+HISTORIES = Layout(
+    "histories",
+    {
+        "user": "user userid reviewerid customerid",
+        "item": "item items itemid asin parentasin productid movieid",
+        "time": "time timestamp unixreviewtime date datetime",
+    },
+    needed=("user", "item"),
+)
+ROLES = (*DOCUMENTS.usual, *QUERIES.usual, *JUDGEMENTS.usual, *GENERATED.usual, *HISTORIES.usual)

@@ -10,11 +10,14 @@ from dsi_t5x import console
 from dsi_t5x.corpus.columns import Layout
 from dsi_t5x.corpus.formats.by_file import read_file
 from dsi_t5x.corpus.writing import as_text, as_written, write_table
+from dsi_t5x.docids.schemes import told_apart
 from dsi_t5x.docids.table import RETIRED, DocidTable, Entry, checked_table
 from dsi_t5x.errors import DsiError
 
 _COLUMNS = ("id", "docid")
-_LAYOUT = Layout("docids", {name: name for name in _COLUMNS}, _COLUMNS, lambda cells: _COLUMNS)
+_LAYOUT = Layout(
+    "docids", {"id": "id item itemid", "docid": "docid"}, _COLUMNS, lambda cells: _COLUMNS
+)
 _NUMBERS = re.compile(r"-?\d+(?:, ?-?\d+)+")
 
 
@@ -32,7 +35,9 @@ def read_stored_table(path: Path) -> DocidTable:
     return DocidTable.from_docids([name for name, _ in rows], (docid.split() for _, docid in rows))
 
 
-def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
+def read_docid_table(
+    path: Path, documents: Mapping[str, str], may_share: bool = False
+) -> DocidTable:
     """Reads and checks a user's table. `documents` maps the corpus's ids, in order, to places."""
     entries = [entry for entry in _rows(path) if entry.id != RETIRED]
     for name, _, place in entries:
@@ -49,7 +54,13 @@ def read_docid_table(path: Path, documents: Mapping[str, str]) -> DocidTable:
     if len(entries) > len(named):
         console.note(f"{path} gives {len(named):,} documents {len(entries):,} docids.")
     order = {name: number for number, name in enumerate(documents)}
-    return checked_table(sorted(entries, key=lambda entry: order[entry.id]))
+    entries.sort(key=lambda entry: order[entry.id])
+    if may_share:
+        docids = told_apart(entry.docid for entry in entries)
+        if shared := sum(new != old.docid for new, old in zip(docids, entries, strict=True)):
+            console.note(f"In {path}, {shared:,} items share a docid, and get one more token.")
+        entries = [e._replace(docid=docid) for e, docid in zip(entries, docids, strict=True)]
+    return checked_table(entries)
 
 
 def _rows(path: Path) -> Iterator[Entry]:

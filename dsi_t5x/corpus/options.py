@@ -11,7 +11,7 @@ from dsi_t5x.corpus.formats.delimited import DIALECTS
 from dsi_t5x.errors import DsiError
 
 FORMATS = (*DIALECTS, "lines", "jsonl", "json", "mapping", "parquet", "trec", "text")
-_KINDS = ("documents", "queries", "qrels", "generated", "scores")
+_KINDS = ("documents", "queries", "qrels", "generated", "scores", "histories")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

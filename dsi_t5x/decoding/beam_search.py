@@ -1,5 +1,6 @@
 """Batched beam search over a tree, as one loop on the device."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from dsi_t5x.decoding.trees import Tree
-from dsi_t5x.docids.trie import NONE, ROOT
+from dsi_t5x.docids.trie import NONE, ROOT, Trie
 
 Result = TypeVar("Result")
 Level = int | Int[Array, ""]
@@ -96,16 +97,22 @@ def beam_search(scorer: Scorer, *, batch: int, num_beams: int) -> Beams:
 
 def beam_search_with_cache(scorer: Scorer, *, batch: int, num_beams: int) -> tuple[Beams, PyTree]:
     """The beams, and the callback's cache for each."""
+    tree = scorer.tree
 
-    def step(state: _State) -> _State:
-        candidates = _expand(scorer, state)
-        return _keep_best(scorer.tree, state, candidates, candidates.scores, num_beams)
+    def step(width: int | None, state: _State) -> _State:
+        candidates = _expand(scorer, state, width)
+        return _keep_best(tree, state, candidates, candidates.scores, num_beams)
+
+    def go_on(state: _State, width: int, stop: int) -> _State:
+        is_open = lambda own: own.growing.any() & (own.level < stop)
+        return jax.lax.while_loop(is_open, functools.partial(step, width), state)
 
     # The root is scored outside the loop: once a query, not once a beam, and at its own width.
-    state = step(_start(scorer, batch))
-    if scorer.tree.depth > 1:
-        depth = scorer.tree.depth
-        state = jax.lax.while_loop(lambda s: s.growing.any() & (s.level < depth), step, state)
+    state = step(None, _start(scorer, batch))
+    if isinstance(tree, Trie) and tree.tail_width:
+        state = go_on(go_on(state, tree.width, tree.tail_level), tree.tail_width, tree.depth)
+    elif tree.depth > 1:
+        state = go_on(state, tree.width, tree.depth)
     return state.beams, state.cache
 
 
@@ -172,10 +179,10 @@ def _start(scorer: Scorer, batch: int) -> _State:
     return _State(0, root, jnp.ones((batch, 1), bool), scorer.cache)
 
 
-def _expand(scorer: Scorer, state: _State) -> _Candidates:
+def _expand(scorer: Scorer, state: _State, width: int | None = None) -> _Candidates:
     tree, score_children, _ = scorer
     at_root = isinstance(state.level, int) and state.level == 0
-    old, width = state.beams, tree.root_width if at_root else tree.width
+    old, width = state.beams, tree.root_width if at_root else width or tree.width
     parents = old.nodes[:1] if at_root else jnp.where(state.growing, old.nodes, NONE)
     children = tree.children(parents, width)
     gains, cache = score_children(old.nodes, children, state.level, state.cache)

@@ -15,6 +15,8 @@ ROOT = 0
 NONE = -1
 """No node, or no document."""
 OWNERS = "owners"
+_WORTH_A_LOOP = 512
+"""The children that each beam is spared in a search."""
 
 
 @jax.tree_util.register_dataclass
@@ -42,6 +44,9 @@ class Trie:
     root_width: int = dataclasses.field(metadata={"static": True})
     width: int = dataclasses.field(metadata={"static": True})
     """The most children of any node below the root."""
+    tail_level: int = dataclasses.field(default=0, metadata={"static": True})
+    tail_width: int = dataclasses.field(default=0, metadata={"static": True})
+    """Unless it is 0, the most children of any node from `tail_level` down."""
     num_tokens: int = dataclasses.field(metadata={"static": True})
     """The size of the docids' vocabulary, END included."""
     extras: dict[str, Int[Array, "..."]] = dataclasses.field(default_factory=dict)
@@ -82,6 +87,7 @@ class Trie:
             root_width=int(widths[ROOT]),
             width=int(widths[1:].max()),
             num_tokens=int(token.max()) + 1,
+            **_tail(np.append(widths, 0)[paths[:, :-1]].max(axis=0)),
         )
 
     @property
@@ -166,6 +172,15 @@ class Trie:
     def find(self, docids: Int[Array, "*shape depth"]) -> Int[Array, "*shape"]:
         """The document that each sequence of tokens names, or NONE."""
         return self.documents(self.walk(docids)[..., -1])
+
+
+def _tail(widths: Int[np.ndarray, " levels"]) -> dict[str, Any]:
+    """From the widths of levels 1 and on. A second loop takes time to compile, so it must pay."""
+    below = np.maximum.accumulate(np.maximum(widths, 1)[::-1])[::-1]
+    saved = (below[:1] - below) * np.arange(len(below), 0, -1)
+    if not saved.size or saved[best := int(saved.argmax())] < _WORTH_A_LOOP:
+        return {}
+    return {"tail_level": best + 1, "tail_width": int(below[best])}
 
 
 def node_paths(docids: Int[np.ndarray, "documents depth"]) -> Int[np.ndarray, "documents depth"]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from dsi_t5x.corpus.histories import split_of_histories
 from dsi_t5x.corpus.options import ReadOptions
 from dsi_t5x.corpus.reader import PathLike, Source
 from dsi_t5x.corpus.splits import Split, read_dataset
@@ -37,6 +38,9 @@ def read_judged(
         own_queries, own_qrels = stored.files.split_files(split)
         dataset, queries, qrels = None, queries or own_queries, qrels or own_qrels
     ids, options = snapshot.stored.table.rows, ReadOptions.of("queries", **reading)
+    if dataset is not None and snapshot.stored.manifest.settings.tasks.reads_histories:
+        own = snapshot.stored.source.reading.joined(ReadOptions.of("histories", **reading), False)
+        dataset, (queries, qrels) = None, split_of_histories(dataset, split, own)
     judged = read_dataset(dataset, split, queries, qrels, ids, options)
     return judged.beside(lambda name: snapshot.document(name) if name in ids else None)
 

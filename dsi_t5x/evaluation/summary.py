@@ -56,7 +56,7 @@ def summary(
     result = seen_and_unseen(as_run(rankings), split, training, measures) | {
         "judgements_of_unknown_documents": len(split.unknown_documents),
         "judgements_of_unknown_queries": len(split.unknown_queries),
-        "queries_trained_on": len(trained_on(split.queries, training.queries, generated)),
+        "queries_trained_on": len(trained_on(split.queries, training.queries, generated, model)),
         "queries_cut": count_cut(model, [query.text for query in split.queries]),
         "queries_left_out": len(split.unanswered),
         "queries_that_are_documents": len(split.own_documents),
@@ -86,11 +86,14 @@ def seen_queries(split: Split, training: Split) -> set[str]:
 
 
 def trained_on(
-    queries: Sequence[Query], training: Sequence[Query], generated: GeneratedQueries
+    queries: Sequence[Query], training: Sequence[Query], generated: GeneratedQueries, model: Model
 ) -> list[str]:
-    """The queries that have a training query's id, or the text of one or of a generated one."""
+    """The queries that have a training query's id, or the text of one or of a generated one.
+
+    Two users may have the same history, so there only the id counts.
+    """
     ids = {query.id for query in training}
-    texts = {plain(query.text) for query in training}
+    texts = {plain(query.text) for query in training if not model.settings.tasks.reads_histories}
     texts.update(plain(text) for own in generated.values() for text in own)
     leaked = [query.id for query in queries if query.id in ids or plain(query.text) in texts]
     if leaked:

@@ -32,8 +32,9 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
     existing = writer.existing_index(out, overwrite)
 
     with_test = prepare_only or bool(existing and "test" in existing.splits)
-    contents, corpus = inputs.read_inputs(source, out, given, with_test)
-    contents, choice = inputs.with_settings(contents, corpus, given, existing)
+    recipe, read = inputs.read_recipe(given, existing)
+    contents, corpus = inputs.read_inputs(source, given, read, with_test)
+    contents, choice = inputs.with_settings(contents, corpus, given, recipe, read)
     model = create_model(contents.settings, pretrained.pretrained_tokenizer(contents.settings))
     inspection.require_trainable(model, contents.data)
 
@@ -62,7 +63,7 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
         if prepare_only:
             from dsi_t5x.mixture.examples import write_examples  # It imports TensorFlow.
 
-            write_examples(folder.examples, stored, passages, model)
+            write_examples(folder.examples, stored, passages)
         elif training_run.is_worthwhile(model, contents, length):
             params, summary = training_run.train(stored, model, passages, params, length)
         if summary and summary.failure and existing and existing.training:

@@ -46,6 +46,7 @@ class DocidChoice:
         docids: PathLike,
         embeddings: PathLike | np.ndarray | None,
         seed: int,
+        may_share: bool = False,
     ) -> Self:
         checked_seed(seed)
         if own_code.is_reference(docids):
@@ -61,7 +62,7 @@ class DocidChoice:
                 f"{docids} is neither a kind of docid nor a file; "
                 f"choose from {', '.join(SCHEMES)}, or give a table or FILE.py:FUNCTION"
             )
-        return cls(places, "table", seed, given=read_docid_table(Path(docids), places))
+        return cls(places, "table", seed, given=read_docid_table(Path(docids), places, may_share))
 
     @property
     def identity(self) -> str:

@@ -6,33 +6,52 @@ from pathlib import Path
 
 from dsi_t5x import console, recipes
 from dsi_t5x.arguments import BuildArguments
+from dsi_t5x.corpus.histories import read_histories
 from dsi_t5x.corpus.options import ReadOptions, strings
 from dsi_t5x.corpus.reader import Source, is_path
 from dsi_t5x.corpus.sources import Corpus, read_corpus
 from dsi_t5x.corpus.splits import Split
+from dsi_t5x.docids.schemes import SCHEMES
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing.contents import Contents
 from dsi_t5x.indexing.docid_choice import DocidChoice
 from dsi_t5x.indexing.locating import source_path
 from dsi_t5x.models.choice import model_class, unused_settings
 from dsi_t5x.pretrained import complete
-from dsi_t5x.settings import FOR_THE_RUN
+from dsi_t5x.recipes import GinValues
+from dsi_t5x.settings import FOR_THE_RUN, Settings
 from dsi_t5x.store.manifest import MANIFEST, Manifest, is_manifest
 from dsi_t5x.store.stored_index import StoredIndex
 
 
+def read_recipe(given: BuildArguments, existing: Manifest | None) -> tuple[str, GinValues]:
+    own = existing.recipe if existing and existing.recipe in recipes.names("recipes") else None
+    recipe = given.get("recipe") or recipes.choose(given, own)
+    read = recipes.read(recipe, given.get("model"), strings("gin", given.get("gin")))
+    if read.names_own_model and not (given.get("recipe") or own or recipe == recipes.PAPER):
+        return read_recipe({**given, "recipe": recipes.PAPER}, existing)
+    return recipe, read
+
+
 def read_inputs(
-    source: Source, out: Path, given: BuildArguments, with_test: bool = False
+    source: Source, given: BuildArguments, read: GinValues, with_test: bool = False
 ) -> tuple[Contents, Corpus]:
     """The documents and the queries. `source` may be another index."""
-    reading = ReadOptions.among("documents", given)
+    are_histories, items = Settings.of(read.bindings).tasks.reads_histories, given.get("items")
+    reading = ReadOptions.among("histories" if are_histories else "documents", given)
+    if items is not None and not are_histories:
+        raise DsiError("--items goes with a file of histories; give --recipe tiger too")
     if is_path(source) and is_manifest(Path(source, MANIFEST)):
         if reading.include or reading.exclude:
             raise DsiError("include and exclude choose among a folder's files, and not an index's")
         contents = Contents.of(StoredIndex.open(os.fspath(source)))
         corpus = Corpus(places=dict.fromkeys(contents.by_id, os.fspath(source)))
     else:
-        corpus = read_corpus(source, reading)
+        corpus = (
+            read_histories(source, reading, items)
+            if are_histories
+            else read_corpus(source, reading)
+        )
         contents = Contents(corpus.documents, corpus.text_root, source_path(source), reading)
     data = dataclasses.replace(contents.data, teacher_scores={})
     data = data.with_files(given, corpus.places, reading, corpus.splits)
@@ -54,19 +73,18 @@ def describe(contents: Contents) -> str:
 
 
 def with_settings(
-    contents: Contents, corpus: Corpus, given: BuildArguments, existing: Manifest | None
+    contents: Contents, corpus: Corpus, given: BuildArguments, recipe: str, read: GinValues
 ) -> tuple[Contents, DocidChoice]:
-    """Reads gin, and refuses any binding that this build would not apply."""
-    own = existing.recipe if existing and existing.recipe in recipes.names("recipes") else None
-    recipe = given.get("recipe") or recipes.choose(given, own)
-    read = recipes.read(recipe, given.get("model"), strings("gin", given.get("gin")))
-    if read.names_own_model and not (given.get("recipe") or own or recipe == recipes.PAPER):
-        return with_settings(contents, corpus, {**given, "recipe": recipes.PAPER}, existing)
+    """Refuses any binding that this build would not apply."""
     settings = complete(read.for_teacher(bool(contents.data.teacher_scores)))
 
     seed, embeddings = given.get("seed") or 0, given.get("embeddings")
     docids = given.get("docids") or settings.docids.default
-    choice = DocidChoice.read(corpus.places, docids, embeddings, seed)
+    choice = DocidChoice.read(
+        corpus.places, docids, embeddings, seed, settings.tasks.reads_histories
+    )
+    if settings.tasks.reads_histories and not any(d.content for d in contents.documents):
+        _require_no_text(choice.kind, settings)
     own_docids = model_class(settings).own_docids
     if own_docids and (given.get("docids") or choice.identity != "semantic"):
         raise DsiError(f"{recipe} makes its own docids; leave out --docids and --embeddings")
@@ -81,3 +99,13 @@ def with_settings(
         read.refuse(later, "does nothing to a prepared folder; give it to the command that trains")
     chosen = dataclasses.replace(contents, recipe=recipe, docids=kind, settings=settings, seed=seed)
     return chosen, choice
+
+
+def _require_no_text(docids: str, settings: Settings) -> None:
+    if docids in SCHEMES.keys() - {"naive", "atomic"}:
+        raise DsiError(
+            f"{docids} docids are made from the items' text; give --items FILE, or a table of "
+            "docids as --docids"
+        )
+    if settings.tasks.indexing_rate or settings.tasks.chunk_rate:
+        raise DsiError("the indexing task reads the items' text; give --items FILE")

@@ -43,9 +43,11 @@ def require_trainable(model: Model, data: TrainingData) -> None:
 def inspect_queries(contents: Contents, model: Model) -> None:
     """Counts and names the queries that are unreadable, or both trained on and watched."""
     data, queries = contents.data, contents.data.train.queries
-    encoded = model.tokenizer.encode_with_unknown_shares(query.text for query in queries)
-    _report(_unreadable(queries, (s for _, s in encoded)), "query is", "queries are", _UNREADABLE)
-    trained_on(data.dev.queries, queries, data.generated)
+    if not model.settings.tasks.reads_histories:
+        encoded = model.tokenizer.encode_with_unknown_shares(query.text for query in queries)
+        unread = _unreadable(queries, (share for _, share in encoded))
+        _report(unread, "query is", "queries are", _UNREADABLE)
+    trained_on(data.dev.queries, queries, data.generated, model)
     if data.teacher_scores:
         teacher.require_usable(data.teacher_scores, data.train, data.generated, contents.by_id)
 
@@ -53,6 +55,8 @@ def inspect_queries(contents: Contents, model: Model) -> None:
 def inspect_documents(corpus: TokenizedCorpus, model: Model) -> None:
     """Counts and names empty, unreadable and indistinguishable texts. All are still indexed."""
     documents, settings = corpus.documents, model.settings
+    if settings.tasks.reads_histories and not settings.tasks.indexing_rate:
+        return
     empty = [document.id for document in documents if not document.content]
     _report(empty, "document is", "documents are", "empty")
 

@@ -24,6 +24,8 @@ _UNMOUNTED = "so nothing was changed; check that its drive is mounted, or give -
 
 def sync(old: StoredIndex, source: Source | None, given: SyncArguments) -> SyncChanges:
     length, before = TrainingLength(given.get("steps"), given.get("minutes")), Contents.of(old)
+    if before.settings.tasks.reads_histories:
+        raise DsiError("histories cannot be synced; index them again, or add items with dsi add")
     if source is None:
         if (source := before.source) is None:
             raise DsiError(f"{old.location} records no source; give the source to sync with")

@@ -8,6 +8,7 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing import inspection
 from dsi_t5x.indexing.contents import Contents
 from dsi_t5x.models.base import Model
+from dsi_t5x.models.choice import model_for
 from dsi_t5x.models.growth import GrowingModel
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn import hub
@@ -75,7 +76,8 @@ def train(
     added = [row for row in rows if passages.documents[row].id in new]
     repeats = max(1, round(len(rows) / len(added or rows)) - 1)
     records = passages.take(rows + added * (repeats - 1))
-    sizes = write_examples(stored.files.examples, stored, records, model)
+    sizes = write_examples(stored.files.examples, stored, records)
+    model = model_for(model.settings, stored)
     model = model.changed("training", epochs=model.settings.training.epochs / repeats)
     fit = Fit(TaskData(stored, model, written=sizes), passages, params, seed)
     trained, summary = fit.run(length)

@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from dsi_t5x.corpus import teacher
 from dsi_t5x.mixture.record_files import write_sizes
-from dsi_t5x.models.base import MARGIN_UNIT, Model
-from dsi_t5x.models.choice import create_model
-from dsi_t5x.models.inputs import query_inputs
+from dsi_t5x.models.base import MARGIN_UNIT
+from dsi_t5x.models.choice import model_for
+from dsi_t5x.models.inputs import query_inputs, query_tokens
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.models.representations import term_sets
 from dsi_t5x.store.stored_index import StoredIndex
@@ -28,14 +28,10 @@ _FEATURES = dict.fromkeys(
 ) | {"indexing": ("text", "terms", "docid")}
 
 
-def write_examples(
-    folder: Path,
-    stored: StoredIndex,
-    corpus: TokenizedCorpus,
-    model: Model,
-) -> dict[str, int]:
+def write_examples(folder: Path, stored: StoredIndex, corpus: TokenizedCorpus) -> dict[str, int]:
     """Writes a record for each passage, and each query that asks for one. Returns the counts."""
     folder.mkdir(exist_ok=True)
+    model = model_for(stored.manifest.settings, stored)
     table, tokenizer, scores = stored.table, model.tokenizer, stored.files.read_teacher_scores()
     rows, sizes = corpus.rows_in(table), {"indexing": len(corpus.documents)}
     _write(folder, "indexing", corpus.tokens, term_sets(corpus, tokenizer), map(table.target, rows))
@@ -56,7 +52,7 @@ def write_examples(
         _write(
             folder,
             kind,
-            tokenizer.encode(texts),
+            query_tokens(model, texts),
             (table.target(rows[place]) for place in right),
             (own.words for own in inputs),
             (own.positions for own in inputs),
@@ -69,10 +65,9 @@ def write_examples(
 def restore_examples(stored: StoredIndex) -> None:
     """Writes the records of a local folder again. Adding and removing documents drops them."""
     files, table = stored.files, stored.table
-    model = create_model(stored.manifest.settings, stored.tokenizer)
     partial = files.examples.with_suffix(".partial")
-    corpus = TokenizedCorpus.stored(files.read_documents(table), table, model.tokenizer)
-    write_examples(partial, stored, corpus, model)
+    corpus = TokenizedCorpus.stored(files.read_documents(table), table, stored.tokenizer)
+    write_examples(partial, stored, corpus)
     partial.rename(files.examples)
 
 

@@ -11,7 +11,7 @@ from dsi_t5x.corpus import teacher
 from dsi_t5x.corpus.teacher import TeacherScores, TrainingQuery
 from dsi_t5x.errors import DsiError
 from dsi_t5x.mixture.shards import Shards
-from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.choice import model_for
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn import hub
 from dsi_t5x.nn.cross_encoder import CrossEncoder
@@ -68,7 +68,7 @@ def _require_weights(stored: StoredIndex) -> None:
 def _retriever(stored: StoredIndex) -> Retriever:
     _require_weights(stored)
     # A set holds the words of its training queries, which would give their answers away.
-    model = create_model(stored.manifest.settings, stored.tokenizer)
+    model = model_for(stored.manifest.settings, stored)
     model = model.changed("pag", asked_weight=0).changed("terms", asked_weight=0)
     return Retriever(model, stored.read_weights(), stored.trie).constrained()
 

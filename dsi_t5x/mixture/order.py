@@ -53,6 +53,14 @@ def draws(key: Sequence[int], start: int, stop: int) -> Random:
     return random
 
 
+def by_width(
+    widths: Int[np.ndarray, " examples"], size: int, key: Sequence[int]
+) -> Int[np.ndarray, "batches size"]:
+    """Batches of like widths, in a random order. With one `key`, hosts' wide batches coincide."""
+    batches = np.argsort(widths, kind="stable").reshape(-1, size)
+    return np.random.default_rng(key).permutation(batches)
+
+
 def turns_taken(
     rates: Sequence[float], positions: Positions, phase: float
 ) -> Int[np.ndarray, "tasks positions"]:

@@ -55,7 +55,11 @@ class ExampleMaker:
 
     def retrieval(self, records: Records, random: Random) -> Examples:
         """A query and its document's docid, with a few of a teacher's negatives."""
-        text = records("text").rows(self.model.settings.tasks.query_length)
+        tasks, query = self.model.settings.tasks, records("text")
+        text = query.rows(tasks.query_length)
+        if tasks.reads_histories:
+            latest = np.maximum(query.lengths - tasks.query_length, 0)
+            text = self._joint(query).rows(tasks.query_length, latest)
         examples = self._examples("query", text, self._docids(records))
         for name in {"words", "positions"}.intersection(self.model.features):
             examples[name] = records(name).rows(QUERY_WORDS)
@@ -117,8 +121,10 @@ class ExampleMaker:
         return tokens.rows(length, (random(1)[:, 0] * starts).astype(int))
 
     def _docids(self, records: Records) -> Rows:
-        docids = records("docid")
-        return docids._replace(values=docids.values + self.first_docid).rows(self.depth)
+        return self._joint(records("docid")).rows(self.depth)
+
+    def _joint(self, docids: Lists) -> Lists:
+        return docids._replace(values=docids.values + self.first_docid)
 
     def _examples(self, prompt: str, inputs: Rows, targets: Rows) -> Examples:
         inputs = joined(self.prompts[prompt], inputs, [self.model.tokenizer.end])

@@ -12,7 +12,7 @@ from dsi_t5x.mixture.evaluation_tasks import evaluation_mixture
 from dsi_t5x.mixture.run_settings import run_settings
 from dsi_t5x.mixture.task_data import GetData, TaskData
 from dsi_t5x.mixture.training_tasks import Mixture
-from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.choice import model_for
 from dsi_t5x.settings import Run
 from dsi_t5x.store import remote
 from dsi_t5x.store.build_folder import BENCHMARK, CACHE
@@ -55,7 +55,7 @@ def data_from_gin(name: str) -> TaskData:
             f"or use the mixture {cache.NAME!r}, which takes any folder"
         )
     cache_dir = cache_dir_of(run.data_dir, run.cache_dir) if run.use_cache else None
-    return TaskData(stored, create_model(settings, stored.tokenizer), cache_dir, run.queries)
+    return TaskData(stored, model_for(settings, stored), cache_dir, run.queries)
 
 
 def vocabulary(name: str) -> seqio.Vocabulary:

@@ -9,9 +9,10 @@ import seqio
 import tensorflow as tf
 
 from dsi_t5x.docids.trie import END
+from dsi_t5x.errors import DsiError
 from dsi_t5x.mixture.preprocessors import NUMBERS, ExampleMaker
 from dsi_t5x.models.base import Model
-from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.choice import model_for
 from dsi_t5x.models.inputs import count_cut
 from dsi_t5x.nn.tokenizer import EOS
 from dsi_t5x.settings import Settings
@@ -39,7 +40,7 @@ class TaskData:
     @classmethod
     def of(cls, stored: StoredIndex) -> Self:
         """A folder's data, under its own settings."""
-        return cls(stored, create_model(stored.manifest.settings, stored.tokenizer))
+        return cls(stored, model_for(stored.manifest.settings, stored))
 
     @property
     def settings(self) -> Settings:
@@ -55,7 +56,11 @@ class TaskData:
 
     @property
     def rates(self) -> dict[str, float]:
-        return self.settings.tasks.rates(self.sizes)
+        if not any((rates := self.settings.tasks.rates(self.sizes)).values()):
+            raise DsiError(
+                "there is nothing to train on; give queries, or raise Tasks.indexing_rate"
+            )
+        return rates
 
     def count_cut(self) -> int:
         """How many of the queries that a run trains on are cut. It says so if any are."""

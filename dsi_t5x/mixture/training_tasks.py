@@ -19,10 +19,13 @@ from dsi_t5x.mixture.examples import FILES, parse_record
 from dsi_t5x.mixture.preprocessors import Examples
 from dsi_t5x.mixture.record_files import RecordFiles
 from dsi_t5x.mixture.task_data import RECORDS, GetData, TaskData, features
+from dsi_t5x.nn.batching import bucket_widths
 from dsi_t5x.store import remote
 
 _RECORDS_PER_CACHING_WORKER = 100_000
 _BLOCK = 2_048
+_BATCHES_A_BUCKET = 8
+"""In a block. A batch that straddles two buckets is padded to the wider."""
 _ENDLESS = 2**62
 _ONE_HOST = seqio.ShardInfo(0, 1)
 
@@ -159,18 +162,28 @@ class Mixture(seqio.Mixture):
         return seqio.utils.trim_dataset(examples, sequence_length, self.output_features)
 
     def batches(self, size: int, seed: int, shard: seqio.ShardInfo = _ONE_HOST) -> tf.data.Dataset:
-        """One host's endless batches of `size`, as SeqIO's feature converter would make them."""
-        data, count = self._data(), math.ceil(_BLOCK / size)
+        """One host's endless batches of `size`, as SeqIO's feature converter would make them.
+
+        With `Tasks.length_buckets`, the examples of each block are batched by their inputs' length.
+        """
+        data, buckets = self._data(), self._data().settings.tasks.length_buckets
+        count = max(math.ceil(_BLOCK / size), _BATCHES_A_BUCKET * (buckets - 1))
         stream, _ = self._stream(shard, data.cache_dir is not None, True, seed)
 
         def block(start: int, stop: int) -> Examples:
-            examples = _model_features(stream(start, stop), data.model.features)
-            return {name: rows.reshape(count, size, -1) for name, rows in examples.items()}
+            examples, places = stream(start, stop), np.arange(stop - start).reshape(count, size)
+            if buckets > 1:
+                lengths = np.count_nonzero(examples["inputs"], axis=1)
+                widths = bucket_widths(lengths, data.lengths["inputs"], buckets)
+                places = order.by_width(widths, size, [seed, start])
+            examples = _model_features(examples, data.model.features)
+            return {name: rows[places] for name, rows in examples.items()}
 
         blank = {name: np.zeros((size, width), np.int32) for name, width in data.lengths.items()}
         shapes = {n: rows.shape for n, rows in _model_features(blank, data.model.features).items()}
-        start = self.skip // shard.num_shards
-        return _computed(block, shapes, range(start, _ENDLESS, count * size)).prefetch(count)
+        blocks, done = divmod(self.skip // shard.num_shards // size, count)
+        starts = range(blocks * count * size, _ENDLESS, count * size)
+        return _computed(block, shapes, starts).skip(done).prefetch(count)
 
     def _stream(
         self, shard: seqio.ShardInfo, use_cached: bool, shuffle: bool, seed: int | None

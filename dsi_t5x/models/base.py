@@ -43,6 +43,9 @@ class Model(abc.ABC):
     training_key: PRNGKeyArray | None = dataclasses.field(default=None, compare=False, repr=False)
     """In a training step, its key for dropout. `log_probs` then reads a batch as `loss` does."""
 
+    table: DocidTable | None = dataclasses.field(default=None, compare=False, repr=False)
+    """Where queries are histories, the docids that their items are read as."""
+
     warm_starts: ClassVar[bool] = False
     """Whether its first weights retrieve already. Training is then undone if it does harm."""
     starts_from_corpus: ClassVar[bool] = False

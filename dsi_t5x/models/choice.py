@@ -1,7 +1,11 @@
 """The models by name, and the settings that each has no use for."""
 
+import dataclasses
+from typing import Protocol
+
 from dsi_t5x import own_code
 from dsi_t5x.docids.schemes import QUANTISERS
+from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.fast import FastModel
 from dsi_t5x.models.growth import GrowingModel
@@ -22,6 +26,13 @@ _RANKING = ["Ranking.beam_weight", "Ranking.teacher_weight", "Ranking.prefix_wei
 _DECODER = ("emb_dim", "num_heads", "head_dim", "mlp_", "relative_")
 
 
+class Prepared(Protocol):
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+    @property
+    def table(self) -> DocidTable: ...
+
+
 def model_class(settings: Settings) -> type[GrowingModel]:
     name = settings.architecture.name or "t5"
     if own_code.is_reference(name):
@@ -39,9 +50,21 @@ def create_model(settings: Settings, tokenizer: Tokenizer) -> GrowingModel:
     return model_class(settings)(settings, tokenizer)
 
 
+def model_for(settings: Settings, stored: Prepared) -> GrowingModel:
+    """A model that can read the folder's queries. Only histories need its table."""
+    model = create_model(settings, stored.tokenizer)
+    return (
+        dataclasses.replace(model, table=stored.table) if settings.tasks.reads_histories else model
+    )
+
+
 def unused_settings(settings: Settings, docids: str) -> tuple[str, ...]:
     """How the names begin of the settings that do nothing, for this model and kind of docid."""
     name, unused = settings.architecture.name or "t5", ["Fast."]
+    if settings.optimizer.name != "muon":
+        unused += ["Optimizer.momentum", "Optimizer.weight_decay", "Optimizer.table_factor"]
+    if name != "t5":
+        unused += ["Tasks.queries"]
     if name == "terms":
         unused += ["Docids.", "Clustering.", "Codes.", "Pag.", "Ripor.", "Encoder.", "Ranking."]
         return *unused, "Tasks.docid_prompt", "Decoding.sum_docids"

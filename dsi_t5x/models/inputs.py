@@ -3,15 +3,18 @@
 import bisect
 import itertools
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from dsi_t5x import console
+from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.docids.trie import END
 from dsi_t5x.docids.words import words
 from dsi_t5x.models.base import QUERY_WORDS, Model
 from dsi_t5x.nn.batching import Features, Tokens
+from dsi_t5x.records import items_of
 
 _T5_POSITIONS = 512
 """A T5 has no limit of its own, and was pretrained on this many."""
@@ -44,8 +47,22 @@ def framed_query(model: Model, ids: Tokens) -> list[int]:
     return model.tokenizer.frame(model.settings.tasks.query_prompt, [ids], len(ids))[0]
 
 
+def query_tokens(model: Model, texts: Iterable[str]) -> Iterator[list[int]]:
+    """The tokens of each text, or the docid tokens of those of a history's items that are known."""
+    if not model.settings.tasks.reads_histories:
+        return model.tokenizer.encode(texts)
+    table = cast(DocidTable, model.table)
+    rows = ([table.rows[n] for n in items_of(text) if n in table.rows] for text in texts)
+    return (tokens[tokens != END].tolist() for tokens in map(table.tokens.__getitem__, rows))
+
+
 def query_inputs(model: Model, texts: Sequence[str], training: bool = False) -> list[Input]:
+    """A long text loses its end, and a long history its beginning."""
     limit, most_words = query_limit(model, training), QUERY_WORDS if training else None
+    if model.settings.tasks.reads_histories:
+        first, prompt = model.settings.network.vocab_size, model.settings.tasks.query_prompt
+        latest = ([first + t for t in ids[-limit:]] for ids in query_tokens(model, texts))
+        return list(map(Input, model.tokenizer.frame(prompt, latest, limit)))
     encoded, inputs = list(model.tokenizer.encode(texts)), []
     framed = model.tokenizer.frame(model.settings.tasks.query_prompt, encoded, limit)
     for text, ids, tokens in zip(texts, encoded, framed, strict=True):

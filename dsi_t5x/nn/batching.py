@@ -13,6 +13,14 @@ Tokens = Sequence[int] | Int[np.ndarray, " _length"]
 Features = Mapping[str, Int[np.ndarray, "sequences _width"]]
 
 
+def bucket_widths(
+    lengths: Int[np.ndarray, "*shape"], longest: int, buckets: int
+) -> Int[np.ndarray, "*shape"]:
+    """Rounds up to one of `buckets` evenly spaced widths: 3, 6 or 9, for 3 buckets up to 9."""
+    step = -(-longest // buckets)
+    return longest - (longest - lengths) // step * step
+
+
 def padded_batches(
     sequences: Sequence[Tokens], batch_size: int | None, lengths: Sequence[int]
 ) -> Iterator[tuple[list[int], Int[np.ndarray, "batch length"]]]:

@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
+from jax.experimental.layout import Layout, with_layout_constraint
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.lax import optimization_barrier
 from jaxtyping import Array, Float
 
@@ -59,12 +61,23 @@ def _product(left: Float[Array, "m k"], right: Float[Array, "k n"]) -> Float[Arr
 
 def _swapped(rows: Float[Array, "m k"], columns: Float[Array, "n k"]) -> Float[Array, "m n"]:
     """`rows @ columns.T`, with `columns` read in place."""
-    return optimization_barrier(_product(columns.astype(rows.dtype), _transposed(rows))).T
+    turned = optimization_barrier(rows.T.ravel()).reshape(rows.shape[::-1])  # A real copy.
+    return optimization_barrier(_product(columns.astype(rows.dtype), turned)).T
 
 
 def _transposed(matrix: Float[Array, "m n"]) -> Float[Array, "n m"]:
-    """A real copy, which XLA cannot fold back into a product or into a layout."""
-    return optimization_barrier(matrix.T.ravel()).reshape(matrix.shape[::-1])
+    """A real copy, stored row by row.
+
+    XLA transposes in blocks only if it cannot fuse that with the step before, so this is a call of
+    its own. A fused transposition takes five times as long. `jax.export` takes no layouts, so
+    search cannot use this.
+    """
+    return set_xla_metadata(_by_rows(matrix), inlineable="false")
+
+
+@jax.jit
+def _by_rows(matrix: Float[Array, "m n"]) -> Float[Array, "n m"]:
+    return with_layout_constraint(matrix.T, Layout(major_to_minor=(0, 1)))
 
 
 def _forward(rows: Rows, kernel: Kernel) -> tuple[Product, tuple[Rows, Kernel]]:

@@ -14,7 +14,7 @@ PaddingBias = Float[Array, "batch 1 1 inputs"]
 Position = int | Int[Array, ""] | None
 """Where all beams are. None is two steps at once: beam 0 is the start, and the others follow it."""
 
-_FEW_TARGETS = 4
+_FEW_TARGETS = 1.5
 """Inputs this many times as long as the targets are attended to without being projected."""
 
 

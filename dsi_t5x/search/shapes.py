@@ -52,7 +52,9 @@ def with_room(model: Model, trie: Trie) -> Trie:
         return trie.padded(padded_rows)
     padded = trie.padded(lambda n: n + -n % max(padded_rows(1), 1 << max(0, n.bit_length() - 3)))
     size = model.settings.codes.size if trie.depth > 1 else len(padded.token)
-    return dataclasses.replace(padded, root_width=size, width=size, num_tokens=size + 2)
+    return dataclasses.replace(
+        padded, root_width=size, width=size, tail_level=0, tail_width=0, num_tokens=size + 2
+    )
 
 
 def _beam_for(model: Model, nodes: int) -> int:

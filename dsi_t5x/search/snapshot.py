@@ -10,15 +10,15 @@ import jax
 import numpy as np
 
 from dsi_t5x import console, limits
-from dsi_t5x.corpus.fields import to_query
+from dsi_t5x.corpus.fields import to_id, to_query
 from dsi_t5x.docids.trie import NONE, OWNERS, Trie
 from dsi_t5x.docids.words import matches, words
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import QUERY_WORDS
-from dsi_t5x.models.choice import model_class
+from dsi_t5x.models.choice import model_for
 from dsi_t5x.models.inputs import Input, cut_notice, query_inputs
 from dsi_t5x.nn.matmul import transpose_kernels
-from dsi_t5x.records import Document
+from dsi_t5x.records import Document, history, items_of
 from dsi_t5x.search import cosines, paths
 from dsi_t5x.search.filters import Catalogue, Filter
 from dsi_t5x.search.hits import Hit, matching_spans, passage_of
@@ -26,6 +26,8 @@ from dsi_t5x.search.retriever import Candidate, Retriever
 from dsi_t5x.search.shapes import input_lengths, with_room
 from dsi_t5x.store.stored_index import StoredIndex
 
+Asked = str | Sequence[str | int]
+"""A text, or for the recipe `tiger` the ids of a history's items, oldest first."""
 NO_FILTER = Filter()
 _FILTERS_KEPT = 8
 _LONG_WORDS = 1_024, 2_048, 4_096, 8_192
@@ -40,19 +42,24 @@ def checked_count(name: str, n: int) -> int:
     return int(n)
 
 
-def checked_queries(texts: Iterable[str], k: int) -> list[str]:
+def checked_queries(queries: Iterable[Asked], k: int, are_histories: bool = False) -> list[str]:
+    def checked(place: str, query: Asked) -> str:
+        if are_histories and isinstance(query, Iterable) and not isinstance(query, str | bytes):
+            query = history(to_id(place, item) for item in query)
+        return to_query(place, place, query).text
+
     checked_count("k", k)
-    return [to_query(f"query {i}", i, text).text for i, text in enumerate(texts, start=1)]
+    return [checked(f"query {i}", query) for i, query in enumerate(queries, start=1)]
 
 
 class Snapshot:
     """Maps the documents and the weights into memory, and reads the weights at the first search."""
 
     def __init__(self, stored: StoredIndex) -> None:
-        self._model_class = model_class(stored.manifest.settings)
+        self._model = model_for(settings := stored.manifest.settings, stored)
         self.stored, self._trie, self._tokenizer = stored, stored.trie, stored.tokenizer
         self._documents = stored.files.map_documents()
-        self._language = stored.manifest.settings.sets.language
+        self._language = settings.sets.language
         self._restricted: dict[Filter, tuple[Trie, int, int]] = {}
         self._read_weights = stored.map_weights() if stored.manifest.training else None
 
@@ -63,9 +70,8 @@ class Snapshot:
                 f"{self.stored.location} is prepared but not trained; "
                 "run dsi index without --prepare-only"
             )
-        settings = self.stored.manifest.settings
-        model = self._model_class(settings, self._tokenizer)
-        params = transpose_kernels(self._read_weights(), settings.network.dtype)
+        model = self._model
+        params = transpose_kernels(self._read_weights(), model.settings.network.dtype)
         return Retriever(model, params, with_room(model, self._trie))
 
     @functools.cached_property
@@ -83,6 +89,14 @@ class Snapshot:
     def _require(self, ids: Sequence[str]) -> None:
         if unknown := [name for name in ids if name not in self.stored.table.rows]:
             raise DsiError(f"the index has no document {console.first_few(unknown)}; check the id")
+
+    def _require_items(self, texts: Sequence[str]) -> None:
+        for text in texts if self._model.settings.tasks.reads_histories else ():
+            if unknown := [name for name in items_of(text) if name not in self.stored.table.rows]:
+                raise DsiError(
+                    f"the index has no item {console.first_few(unknown)}; give a history as ids "
+                    "with spaces between, oldest first"
+                )
 
     def is_long(self, text: str) -> bool:
         """Whether the retriever runs this query alone."""
@@ -103,7 +117,7 @@ class Snapshot:
         if isinstance(retriever.model, cosines.HasVectors):
             for query in [long[0], *(Input(end * n) for n in input_lengths(retriever.model))]:
                 cosines.query_vector(retriever, query)
-        self.search(["warm"], 1, Filter(under=("",)))
+        self.search([history([next(iter(self.catalogue.rows))])], 1, Filter(under=("",)))
         len(self._words)
         for _, document in itertools.islice(self._documents, _STEMMED_AHEAD):
             words(document.text[:_CHARACTERS_AHEAD], self._language)
@@ -141,6 +155,7 @@ class Snapshot:
         beam: int | None = None,
         passages: bool = False,
     ) -> list[list[Hit]]:
+        self._require_items(texts)
         retriever, count = self.searching(k, beam, allowed, passages)
         rankings = retriever.search(texts, count, label) if count else [[] for _ in texts]
         return [
@@ -163,6 +178,8 @@ class Snapshot:
     def _doubt(self, text: str, hits: Sequence[Hit], allowed: Filter) -> str | None:
         if not hits:
             return "no document passes the filter" if any(allowed) else None
+        if self._model.settings.tasks.reads_histories:
+            return None
         [(_, unknown_share)] = self._tokenizer.encode_with_unknown_shares([text])
         if unknown_share > 0.5:
             return "the tokenizer cannot read most of the query, so the hits are guesses"
@@ -175,6 +192,7 @@ class Snapshot:
 
     def score(self, text: str, ids: Sequence[str]) -> list[float]:
         self._require(ids)
+        self._require_items([text])
         return self.retriever.score_documents(self.stored.table, [(text, name) for name in ids])
 
     def embed(self, texts: Sequence[str], as_queries: bool) -> np.ndarray:
@@ -182,6 +200,7 @@ class Snapshot:
 
     def explain(self, text: str, k: int, ids: Sequence[str], beam: int | None) -> dict[str, Any]:
         self._require(ids)
+        self._require_items([text])
         retriever, k = self.searching(k, beam)
         return paths.explain(retriever, self.stored.table, text, k, ids)
 

@@ -10,10 +10,12 @@ from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.stored_index import StoredIndex
 
 _OF_THE_SCHEDULE = ("Training.learning_rate", "Training.warmup")
-_OF_THE_LOOP = tuple(f"Training.{n}" for n in ("batch", "epochs", "query", "min", "max", "check"))
+_OF_THE_LOOP = tuple(
+    f"Training.{n}" for n in ("batch", "epochs", "query", "min", "max", "check", "dev")
+)
 _MACROS = "BATCH_SIZE, TRAIN_STEPS, PERIOD"
 _OF_OTHER_RUNS = ("INFER_DIR",)
-_FIXED, _FREE = ("Architecture.", "Encoder.", "T5Config.", "Tasks."), ("dtype", "_rate")
+_FIXED, _FREE = ("Architecture.", "Encoder.", "T5Config.", "Tasks."), ("dtype", "_rate", "_buckets")
 """How the names begin of the settings that weights depend on, and how the exceptions end."""
 
 

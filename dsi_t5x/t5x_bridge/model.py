@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import seqio
 from flax.linen.partitioning import AxisMetadata
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from t5x import adafactor, metrics, models
+from t5x import metrics, models
 
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.evaluation.measures import DEPTH
@@ -20,10 +20,9 @@ from dsi_t5x.models.losses import objective
 from dsi_t5x.nn.params import Params
 from dsi_t5x.search.retriever import generate
 from dsi_t5x.search.shapes import beam_width
+from dsi_t5x.t5x_bridge.optimizer import PLAIN_AXES, t5x_optimizer
 
 Variables = Mapping[str, Any]
-
-_PLAIN_AXES = ("length", "stack")
 
 
 class DsiModel(models.EncoderDecoderModel):
@@ -32,14 +31,7 @@ class DsiModel(models.EncoderDecoderModel):
     def __init__(
         self, model: Model, trie: Trie, vocabulary: seqio.Vocabulary, hits: int = DEPTH
     ) -> None:
-        plain_axes = dict.fromkeys(_PLAIN_AXES, adafactor.FactorDim.NONE)
-        rules = adafactor.standard_logical_factor_rules().copy(plain_axes)
-        optimizer = adafactor.Adafactor(
-            decay_rate=0.8,
-            logical_factor_rules=rules,
-            multiply_by_parameter_scale=model.scales_updates,
-        )
-        super().__init__(model.network(trie), vocabulary, vocabulary, optimizer)
+        super().__init__(model.network(trie), vocabulary, vocabulary, t5x_optimizer(model))
         self.model, self.trie, self._hits = model, trie, hits
         self.FEATURE_CONVERTER_CLS = functools.partial(FeatureConverter, model)
 
@@ -53,7 +45,7 @@ class DsiModel(models.EncoderDecoderModel):
                 **random_variables(self.model, self.trie, rng),
                 "trie": jax.tree.map(jnp.zeros_like, arrays),
                 "trie_axes": {
-                    f"{name}_axes": AxisMetadata(_PLAIN_AXES[: array.ndim])
+                    f"{name}_axes": AxisMetadata(PLAIN_AXES[: array.ndim])
                     for name, array in arrays.items()
                 },
             }
@@ -69,10 +61,8 @@ class DsiModel(models.EncoderDecoderModel):
         trie = self.trie.with_arrays(flax_mutables["trie"]) if flax_mutables else self.trie
         frozen = {n: jax.lax.stop_gradient(params[n]) for n in self.model.frozen() & set(params)}
         loss = objective(self.model, {**params, **frozen}, trie, batch, dropout_rng)
-        examples = jnp.array(len(batch["encoder_input_tokens"]))
         summaries = {
             "loss": metrics.AveragePerStep(total=loss),
-            "timing/seqs_per_second": metrics.TimeRate.from_model_output(numerator=examples),
             "timing/steps_per_second": metrics.StepsPerTime.from_model_output(),
         }
         return loss, summaries if flax_mutables is None else (summaries, flax_mutables)

@@ -4,6 +4,7 @@ import json
 
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.choice import model_class
+from dsi_t5x.settings import Settings
 from dsi_t5x.store import remote
 from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint, step_of
@@ -44,7 +45,13 @@ def choose_checkpoint(location: str) -> str:
     by_step = {step_of(path): path for path in found}
     is_warm = (record := RunRecord.read(location)) and model_class(record.settings).warm_starts
     trained = [step for step in by_step if step or is_warm] or [0]
-    return by_step[max(trained, key=lambda step: (dev.get(step, {}).get("hits@1", -1), step))]
+    measure = deciding_measure(record.settings if record else Settings())
+    return by_step[max(trained, key=lambda step: (dev.get(step, {}).get(measure, -1), step))]
+
+
+def deciding_measure(settings: Settings) -> str:
+    """The next item is seldom the first hit, so there Hits@1 is mostly noise."""
+    return "hits@10" if settings.tasks.reads_histories else "hits@1"
 
 
 def _is_whole(path: str) -> bool:

@@ -1,5 +1,6 @@
-"""Has T5X's trainer log the pace of the run."""
+"""Has T5X's trainer take batches of several widths, and log the pace of the run."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,21 +8,28 @@ import jax
 from t5x.trainer import ArrayMapFuture, BaseTrainer
 
 from dsi_t5x.models.base import Batch
-from dsi_t5x.training.pace import Pace, flops_of
+from dsi_t5x.training.pace import Pace
+from dsi_t5x.training.widths import CompiledSteps, trimmed
 
 
 def paced(trainer_cls: Callable[..., BaseTrainer], **arguments: Any) -> BaseTrainer:
     """It wraps a trainer, since a subclass would miss the bindings of `trainer.Trainer`."""
-    trainer = trainer_cls(**arguments)
-    usual = trainer.train
+    trainer, partitioner = trainer_cls(**arguments), arguments["partitioner"]
+    buckets, usual = arguments["model"].model.settings.tasks.length_buckets, trainer.train
+    compiled = CompiledSteps(
+        lambda *own: partitioner.compile(trainer._partitioned_train_step, *own)
+    )
 
     def train(batches: Iterator[Batch], steps: int, start_step: int) -> ArrayMapFuture:
-        pace = Pace()
-        metrics = usual(pace.timed(batches), steps, start_step)
-        pace.flops = steps * flops_of(trainer._compiled_train_step)
+        pace, before = Pace(), compiled.flops
+        metrics = usual(
+            trimmed(pace.timed(itertools.islice(batches, steps)), buckets), steps, start_step
+        )
+        pace.flops = compiled.flops - before
         jax.block_until_ready(trainer.train_state)
         trainer.train_metrics_manager.write_scalars(start_step + steps, pace.summary())
         return metrics
 
-    trainer.train = train
+    trainer.train, trainer._compiled_train_step = train, compiled
+    trainer.compile_train = lambda batch: None
     return trainer

@@ -99,7 +99,8 @@ def evaluation_dir() -> str:
 
 def watched_metric() -> str | None:
     """The summary by which the best checkpoints are chosen. With no `dev`, the latest are kept."""
-    return f"inference_eval/{_run().mixture}_queries/eval/hits@1" if _has_dev() else None
+    measure = model_folder.deciding_measure(data().settings)
+    return f"inference_eval/{_run().mixture}_queries/eval/{measure}" if _has_dev() else None
 
 
 def training_dataset() -> utils.DatasetConfig:
@@ -123,13 +124,13 @@ def training_batches(
 
 def watched_dataset() -> utils.DatasetConfig:
     """What is decoded during training: `dev` if there is one, and a sample of the documents."""
-    return _dataset(_run().mixture + ("_eval" if _has_dev() else "_documents"), "dev")
+    return _dataset(_scored() if _has_dev() else f"{_run().mixture}_documents", "dev")
 
 
 def evaluation_dataset() -> utils.DatasetConfig:
     split = _run().split
     data().stored.require_split(split)
-    return _dataset(f"{_run().mixture}_eval", split)
+    return _dataset(_scored(), split)
 
 
 def inference_dataset() -> utils.DatasetConfig:
@@ -152,6 +153,11 @@ def _dataset(
     return utils.DatasetConfig(
         name, lengths, split, run.batch_size, shuffle, run.seed, use_cached=use_cached
     )
+
+
+def _scored() -> str:
+    """The queries, and the documents unless they are not indexed."""
+    return _run().mixture + ("_eval" if data().rates["indexing"] else "_queries")
 
 
 def _has_dev() -> bool:

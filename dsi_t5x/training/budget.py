@@ -77,11 +77,11 @@ class TrainingLength:
 def usual_steps(settings: Settings, sizes: Mapping[str, int], batch_size: int) -> int:
     """The length of a run that is given none, by the counts of each kind of record."""
     training, rates = settings.training, settings.tasks.rates(sizes)
-    shares = {task: batch_size * rate / sum(rates.values()) for task, rate in rates.items()}
-    if training.query_epochs:
+    shares = {task: batch_size * rate / (sum(rates.values()) or 1) for task, rate in rates.items()}
+    if training.query_epochs or not shares["indexing"]:
         kinds = [kind for kind in ("retrieval", "generated") if shares[kind]]
         epoch = sum(sizes[kind] for kind in kinds) / (sum(shares[kind] for kind in kinds) or 1)
-        steps = math.ceil(training.query_epochs * epoch)
+        steps = math.ceil((training.query_epochs or training.epochs) * epoch)
         steps *= steps >= training.min_steps
     else:
         epoch = sizes["indexing"] / shares["indexing"]

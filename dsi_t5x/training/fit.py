@@ -1,7 +1,6 @@
 """Trains a model on a folder's data, with the one-machine loop."""
 
 import dataclasses
-import functools
 import time
 
 import jax
@@ -19,6 +18,7 @@ from dsi_t5x.training.budget import TrainingLength, usual_steps
 from dsi_t5x.training.checks import INDEXING_ACCURACY, HitsCheck
 from dsi_t5x.training.loop import TrainingResult, train
 from dsi_t5x.training.step import TrainStep, choose_batch_size
+from dsi_t5x.training.widths import trimmed
 
 _POOR_ACCURACY = 0.5
 _COMPARED = 2_000
@@ -38,7 +38,7 @@ class Fit:
         self._start = Retriever(model, params, stored.trie)
         self._sample = lambda count: corpus.take(fixed_sample(rows, count))
         self._documents = HitsCheck.own_texts(stored, model, self._sample(SAMPLE_SIZE))
-        self._dev = HitsCheck.dev(stored, model, SAMPLE_SIZE)
+        self._dev = HitsCheck.dev(stored, model, data.settings.training.dev_queries)
 
     def run(self, length: TrainingLength) -> tuple[Params, TrainingSummary]:
         """A warm start is given back if training made it worse."""
@@ -62,7 +62,7 @@ class Fit:
         """Leaves `reserve` seconds of a time limit to the caller."""
         data, size, start = self._data, self._batch_size, self._start
         training, manifest, files = data.settings.training, data.stored.manifest, data.stored.files
-        epoch = data.sizes["indexing"] * sum(data.rates.values()) / data.rates["indexing"] / size
+        buckets = data.settings.tasks.length_buckets
         usual = usual_steps(data.settings, data.sizes, size) or max(1, training.min_steps)
 
         devices = console.counted(
@@ -72,7 +72,7 @@ class Fit:
         console.note(f"Training on {devices}, in batches of {size}.")
         trained = train(
             TrainStep(data.model, start.params, start.trie, self._seed),
-            batches_from=functools.partial(batches, data, size, self._seed),
+            batches_from=lambda step: trimmed(batches(data, size, self._seed, step), buckets),
             check=self._scores,
             training=training,
             budget=length.budget(usual, reserve),
@@ -81,13 +81,15 @@ class Fit:
         )
         files.write_curves(trained.curves)
 
-        if (accuracy := trained.scores[INDEXING_ACCURACY]) < _POOR_ACCURACY and not trained.failure:
+        accuracy = trained.scores.get(INDEXING_ACCURACY, 1)
+        if accuracy < _POOR_ACCURACY and not trained.failure:
+            shown = trained.steps * size * data.rates["indexing"] / sum(data.rates.values())
             remedy = "give more --minutes or --steps"
             if data.settings.tasks.writes_text:
                 remedy = "the indexing method 'inputs2targets' learns soonest"
             console.note(
                 f"Only {accuracy:.0%} of documents are found by their own text, so queries will do "
-                f"badly. Each was shown {trained.steps / epoch:.1f} times; {remedy}."
+                f"badly. Each was shown {shown / data.sizes['indexing']:.1f} times; {remedy}."
             )
         return trained
 
@@ -96,6 +98,8 @@ class Fit:
         retriever = dataclasses.replace(self._start, params=params)
         hits = self._dev(retriever) if self._dev else ()
         dev = {f"hits@{k}": hits[k - 1] for k in (1, DEPTH) if hits}
+        if not self._data.rates["indexing"]:
+            return dev
         return {INDEXING_ACCURACY: self._documents(retriever)[0], **dev}
 
     def _summarised(
@@ -105,7 +109,7 @@ class Fit:
         return trained.params, TrainingSummary(
             steps=trained.steps,
             batch_size=self._batch_size,
-            indexing_accuracy=dev.pop(INDEXING_ACCURACY),
+            indexing_accuracy=dev.pop(INDEXING_ACCURACY, None),
             dev=dev,
             kept_warm_start=kept_warm_start,
             failure=trained.failure,

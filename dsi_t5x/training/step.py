@@ -13,11 +13,11 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Batch, Model
 from dsi_t5x.models.losses import objective
 from dsi_t5x.nn.params import Params
-from dsi_t5x.training.pace import flops_of, peak_flops
+from dsi_t5x.training.optimizers import optimizer_for
+from dsi_t5x.training.widths import CompiledSteps
 
 _CPU_BATCH = 16
 _PAPER_BATCH = 128
-_WIDE_INPUTS = 64
 
 
 class TrainState(NamedTuple):
@@ -45,17 +45,17 @@ class TrainStep:
 
     def __init__(self, model: Model, params: Params, trie: Trie, seed: int) -> None:
         self._model, self._seed = model, seed
-        self._optimizer = optax.adafactor(multiply_by_parameter_scale=model.scales_updates)
+        self._optimizer = optimizer_for(model)
         mesh = Mesh(jax.local_devices(), ("data",))
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self._split = NamedSharding(mesh, PartitionSpec("data"))
-        self._compiled = jax.jit(self._update, donate_argnums=0, out_shardings=self._everywhere)
+        update = jax.jit(self._update, donate_argnums=0, out_shardings=self._everywhere)
+        self._compiled = CompiledSteps(lambda *arguments: update.lower(*arguments).compile())
         frozen = {name: params[name] for name in model.frozen() & params.keys()}
         self._frozen, self._trie = jax.device_put((frozen, trie), self._everywhere)
         self._start = {name: value for name, value in params.items() if name not in frozen}
-        self._costs: dict[tuple[int, ...], float] = {}
         self.flops = 0.0
-        """One device's operations in the latest step. They are counted if its peak is known."""
+        """One device's operations in the latest step."""
 
     def initial_state(self) -> TrainState:
         state = TrainState(self._start, self._optimizer.init(self._start))
@@ -68,20 +68,17 @@ class TrainStep:
     def __call__(
         self, state: TrainState, batch: Batch, step: int, learning_rate: float
     ) -> tuple[TrainState, Float[Array, ""]]:
-        batch = jax.device_put(_trimmed(batch), self._split)
-        arguments = state, self._frozen, self._trie, batch, step, learning_rate
-        if peak_flops():
-            if (shape := batch["encoder_input_tokens"].shape) not in self._costs:
-                self._costs[shape] = flops_of(self._compiled.lower(*arguments).compile())
-            self.flops = self._costs[shape]
-        return self._compiled(*arguments)
+        before, batch = self._compiled.flops, jax.device_put(batch, self._split)
+        result = self._compiled(state, batch, self._frozen, self._trie, step, learning_rate)
+        self.flops = self._compiled.flops - before
+        return result
 
     def _update(
         self,
         state: TrainState,
+        batch: Batch,
         frozen: Params,
         trie: Trie,
-        batch: Batch,
         step: int,
         learning_rate: float,
     ) -> tuple[TrainState, Float[Array, ""]]:
@@ -95,12 +92,3 @@ class TrainStep:
         updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
         moved = jax.tree.map(lambda param, update: param + rate * update, state.params, updates)
         return TrainState(moved, optimizer), loss
-
-
-def _trimmed(batch: Batch) -> Batch:
-    """Cuts wide inputs to half their width if the rest is all padding. That makes two shapes."""
-    inputs = batch["encoder_input_tokens"]
-    half = inputs.shape[1] // 2
-    if inputs.shape[1] < _WIDE_INPUTS or inputs[:, half:].any():
-        return batch
-    return {**batch, "encoder_input_tokens": inputs[:, :half]}

@@ -1,0 +1,49 @@
+"""The model's optimizer, as T5X updates and shards one."""
+
+from typing import Any
+
+import flax
+import jax
+from flax import traverse_util
+from jaxtyping import PyTree
+from t5x import adafactor, optimizers
+
+from dsi_t5x.models.base import Model
+from dsi_t5x.training.optimizers import optimizer_for
+
+PLAIN_AXES = ("length", "stack")
+"""Those of the tensors that are never sharded or factored."""
+
+
+def t5x_optimizer(model: Model) -> optimizers.OptimizerDef:
+    """Adafactor is T5X's own, whose factors follow a tensor's shards."""
+    if model.settings.optimizer.name != "adafactor":
+        return _Optax(optimizer_for(model))
+    plain_axes = dict.fromkeys(PLAIN_AXES, adafactor.FactorDim.NONE)
+    return adafactor.Adafactor(
+        decay_rate=0.8,
+        logical_factor_rules=adafactor.standard_logical_factor_rules().copy(plain_axes),
+        multiply_by_parameter_scale=model.scales_updates,
+    )
+
+
+class _Optax(optimizers.OptaxWrapper):
+    """T5X's wrapper ignores the trainer's learning rate, and cannot shard Muon's state."""
+
+    def apply_gradient(
+        self, hyper_params: Any, params: PyTree, state: optimizers.OptimizerState, grads: PyTree
+    ) -> tuple[PyTree, optimizers.OptimizerState]:
+        updates, moments = self.optax_optimizer.update(grads, state.param_states, params)
+        moved = jax.tree.map(lambda p, u: p + hyper_params.learning_rate * u, params, updates)
+        return moved, optimizers.OptimizerState(step=state.step + 1, param_states=moments)
+
+    def derive_logical_axes(self, optimizer: Any, param_logical_axes: PyTree) -> Any:
+        """A moment's path ends in its parameter's, and it is sharded as that is."""
+        axes = traverse_util.flatten_dict(flax.core.unfreeze(param_logical_axes))
+
+        def axes_of(path: tuple[str, ...], _: object) -> Any:
+            return next((axes[path[n:]] for n in range(len(path)) if path[n:] in axes), None)
+
+        return optimizer.restore_state(
+            traverse_util.path_aware_map(axes_of, optimizer.state_dict())
+        )

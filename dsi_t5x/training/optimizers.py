@@ -1,0 +1,45 @@
+"""The optimizers, at a learning rate of 1. Each runner multiplies their updates by its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import optax
+from jaxtyping import PyTree
+
+from dsi_t5x.models.base import Model
+from dsi_t5x.settings import Settings
+
+
+def optimizer_for(model: Model) -> optax.GradientTransformation:
+    if model.settings.optimizer.name == "muon":
+        return _muon(model.settings)
+    return optax.adafactor(multiply_by_parameter_scale=model.scales_updates)
+
+
+def _muon(settings: Settings) -> optax.GradientTransformation:
+    """Muon (Jordan et al. 2024) for the kernels, and Adam for the tables and norms.
+
+    T5 leaves attention logits unscaled, and starts its query kernels that much smaller instead. So
+    their updates are scaled down alike.
+    """
+    own, matrix = settings.optimizer, optax.contrib.MuonDimensionNumbers()
+    kernels, queries, tables = (_named(end) for end in ("kernel", "query/kernel", "embedding"))
+    matrices = lambda tree: jax.tree.map(lambda yes: matrix if yes else None, kernels(tree))
+    return optax.chain(
+        optax.contrib.muon(
+            1.0, beta=own.momentum, adam_b2=0.99, muon_weight_dimension_numbers=matrices
+        ),
+        optax.masked(optax.scale(settings.network.head_dim**-0.5), queries),
+        optax.masked(optax.scale(own.table_factor), tables),
+        optax.add_decayed_weights(-own.weight_decay, kernels),
+    )
+
+
+def _named(end: str) -> Callable[[PyTree], PyTree]:
+    """A mask of the tensors whose paths end so."""
+
+    def is_named(path: Any, _: object) -> bool:
+        return jax.tree_util.keystr(path, simple=True, separator="/").endswith(end)
+
+    return lambda tree: jax.tree.map_with_path(is_named, tree)
