@@ -42,7 +42,7 @@ class LengthArguments(TypedDict, total=False):
     minutes: float | None
     """How long the whole call may take."""
     steps: int | None
-    """How many steps to train for, in place of `minutes`."""
+    """How many steps to train for, in place of `minutes`. With 0, nothing is trained."""
 
 
 class TrainingArguments(JudgedArguments, LengthArguments, total=False):
@@ -75,8 +75,13 @@ class BuildArguments(TrainingArguments, FolderArguments, total=False):
     """Stop before training."""
 
 
-class AddArguments(FolderArguments, LengthArguments, total=False):
+class AddArguments(FolderArguments, JudgedArguments, LengthArguments, total=False):
     generated_queries: _Path | None
+    docids: _Path | None
+    """A table of the new documents' docids."""
+    gin: str | Sequence[str]
+    """Bindings of how to train, such as `"Training.replay=0.8"`. The index keeps them."""
+    overwrite: bool
     dry_run: bool
 
 

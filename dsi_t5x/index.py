@@ -215,14 +215,17 @@ class Index:
         return self if out is None else self.load(out)
 
     @_public
-    def add(self, source: Source, **options: Unpack[AddArguments]) -> Changes:
+    def add(
+        self, source: Source, *, out: PathLike | None = None, **options: Unpack[AddArguments]
+    ) -> Changes:
         """Adds documents to the index and its folder. One whose id is in use replaces the old one.
 
         A T5 trains on whatever is new. Any index trains if it is given `minutes` or `steps`.
+        With `out`, the result goes to that folder, and this index stays as it is.
         """
         from dsi_t5x.indexing.add import add
 
-        return self._change(lambda old: add(old, source, options))
+        return self._change(lambda old: add(old, source, out, options))
 
     @_public
     def sync(self, source: Source | None = None, **options: Unpack[SyncArguments]) -> SyncChanges:
@@ -268,7 +271,7 @@ class Index:
         Args:
           dataset: A source that brings queries and judgements, or a folder prepared from one.
           split: Which of a folder's splits to use.
-          baselines: Also score BM25, a dual encoder and the two fused, on the same queries.
+          baselines: Also score BM25, a dual encoder and other rivals, on the same queries.
           measures: Names from ir_measures, such as `"nDCG@100"`, in place of the usual ones.
           beam: The beam's width, in place of the index's own.
           run: A file to write the rankings to, as a TREC run.

@@ -22,6 +22,10 @@ def is_reference(value: object) -> bool:
     return isinstance(value, str) and bool(_REFERENCE.fullmatch(value))
 
 
+def is_loaded(reference: str) -> bool:
+    return reference.rpartition(":")[0] in _named
+
+
 def load(file: str | os.PathLike[str]) -> None:
     """Runs a file that the user has named, unless it has run with this very text."""
     if not (path := Path(file)).is_file():

@@ -34,9 +34,13 @@ class Architecture:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Docids:
-    """The docids of a build that is given no `--docids`."""
+    """The docids of a build that is given no `--docids`, and how a T5 writes a table's.
+
+    `as_text` docids are in the T5's own tokens and then `</s>`, under a softmax over all of those.
+    """
 
     default: str = "semantic"
+    as_text: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -275,6 +279,7 @@ class Training:
     given neither steps nor minutes indexes each document `epochs` times, in `min_steps` to
     `max_steps`. With `query_epochs`, it shows each query that often instead. A model whose first
     weights retrieve does not train if that comes to under `min_steps`, or if `max_steps` is 0.
+    While added documents are learned, `replay` is the share of the examples that are of old ones.
     """
 
     batch_size: Size | None = None
@@ -286,6 +291,7 @@ class Training:
     max_steps: NonNegativeInt | None = None
     checkpoint_minutes: NonNegative = 5
     dev_queries: PositiveInt = 256
+    replay: Share = 0.5
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -100,3 +100,15 @@ def t5_model(**sections):
 
 def resolve(recipe, model, bindings):
     return complete(recipes.read(recipe, model, bindings).bindings)
+
+
+TIGER = ["Training.batch_size = 16", "Tasks.query_length = 4", "Tasks.length_buckets = 2"]
+
+
+def write_letter(folder):
+    """LETTER's two files, for a dozen items in a ring. The last two share a docid."""
+    histories = {user: [(user + step) % 12 for step in range(6)] for user in range(24)}
+    docids = {item: [f"<a_{min(item, 10) % 3}>", f"<b_{min(item, 10)}>"] for item in range(12)}
+    for name, content in {"inter": histories, "index": docids}.items():
+        (folder / f"Ring.{name}.json").write_text(json.dumps(content, indent=4))
+    return folder / "Ring.inter.json", folder / "Ring.index.json"

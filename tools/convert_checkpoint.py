@@ -1,5 +1,7 @@
-"""Converts between index folders and T5X checkpoints: python -m tools.convert_checkpoint --help"""
+"""Converts an index's weights to and from other forms: python -m tools.convert_checkpoint --help"""
 
+import tempfile
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -9,7 +11,7 @@ from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
 
-app = new_app("Convert weights between index folders and T5X checkpoints. T5X is not needed.")
+app = new_app("Convert weights between index folders, T5X and Transformers, which are not needed.")
 
 
 @app.command()
@@ -63,6 +65,30 @@ def to_index(
         checkpoint, StoredIndex.open(data_dir, whole=True), out, overwrite=overwrite
     )
     console.note(f"Made {out} from {used}.")
+
+
+@app.command()
+def to_transformers(
+    folder: Annotated[str, Argument(help="An index of a T5 with a trie.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
+) -> None:
+    """Write a model for Transformers, with its tokenizer and its table of docids."""
+    from dsi_t5x.store.stored_index import StoredIndex
+    from tools.common.to_transformers import write_model
+
+    if out.exists():
+        raise DsiError(f"{out} exists; choose a new folder")
+    stored = StoredIndex.open(folder, whole=True)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        (staged := Path(scratch, "model")).mkdir()
+        write_model(stored, staged)
+        staged.rename(out)
+    tasks = stored.manifest.settings.tasks
+    console.note(
+        f"Wrote {out}. Put the prompt {tasks.query_prompt!r} before each query, of which the index "
+        f"reads {tasks.query_length} tokens."
+    )
 
 
 if __name__ == "__main__":

@@ -32,5 +32,4 @@ def on_hosts(
 
 
 if __name__ == "__main__":
-    # One heap that never shrinks suits a laptop's two threads, and not a pod host's hundreds.
-    run(app, reuse_memory=False)
+    run(app)

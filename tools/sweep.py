@@ -1,33 +1,32 @@
-"""The paper's experiments: python -m tools.sweep commands|run|table BENCHMARK --root DIR"""
+"""A grid of experiments: python -m tools.sweep commands|run|table BENCHMARK --root DIR"""
 
 import enum
 import itertools
 import re
 import shlex
-import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Annotated
 
 from typer import Argument, Option
 
-from dsi_t5x import console, recipes
-from dsi_t5x.cli import options, printing
+from dsi_t5x import Index, console, own_code
+from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.docids.schemes import SCHEMES
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
+from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.training.budget import TrainingLength
 from tools.common import local_runs
 from tools.common.bindings import parsed, written
-from tools.common.experiments import (
-    KINDS,
-    experiments,
-    is_the_papers,
-    paper_averages,
-    paper_figures,
-)
-from tools.common.sweep_plan import Sweep, digest
-from tools.common.t5x_job import T5xJob
+from tools.common.experiments import experiments
+from tools.common.grids import Grid, Variant, digest, read_axes, recipe_settings
+from tools.common.sweep_plan import Sweep
+from tools.common.sweep_table import print_table
+from tools.common.t5x_job import Short, T5xJob
 
+Names = list[str] | None
 app = new_app()
 
 
@@ -47,91 +46,173 @@ def sweep(
     root: Annotated[str, Option(metavar="DIR", help="Holds the data folders and the runs.")],
     tfds_dir: Annotated[str | None, Option(metavar="DIR", help="TFDS's data folder.")] = None,
     source: Annotated[str | None, Option(metavar="DIR", help="Or a BEIR folder.")] = None,
-    experiment: Annotated[
-        list[str] | None,
-        Option(
-            help="docids, methods, representations, ratios, sizes or zero-shot. By default all."
-        ),
-    ] = None,
+    recipe: Annotated[Names, Option(metavar="NAME", help="May be repeated.")] = None,
     model: Annotated[
-        str | None,
-        Option(metavar="NAME", help="A file in gin/models. By default base, or small for run."),
+        Names, Option(metavar="NAME", help="May be repeated. A T5 is base, or small for run.")
     ] = None,
-    minutes: Annotated[float | None, Option(metavar="M", help="How long each may take.")] = None,
-    steps: options.Steps = None,
-    docid_table: Annotated[
-        list[str] | None, Option(metavar="FILE", help="A table of your own. May be repeated.")
+    docids: Annotated[Names, Option(metavar="KIND|FILE", help="May be repeated.")] = None,
+    vary: Annotated[
+        Names, Option(metavar="NAME=[A,B]", help="A setting's values. May be repeated.")
     ] = None,
     seeds: Annotated[int, Option(min=1, help="How many seeds to train each variant with.")] = 1,
+    experiment: Annotated[
+        Names,
+        Option(
+            metavar="NAME",
+            help="A grid of the paper's: docids, methods, representations, ratios, sizes or "
+            "zero-shot. With no --recipe, --docids or --vary, all of them.",
+        ),
+    ] = None,
+    docid_table: Annotated[
+        Names, Option(metavar="FILE", help="A table for the paper's grids. May be repeated.")
+    ] = None,
     gin: options.Gin = None,
+    generated_queries: options.GeneratedQueries = None,
+    split: Annotated[str, Option(metavar="NAME", help="What to score: dev or test.")] = "test",
+    minutes: Annotated[float | None, Option(metavar="M", help="How long each may take.")] = None,
+    steps: options.Steps = None,
+    short: Short = False,
     tpu: Annotated[str | None, Option(help="v4, v5e, v5p or v6e, to use tools.launch_tpu.")] = None,
     zone: Annotated[str | None, Option(help="The zone of those slices.")] = None,
     accept_counts: options.AcceptCounts = False,
 ) -> None:
     """Print the commands of the runs that are not finished, do them, or gather those that are."""
     is_local = output is Output.RUN
-    if (minutes or steps) and not is_local:
+    if (minutes or steps is not None) and output is Output.COMMANDS:
         raise DsiError("--minutes and --steps are for run; for T5X, give --gin TRAIN_STEPS=N")
-    tables = {PurePath(path).stem: path for path in docid_table or ()}
-    if len({*tables, *KINDS}) < len(docid_table or ()) + len(KINDS):
-        raise DsiError(f"docid tables need file names that differ, from {', '.join(KINDS)} too")
-    known = experiments(model or ("small" if is_local else "base"), list(tables))
-    if unknown := set(experiment or ()) - set(known):
-        raise DsiError(f"there is no experiment {unknown.pop()!r}; choose from {', '.join(known)}")
-    # The larger models of `sizes` need a pod.
-    chosen = experiment or [name for name in known if name != "sizes" or not is_local]
-    variants = {name: known[name] for name in chosen}
-    plan = Sweep(benchmark, root, variants, range(seeds), parsed(gin or ()), tables)
+    own_tables, tables = (
+        _tables(docid_table or ()),
+        _tables([*(docid_table or ()), *(docids or ())]),
+    )
+    names = {path: name for name, path in tables.items()}
+    grid = Grid(
+        recipes=recipe or (),
+        models=model or (),
+        docids=[names.get(kind, kind) for kind in docids or ()],
+        values=read_axes(vary or ()),
+    )
+    plan = Sweep(
+        benchmark=benchmark,
+        root=root,
+        split=split,
+        variants=_variants(grid, experiment or (), list(own_tables), is_local),
+        seeds=range(seeds),
+        given=parsed(gin or ()),
+        tables=tables,
+        generated_queries=generated_queries,
+    )
+    plan.require_applied(list(grid.values))
 
     if is_local:
-        if source is None or tfds_dir or tpu or zone or remote.is_remote(root):
-            raise DsiError("run takes --source and a local --root, and no --tfds-dir or --tpu")
-        for variant, seed in itertools.product(plan.distinct, plan.seeds):
-            local_runs.train_and_score(
-                source,
-                Path(plan.model_dir(variant, seed)),
-                model=variant.model,
-                docids=plan.docids(variant),
-                gin=written(plan.bindings(variant)),
-                seed=seed,
-                minutes=minutes,
-                steps=steps,
+        if source is None or tfds_dir or tpu or zone or short or remote.is_remote(root):
+            raise DsiError(
+                "run takes --source and a local --root, and no --tfds-dir, --short or --tpu"
             )
+        _run_here(plan, source, steps, minutes)
     if output is not Output.COMMANDS:
-        _print_table(plan)
+        print_table(plan)
         return
     if (tfds_dir is None) == (source is None) or (tpu is None) != (zone is None):
         raise DsiError("give either --tfds-dir or --source, and with --tpu a --zone")
     origin = ["--tfds-dir", tfds_dir] if tfds_dir else ["--folder", str(source)]
     origin += ["--accept-counts"] * accept_counts
-    commands = [*_preparations(plan, origin), *_runs(plan, tpu, zone)]
+    commands = [*_preparations(plan, origin), *_runs(plan, tpu, zone, short)]
     print("set -e", *map(shlex.join, commands), sep="\n")
 
 
+def _tables(docids: Sequence[str]) -> dict[str, str]:
+    """Those that are files, by their names."""
+    paths = {path for path in docids if path not in SCHEMES and not own_code.is_reference(path)}
+    for path in paths:
+        if not remote.exists(path):
+            raise DsiError(f"{path} is no file; choose from {', '.join(SCHEMES)}, or give a table")
+    tables = {PurePath(path).stem: path for path in docids if path in paths}
+    if len(tables) < len(paths) or tables.keys() & {"semantic", "naive", "atomic", *docids} - paths:
+        raise DsiError("docid tables need file names that differ, from the schemes' names too")
+    return tables
+
+
+def _variants(
+    grid: Grid, chosen: Sequence[str], tables: Sequence[str], is_local: bool
+) -> dict[str, list[Variant]]:
+    """The user's own grid, or else the paper's grids, each within the user's axes."""
+    known = experiments(tables)
+    if unknown := set(chosen) - set(known):
+        raise DsiError(f"there is no experiment {unknown.pop()!r}; choose from {', '.join(known)}")
+    grids = {"grid": [grid]}
+    if chosen or not (grid.recipes or grid.docids or grid.values):
+        # The larger models of `sizes` need a pod.
+        names = chosen or [name for name in known if name != "sizes" or not is_local]
+        grids = {name: [own.within(grid) for own in known[name]] for name in names}
+    t5 = "small" if is_local else "base"
+    return {
+        name: list(dict.fromkeys(variant for part in own for variant in part.variants(t5)))
+        for name, own in grids.items()
+    }
+
+
+def _run_here(plan: Sweep, source: str, steps: int | None, minutes: float | None) -> None:
+    for variant in _by_data(plan):
+        queries, bindings = plan.preparation(variant)
+        Index.build(
+            source,
+            plan.data_dir(variant),
+            recipe=variant.recipe,
+            model=plan.data_model(variant),
+            docids=plan.docids(variant),
+            generated_queries=queries,
+            gin=bindings,
+            prepare_only=True,
+        )
+        StoredIndex.open(plan.data_dir(variant)).require_split(plan.split)
+    for seed, variant in itertools.product(plan.seeds, plan.distinct):
+        console.note(f"{plan.name(variant)}, seed {seed}:")
+        data, folder = StoredIndex.open(plan.data_dir(variant)), Path(plan.model_dir(variant, seed))
+        bindings, length = written(plan.training_bindings(variant)), TrainingLength(steps, minutes)
+        local_runs.train(data, folder / "index", variant.model, bindings, seed, length)
+        local_runs.score(data, folder, plan.split)
+
+
+def _by_data(plan: Sweep) -> list[Variant]:
+    """The first variant of each data folder."""
+    firsts: dict[str, Variant] = {}
+    for variant in plan.distinct:
+        firsts.setdefault(plan.data_dir(variant), variant)
+    return list(firsts.values())
+
+
 def _preparations(plan: Sweep, origin: list[str]) -> Iterator[list[str]]:
-    for data_dir in dict.fromkeys(map(plan.data_dir, plan.distinct)):
-        variant = next(v for v in plan.distinct if plan.data_dir(v) == data_dir)
-        bindings = written(plan.data_bindings(variant))
+    for variant in _by_data(plan):
+        (queries, bindings), data_dir = plan.preparation(variant), plan.data_dir(variant)
         if not remote.exists(remote.join(data_dir, "manifest.json")):
             yield _tool(
-                *("prepare_benchmark", plan.benchmark, *origin, "--model", variant.model),
-                *("--docids", plan.docids(variant), "--out", data_dir),
+                *("prepare_benchmark", plan.benchmark, *origin),
+                *_options(recipe=variant.recipe, model=variant.model, docids=plan.docids(variant)),
+                *_options(generated_queries=queries, out=data_dir),
                 *(f"--gin={binding}" for binding in bindings),
             )
         yield _tool("cache_tasks", data_dir)
 
 
-def _runs(plan: Sweep, tpu: str | None, zone: str | None) -> Iterator[list[str]]:
+def _runs(plan: Sweep, tpu: str | None, zone: str | None, short: bool) -> Iterator[list[str]]:
     for variant, seed in itertools.product(plan.distinct, plan.seeds):
         if plan.scores(variant, seed):
             continue
+        bindings = plan.training_bindings(variant) | {"SEED": str(seed)}
+        bindings |= {} if plan.split == "test" else {"SPLIT": repr(plan.split)}
+        if not (tpu or variant.is_the_papers or "TRAIN_STEPS" in bindings):
+            raise DsiError(f"{variant.recipe} has no length under T5X; give --gin TRAIN_STEPS=N")
+        if size := recipe_settings(variant.recipe).training.batch_size:
+            bindings.setdefault("BATCH_SIZE", str(size))
+        is_sized = variant.model in ("base", "large", "xl", "xxl")
         job = T5xJob(
             model=variant.model,
-            recipe=recipes.PAPER,
-            pod=tpu and f"{variant.model}_{tpu}",
+            recipe=variant.recipe,
+            pod=tpu and f"{variant.model if is_sized else 'small'}_{tpu}",
             data_dir=plan.data_dir(variant),
             model_dir=plan.model_dir(variant, seed),
-            bindings=(*written(plan.training_bindings(variant)), f"SEED={seed}"),
+            bindings=written(bindings),
+            short=short,
         )
         job.resolve()  # A mistake is met now, and not after hours of preparing.
         if job.pod is None:
@@ -141,9 +222,10 @@ def _runs(plan: Sweep, tpu: str | None, zone: str | None) -> Iterator[list[str]]
         yield _tool(
             "launch_tpu",
             *("create", "install", "smoke", "train", "watch", "eval", "delete", "--run"),
-            *("--name", f"{label}-{digest(job.model_dir.encode())}", "--zone", str(zone)),
-            *("--model", variant.model, "--pod", job.pod),
-            *("--data-dir", job.data_dir, "--model-dir", job.model_dir),
+            *_options(name=f"{label}-{digest(job.model_dir.encode())}", zone=zone, pod=job.pod),
+            *_options(recipe=job.recipe, model=job.model),
+            *_options(data_dir=job.data_dir, model_dir=job.model_dir),
+            *["--short"] * short,
             *(f"--gin={binding}" for binding in job.bindings),
         )
 
@@ -152,38 +234,8 @@ def _tool(name: str, *arguments: str) -> list[str]:
     return ["python", "-m", f"tools.{name}", *arguments]
 
 
-def _print_table(plan: Sweep) -> None:
-    """The paper's figures are shown only beside runs that decode as it did."""
-    header = ["experiment", "variant", "seeds", "Hits@1", "Hits@10", "unseen@10"]
-    has_peaks = plan.benchmark == "nq320k"
-    if not plan.is_constrained and is_the_papers(plan.benchmark):
-        kinds = ("average", "peak") if has_peaks else ("paper",)
-        header += [f"{kind}@{k}" for kind in kinds for k in (1, 10)]
-        if has_peaks:
-            console.note("With a full shuffle, compare with the paper's averages, not its peaks.")
-    elif is_the_papers(plan.benchmark):
-        console.note("The paper's figures are left out, since it decodes with no constraint.")
-    rows = [header]
-    for name, variants in plan.variants.items():
-        for variant in variants:
-            runs = [scores for seed in plan.seeds if (scores := plan.scores(variant, seed))]
-            row = [name, plan.name(variant), f"{len(runs)}/{len(plan.seeds)}"]
-            row += [_mean(runs, measure) for measure in ("hits@1", "hits@10", "unseen/hits@10")]
-            row += _cells(paper_averages(plan.benchmark, variant)) * has_peaks
-            row += _cells(paper_figures(plan.benchmark, name, variant))
-            rows.append(row[: len(header)])
-    printing.print_table(rows, "<<" + ">" * (len(header) - 2))
-
-
-def _cells(figures: Sequence[float]) -> list[str]:
-    return [*(f"{figure:.1f}" for figure in figures), "-", "-"][:2]
-
-
-def _mean(runs: Sequence[Mapping[str, float]], measure: str) -> str:
-    """In percent, with the standard deviation between seeds."""
-    values = [100 * scores[measure] for scores in runs if measure in scores]
-    spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
-    return f"{statistics.fmean(values):.1f}{spread}" if values else "-"
+def _options(**values: str | None) -> list[str]:
+    return [word for n, v in values.items() if v for word in (f"--{n.replace('_', '-')}", v)]
 
 
 if __name__ == "__main__":

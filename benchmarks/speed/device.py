@@ -3,7 +3,6 @@
 `train` starts from random weights, so it needs no download, and neither TensorFlow nor gin.
 """
 
-import contextlib
 import importlib.util
 import itertools
 import os
@@ -86,6 +85,7 @@ def _stop_and_resume(
 ) -> None:
     """The loop prints the loss, Hits and pace."""
     step, dev = TrainStep(model, params, stored.trie, 0), HitsCheck.dev(stored, model, SAMPLE_SIZE)
+    stops: list[int] = []
 
     def check(params: Params) -> dict[str, float]:
         hits = dev(Retriever(model, params, stored.trie)) if dev else ()
@@ -94,7 +94,8 @@ def _stop_and_resume(
     def batches_from(start: int) -> Iterator[Batch]:
         halfway = time.monotonic() + 30 * minutes
         for number in itertools.count(start):
-            if not start and time.monotonic() > halfway:
+            if not (start or stops) and time.monotonic() > halfway:
+                stops.append(number)
                 signal.raise_signal(signal.SIGINT)
             yield batches[number % len(batches)]
 
@@ -108,9 +109,12 @@ def _stop_and_resume(
             checkpoint_dir=Path(scratch, "checkpoints"),
             summary_dir=Path(scratch, "summaries"),
         )
-        with contextlib.suppress(KeyboardInterrupt):
+        try:
             piece()
-        piece()
+        except KeyboardInterrupt:
+            if not stops:  # It is the user's.
+                raise
+            piece()
 
 
 if __name__ == "__main__":

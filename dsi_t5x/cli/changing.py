@@ -17,7 +17,14 @@ _BUILDING = {
     "items": options.option(Path, "FILE", "For the recipe tiger: the items' texts, as a corpus."),
     "prepare_only": options.flag("--prepare-only", "Stop before training, for T5X to go on."),
 }
-_ADDING = {"generated_queries": options.GeneratedQueries}
+_ADDING = {
+    **options.JUDGED,
+    "docids": options.option(str, "FILE", "A table of the new documents' docids."),
+    **{name: options.TRAINING[name] for name in ("generated_queries", "gin", "overwrite")},
+}
+_Out = Annotated[
+    Path | None, Option(metavar="DIR", help="Write a new index, and leave this one as it is.")
+]
 _SYNCING = {
     "force": options.flag(
         "--force", "Go on though the source, or a folder in it, looks unmounted."
@@ -47,9 +54,7 @@ def index(
 @options.reads("queries", options.TRAINING, options.CODE)
 def train(
     folder: options.IndexFolder,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write a new index, and leave this one as it is.")
-    ] = None,
+    out: _Out = None,
     **given: Any,
 ) -> None:
     """Train on from an index's weights, with new queries, a teacher or other settings."""
@@ -60,11 +65,12 @@ def train(
 def add(
     folder: options.IndexFolder,
     source: options.Source,
+    out: _Out = None,
     dry_run: options.DryRun = False,
     **given: Any,
 ) -> None:
     """Add documents. One whose id is in use replaces the old one."""
-    changes = dsi_t5x.Index.load(folder).add(source, dry_run=dry_run, **given)
+    changes = dsi_t5x.Index.load(folder).add(source, out=out, dry_run=dry_run, **given)
     printing.print_changes(changes._asdict(), dry_run)
 
 

@@ -1,9 +1,6 @@
 """How every command of the project starts and ends."""
 
-import ctypes
-import gc
 import os
-import platform
 import sys
 from pathlib import Path
 
@@ -11,6 +8,7 @@ import typer
 
 from dsi_t5x import console
 from dsi_t5x.errors import DsiError
+from dsi_t5x.memory import keep_freed_memory
 
 
 def new_app(description: str | None = None, completion: bool = False) -> typer.Typer:
@@ -23,11 +21,10 @@ def new_app(description: str | None = None, completion: bool = False) -> typer.T
     )
 
 
-def run(app: typer.Typer, *, reuse_memory: bool = True) -> None:
+def run(app: typer.Typer) -> None:
     """Runs a command. A user's mistake ends it with one line, and no traceback."""
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    if reuse_memory:
-        keep_freed_memory()
+    keep_freed_memory()
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:
@@ -47,19 +44,6 @@ def keep_compiled_programs() -> None:
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
     os.environ.setdefault("DSI_PROGRAMS_DIR", f"{folder}-searches")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
-
-
-def keep_freed_memory() -> None:
-    """Has Python collect seldom, and glibc keep what is freed.
-
-    Importing and tracing make many objects and little garbage. And glibc would otherwise map and
-    fault in 250 MB at each training step.
-    """
-    gc.set_threshold(100_000)
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # From malloc.h.
-        for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _fail(message: str, status: int = 1) -> None:

@@ -11,7 +11,7 @@ from dsi_t5x.cli import options, printing
 from dsi_t5x.cli.comparisons import Style, print_comparison
 from dsi_t5x.errors import DsiError
 
-_BASELINES = "Also score BM25, a dual encoder and the two fused."
+_BASELINES = "Also score BM25, a dual encoder and other rivals."
 _MEASURES = {"measures": options.repeated("NAMES", "ir_measures' names, such as 'nDCG@100 AP'.")}
 _SCORING = {
     "baselines": options.flag("--baselines", _BASELINES),

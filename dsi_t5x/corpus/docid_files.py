@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
 from dsi_t5x import console
@@ -13,6 +13,7 @@ from dsi_t5x.corpus.writing import as_text, as_written, write_table
 from dsi_t5x.docids.schemes import told_apart
 from dsi_t5x.docids.table import RETIRED, DocidTable, Entry, checked_table
 from dsi_t5x.errors import DsiError
+from dsi_t5x.settings import Settings
 
 _COLUMNS = ("id", "docid")
 _LAYOUT = Layout(
@@ -36,10 +37,16 @@ def read_stored_table(path: Path) -> DocidTable:
 
 
 def read_docid_table(
-    path: Path, documents: Mapping[str, str], may_share: bool = False
+    path: Path,
+    documents: Mapping[str, str],
+    settings: Settings | None = None,
+    others: Container[str] = (),
 ) -> DocidTable:
-    """Reads and checks a user's table. `documents` maps the corpus's ids, in order, to places."""
-    entries = [entry for entry in _rows(path) if entry.id != RETIRED]
+    """Reads and checks a user's table. `documents` maps the corpus's ids, in order, to places.
+
+    The rows of the `others` are passed over.
+    """
+    entries = [entry for entry in _rows(path) if entry.id != RETIRED and entry.id not in others]
     for name, _, place in entries:
         if name not in documents:
             raise DsiError(f"{place}: the corpus has no document {name!r}; correct or remove it")
@@ -55,7 +62,9 @@ def read_docid_table(
         console.note(f"{path} gives {len(named):,} documents {len(entries):,} docids.")
     order = {name: number for number, name in enumerate(documents)}
     entries.sort(key=lambda entry: order[entry.id])
-    if may_share:
+    if settings and settings.docids.as_text:  # So one may begin as another does.
+        entries = [entry._replace(docid=(*entry.docid, "</s>")) for entry in entries]
+    elif settings and settings.tasks.reads_histories:
         docids = told_apart(entry.docid for entry in entries)
         if shared := sum(new != old.docid for new, old in zip(docids, entries, strict=True)):
             console.note(f"In {path}, {shared:,} items share a docid, and get one more token.")

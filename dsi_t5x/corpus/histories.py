@@ -4,6 +4,7 @@ import collections
 import datetime
 import math
 from pathlib import Path
+from typing import Any
 
 from dsi_t5x import console, limits
 from dsi_t5x.corpus import fields
@@ -64,7 +65,7 @@ def _read(path: Path, reading: ReadOptions) -> tuple[Histories, dict[str, str]]:
     for place, row in read_file(path, layout):
         values = layout.pick(place, row)
         if isinstance(items := values["item"], list):
-            time: object = 0
+            time: Any = 0
         elif "time" in values:
             items, time = [items], _time(place, values["time"])
         else:

@@ -11,6 +11,8 @@ import numpy as np
 from jaxtyping import Float
 
 from dsi_t5x.docids.quantisation import Codebooks, fit_codebooks, product_codebooks, quantise
+from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.docids.trie import END
 from dsi_t5x.records import Document
 from dsi_t5x.settings import Clustering, Codes
 
@@ -60,6 +62,17 @@ def naive(inputs: SchemeInputs) -> list[Docid]:
     return [tuple(map(int, f"{number:0{width}}")) for number in numbers]
 
 
+def unused_numbers(kind: str, table: DocidTable, count: int, seed: int) -> Docids:
+    """The next atomic docids, or random naive ones. Once those run out, some are wanted twice."""
+    if kind == "atomic":
+        return [(row,) for row in range(len(table.ids), len(table.ids) + count)]
+    taken = set(map(table.docid, range(len(table.ids))))
+    numbers = np.random.default_rng(seed).permutation(10**table.depth)
+    docids = (tuple(f"{number:0{table.depth}}") for number in numbers)
+    free = list(itertools.islice((own for own in docids if " ".join(own) not in taken), count))
+    return free + [table.docid(row % len(table.ids)).split() for row in range(count - len(free))]
+
+
 def semantic(inputs: SchemeInputs) -> list[Docid]:
     """Paths through a k-means tree. A corpus that is a single cluster is only numbered."""
     clustering = inputs.clustering
@@ -82,13 +95,29 @@ def pq(inputs: SchemeInputs) -> Coded:
 
 
 def _quantised(inputs: SchemeInputs, fit: Callable[[np.ndarray, Codes, int], Codebooks]) -> Coded:
-    """Code 17 of the first position is the token `1:17`."""
-    vectors = (embeddings := inputs.embeddings()) - embeddings.mean(axis=0)
+    """Code 17 of the first position is the token `1:17`. The empty token has the mean vector."""
+    vectors = (embeddings := inputs.embeddings()) - (mean := embeddings.mean(axis=0))
     books = fit(vectors, dataclasses.replace(inputs.codes, grid_positions=0), inputs.seed)
     token = lambda position, code: f"{position + 1}:{code}"
     docids = (map(token, itertools.count(), codes) for codes in quantise(vectors, books).tolist())
     codebook = {token(*place): books[place] for place in np.ndindex(books.shape[:2])}
-    return Coded(told_apart(map(tuple, docids)), codebook)
+    return Coded(told_apart(map(tuple, docids)), codebook | {"": mean})
+
+
+def codes_of(
+    embeddings: Float[np.ndarray, "documents dim"],
+    tokens: Sequence[str],
+    codebook: Float[np.ndarray, "_tokens dim"],
+) -> Docids:
+    """The docids that `rq` or `pq` gives new embeddings, from the codes that a table has."""
+    positions = collections.defaultdict(list)
+    for number, token in enumerate(tokens[: len(codebook)]):
+        if ":" in token:
+            positions[int(token.partition(":")[0])].append(number)
+    size = max(map(len, positions.values()))
+    numbers = np.array([np.resize(positions[position], size) for position in sorted(positions)])
+    codes = quantise(embeddings - codebook[END], codebook[numbers])
+    return np.array(tokens)[numbers[np.arange(len(numbers)), codes]].tolist()
 
 
 def keywords(inputs: SchemeInputs) -> Docids:

@@ -144,7 +144,8 @@ class DocidTable:
                 numbers = map(str, itertools.count(len(taken)))
                 docid = (*parent, next(number for number in numbers if number not in taken))
             append(docid)
-        return self.from_docids([*self.ids, *ids], docids)
+        grown = self.from_docids([*self.ids, *ids], docids)
+        return dataclasses.replace(grown, codebook=self.codebook)
 
     def without_tokens(self, tokens: Container[str]) -> Self:
         """The table in which these tokens are spelt by their numbers, which they keep."""

@@ -14,7 +14,7 @@ from dsi_t5x.corpus.splits import Split, read_dataset
 from dsi_t5x.corpus.writing import as_text, require_writable, write_table
 from dsi_t5x.docids.trie import NONE
 from dsi_t5x.evaluation import summary
-from dsi_t5x.evaluation.baselines import baseline_runs
+from dsi_t5x.evaluation.baselines import baseline_runs, most_popular
 from dsi_t5x.evaluation.measures import MEASURES, Measures, by_query
 from dsi_t5x.evaluation.trec import TrecRun, write_run
 from dsi_t5x.records import Document
@@ -38,9 +38,9 @@ def read_judged(
         own_queries, own_qrels = stored.files.split_files(split)
         dataset, queries, qrels = None, queries or own_queries, qrels or own_qrels
     ids, options = snapshot.stored.table.rows, ReadOptions.of("queries", **reading)
-    if dataset is not None and snapshot.stored.manifest.settings.tasks.reads_histories:
+    if dataset and qrels is None and snapshot.stored.manifest.settings.tasks.reads_histories:
         own = snapshot.stored.source.reading.joined(ReadOptions.of("histories", **reading), False)
-        dataset, (queries, qrels) = None, split_of_histories(dataset, split, own)
+        queries, qrels = split_of_histories(dataset, split, own)
     judged = read_dataset(dataset, split, queries, qrels, ids, options)
     return judged.beside(lambda name: snapshot.document(name) if name in ids else None)
 
@@ -85,7 +85,11 @@ class Answers:
     def baselines(self) -> dict[str, TrecRun]:
         """These go deeper than the measures read."""
         queries, depth = self.judged.queries, summary.depth(self.judged, self.measures)
-        return baseline_runs(self.documents, queries, depth) if self.with_baselines else {}
+        if not self.with_baselines:
+            return {}
+        if (stored := self.snapshot.stored).manifest.settings.tasks.reads_histories:
+            return {"most_popular": most_popular(stored.table.rows, queries, depth, self.training)}
+        return baseline_runs(self.documents, queries, depth, self.training)
 
     @functools.cached_property
     def runs(self) -> dict[str, TrecRun]:

@@ -1,13 +1,15 @@
-"""BM25, a dual encoder and the two fused, all untrained, to set a DSI's scores beside."""
+"""The rivals that a DSI's scores are set beside."""
 
+import collections
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import bm25s
 import numpy as np
 import Stemmer
 from jaxtyping import Float
 
+from dsi_t5x.corpus.splits import Split
 from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.nn.embedder import Embedder
 from dsi_t5x.records import Document, Query
@@ -20,11 +22,30 @@ logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
 
 
 def baseline_runs(
-    documents: Sequence[Document], queries: Sequence[Query], k: int
+    documents: Sequence[Document], queries: Sequence[Query], k: int, training: Split
 ) -> dict[str, TrecRun]:
-    """Each has `k` hits a query or more."""
-    runs = {f.__name__: f(documents, queries, max(k, FUSED_DEPTH)) for f in (bm25, dual_encoder)}
-    return runs | {"fused": fused(*runs.values())}
+    """Each has `k` hits a query or more. `training` is what the DSI has learned from."""
+    k = max(k, FUSED_DEPTH)
+    runs = {f.__name__: f(documents, queries, k) for f in (bm25, dual_encoder)}
+    runs["fused"] = fused(*runs.values())
+    if training.queries:
+        runs["bm25_with_queries"] = bm25(with_queries(documents, training), queries, k)
+    return runs
+
+
+def with_queries(documents: Sequence[Document], training: Split) -> list[Document]:
+    """Each training query is appended to its relevant documents."""
+    texts = {document.id: [document.text] for document in documents}
+    for query, name in training.pairs(texts):
+        texts[name].append(query.text)
+    return [document._replace(text=" ".join(texts[document.id])) for document in documents]
+
+
+def most_popular(ids: Container[str], queries: Sequence[Query], k: int, training: Split) -> TrecRun:
+    """For every history, the items that most often come next in training."""
+    counts = collections.Counter(name for _, name in training.pairs(ids))
+    hits = [(name, float(count)) for name, count in counts.most_common(max(k, FUSED_DEPTH))]
+    return {query.id: hits for query in queries}
 
 
 def bm25(documents: Sequence[Document], queries: Sequence[Query], k: int) -> TrecRun:

@@ -26,6 +26,7 @@ MEASURES: Measures = {
 }
 _LABELS = dict(zip(MEASURES, ("Hits@1", "Hits@10", "MRR@10", "nDCG@10", "Recall@10"), strict=True))
 _LABELS |= {"bm25": "BM25", "dual_encoder": "Dual encoder", "fused": "The two fused"}
+_LABELS |= {"bm25_with_queries": "BM25 with queries", "most_popular": "Most popular"}
 _NAME = re.compile(r"(?:\([^)]*\)|[^\s,])+")
 
 

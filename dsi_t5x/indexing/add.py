@@ -3,21 +3,24 @@
 import dataclasses
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
-from dsi_t5x import console
+from dsi_t5x import console, recipes
 from dsi_t5x.arguments import AddArguments
 from dsi_t5x.corpus import files
 from dsi_t5x.corpus.folders import by_globs
 from dsi_t5x.corpus.formats.whole_files import path_id
 from dsi_t5x.corpus.generated import read_generated_for
-from dsi_t5x.corpus.options import USUAL, ReadOptions
-from dsi_t5x.corpus.reader import Source, is_path
+from dsi_t5x.corpus.options import USUAL, ReadOptions, strings
+from dsi_t5x.corpus.reader import PathLike, Source, is_path
 from dsi_t5x.corpus.sources import Corpus, Known, read_corpus
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing import locating
 from dsi_t5x.indexing.admitting import admitted
 from dsi_t5x.indexing.change import MoreTraining, change
 from dsi_t5x.indexing.contents import Contents
+from dsi_t5x.indexing.new_docids import read_wanted
+from dsi_t5x.indexing.train import destination, with_training
 from dsi_t5x.records import Changes
 from dsi_t5x.store import writer
 from dsi_t5x.store.edits import NUMBERED, Edits, content_mark, mark, text_mark
@@ -25,9 +28,13 @@ from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import TrainingLength
 
 
-def add(old: StoredIndex, source: Source, given: AddArguments) -> Changes:
+def add(old: StoredIndex, source: Source, to: PathLike | None, given: AddArguments) -> Changes:
     length, before = TrainingLength(given.get("steps"), given.get("minutes")), Contents.of(old)
     path, reading = locating.source_path(source), ReadOptions.among("documents", given)
+    out, read = (
+        destination(old, to, given),
+        recipes.read(None, None, strings("gin", given.get("gin"))),
+    )
     is_source = bool(path) and path == before.source and not reading.include
     if path and path == before.source:
         reading = before.reading.joined(reading, Path(path).is_dir())
@@ -47,15 +54,21 @@ def add(old: StoredIndex, source: Source, given: AddArguments) -> Changes:
         count = console.counted(len(gone), "indexed file is", "indexed files are")
         console.note(f"{count} gone, which dsi sync would remove: {console.first_few(gone)}")
 
+    after = before.with_documents(
+        {**before.by_id, **documents},
+        text_root=corpus.text_root,
+        reading=reading if is_source else before.reading,
+        edits=_recorded(edits, documents, before.by_id, is_source),
+    )
+    after = dataclasses.replace(after, data=after.data.with_generated(generated))
+    judged: Any = {name: given.get(name) for name in ("queries", "qrels")}
+    after = with_training(after, read, judged, ReadOptions.among("documents", given))
+    wanted = read_wanted(given.get("docids"), old, before, after)
     if not given.get("dry_run"):
-        after = before.with_documents(
-            {**before.by_id, **documents},
-            text_root=corpus.text_root,
-            reading=reading if is_source else before.reading,
-            edits=_recorded(edits, documents, before.by_id, is_source),
+        how = MoreTraining(
+            length, length.is_given, None, "Training.learning_rate" in read.overrides
         )
-        after = dataclasses.replace(after, data=after.data.with_generated(generated))
-        change(old, before, after, MoreTraining(length, is_asked=length.is_given))
+        change(old, before, after, how, out, wanted)
     return Changes(added, replaced, unchanged)
 
 

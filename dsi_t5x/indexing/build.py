@@ -12,7 +12,7 @@ from dsi_t5x.corpus.reader import Source
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing import digests, inputs, inspection, training_run
 from dsi_t5x.indexing.contents import Contents
-from dsi_t5x.indexing.docid_choice import DocidChoice
+from dsi_t5x.indexing.docid_choice import DocidChoice, in_own_tokens
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.models.growth import NewCorpus
@@ -37,6 +37,14 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
     contents, choice = inputs.with_settings(contents, corpus, given, recipe, read)
     model = create_model(contents.settings, pretrained.pretrained_tokenizer(contents.settings))
     inspection.require_trainable(model, contents.data)
+    if choice.given and model.settings.docids.as_text:
+        choice = dataclasses.replace(
+            choice, given=(own := in_own_tokens(choice.given, model.tokenizer))
+        )
+        console.note(
+            f"The model writes docids such as {own.docid(0)!r}, and reads each query "
+            f"after the prompt {model.settings.tasks.query_prompt!r} (Tasks.query_prompt)."
+        )
 
     made_from = digests.digests(contents, choice.identity, length) | digests.file_digests(model)
     kept = None if overwrite else existing

@@ -2,22 +2,21 @@
 
 import dataclasses
 import shutil
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
-from dsi_t5x.docids.schemes import OF_WORDS, SCHEMES, Docids, SchemeInputs
+from dsi_t5x.docids.schemes import OF_WORDS, SCHEMES, Docids
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.errors import DsiError, retired
 from dsi_t5x.indexing import digests, erasing, inspection, training_run
 from dsi_t5x.indexing.contents import Contents
+from dsi_t5x.indexing.new_docids import new_docids
 from dsi_t5x.models.choice import code_versions, create_model
 from dsi_t5x.models.growth import Addition, GrowingModel, Removal
-from dsi_t5x.models.inputs import document_inputs
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn.params import Params
 from dsi_t5x.recipes import RETIRED
-from dsi_t5x.records import Document
 from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store import remote, writer
 from dsi_t5x.store.manifest import FURTHER, TrainingSummary, read_manifest
@@ -54,21 +53,29 @@ def open_for_change(opened: StoredIndex, only_removes: bool = False) -> StoredIn
 
 
 def change(
-    old: StoredIndex, before: Contents, after: Contents, how: MoreTraining, out: Path | None = None
+    old: StoredIndex,
+    before: Contents,
+    after: Contents,
+    how: MoreTraining,
+    out: Path | None = None,
+    given: DocidTable | None = None,
 ) -> None:
-    """Makes the index, which holds `before`, hold `after`. It writes nothing if they are alike."""
+    """Makes the index, which holds `before`, hold `after`. It writes nothing if they are alike.
+
+    `given` has the user's docids for the new documents.
+    """
     is_same = dataclasses.replace(after, documents=before.documents) == before
     if is_same and before.by_id == after.by_id and not (how.is_asked or out):
         writer.tidy(Path(old.location))
         return
     model, new = create_model(after.settings, old.tokenizer), after.missing_from(before.by_id)
     has_new_queries = not set(after.pairs) <= set(before.pairs)
-    would_train = how.length.is_given or not model.warm_starts
+    would_train = how.length.is_given or not (model.warm_starts or how.length.steps == 0)
     if trains := how.is_asked or (would_train and bool(new or has_new_queries)):
         inspection.require_trainable(model, after.data)
         training_run.require_safe_generator(after, new)
 
-    table, params = _rearranged(old, model, before, after)
+    table, params = _rearranged(old, model, before, after, given)
     if after.docids in OF_WORDS or after.docids not in SCHEMES:
         table = erasing.without_words_of(before.missing_from(after.by_id), table, after.by_id)
 
@@ -101,7 +108,11 @@ def _digest(old: StoredIndex, after: Contents, table: DocidTable, how: MoreTrain
 
 
 def _rearranged(
-    old: StoredIndex, model: GrowingModel, before: Contents, after: Contents
+    old: StoredIndex,
+    model: GrowingModel,
+    before: Contents,
+    after: Contents,
+    given: DocidTable | None = None,
 ) -> tuple[DocidTable, Params]:
     """The docids and weights for `after`. A docid that is made from queries too follows them."""
     asked_anew = {name for _, name in set(before.pairs) ^ set(after.pairs) if model.own_docids}
@@ -115,14 +126,12 @@ def _rearranged(
     if not (new := after.missing_from(kept)):
         return model.retire(old.table, removal) if leaving else old.table, params
     inspection.inspect_documents(corpus := TokenizedCorpus.of(new, old.tokenizer), model)
-    passages = model.passages(corpus)
+    passages = corpus.repeated_for(given) if given else model.passages(corpus)
 
     def wanted() -> Docids:
-        if after.docids in OF_WORDS:
-            return _own_words(after.docids, [*kept.values(), *new], len(kept), old.table)
-        retriever = Retriever(model, params, old.trie).constrained()
-        nearest = retriever.rank(document_inputs(model, corpus.tokens), 1)
-        return [old.table.docid(best.row).split() for (best,) in nearest]
+        if given:
+            return [given.docid(row).split() for row in passages.rows_in(given)]
+        return new_docids(old, Retriever(model, params, old.trie), kept, corpus)
 
     addition = Addition(
         old_table=old.table,
@@ -134,16 +143,6 @@ def _rearranged(
         seed=after.seed,
     )
     return model.grow(params, addition)
-
-
-def _own_words(kind: str, documents: Sequence[Document], first: int, table: DocidTable) -> Docids:
-    """The docids from `first` on. A word at which another docid ends gets its row: `tea#12`."""
-    docids = OF_WORDS[kind](SchemeInputs(count=len(documents), documents=lambda: documents))
-    taken = {tuple(table.docid(row).split()) for row in range(len(table.ids))}
-    return [
-        [f"{word}#{row}" if docid[: n + 1] in taken else word for n, word in enumerate(docid)]
-        for row, docid in enumerate(docids[first:], len(table.ids))
-    ]
 
 
 def _trained(

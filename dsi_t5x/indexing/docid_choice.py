@@ -10,12 +10,13 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from dsi_t5x import own_code
+from dsi_t5x import console, own_code
 from dsi_t5x.corpus.docid_files import read_docid_table
 from dsi_t5x.corpus.reader import PathLike, is_path
 from dsi_t5x.docids.schemes import QUANTISERS, SCHEMES, Coded, SchemeInputs
 from dsi_t5x.docids.table import DocidTable, Entry, checked_table
 from dsi_t5x.errors import DsiError
+from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.records import Document
 from dsi_t5x.settings import Settings
 
@@ -46,7 +47,7 @@ class DocidChoice:
         docids: PathLike,
         embeddings: PathLike | np.ndarray | None,
         seed: int,
-        may_share: bool = False,
+        settings: Settings | None = None,
     ) -> Self:
         checked_seed(seed)
         if own_code.is_reference(docids):
@@ -62,7 +63,7 @@ class DocidChoice:
                 f"{docids} is neither a kind of docid nor a file; "
                 f"choose from {', '.join(SCHEMES)}, or give a table or FILE.py:FUNCTION"
             )
-        return cls(places, "table", seed, given=read_docid_table(Path(docids), places, may_share))
+        return cls(places, "table", seed, given=read_docid_table(Path(docids), places, settings))
 
     @property
     def identity(self) -> str:
@@ -129,3 +130,18 @@ def _read_embeddings(
             "infinity; embed it again"
         )
     return vectors
+
+
+def in_own_tokens(table: DocidTable, tokenizer: Tokenizer) -> DocidTable:
+    """The docids in the pieces in which a T5 writes their text."""
+    pieces = {token: tokenizer.spelling(token) for token in table.vocabulary}
+    if unknown := [token for token, own in pieces.items() if "<unk>" in own]:
+        raise DsiError(
+            f"the model's tokenizer cannot write {console.first_few(unknown)}; give the docids as "
+            "the text that the model generates"
+        )
+    entries = (
+        Entry(name, tuple(p for t in table.docid(row).split() for p in pieces[t]), name)
+        for row, name in enumerate(table.ids)
+    )
+    return checked_table(list(entries))

@@ -23,6 +23,9 @@ from dsi_t5x.settings import FOR_THE_RUN, Settings
 from dsi_t5x.store.manifest import MANIFEST, Manifest, is_manifest
 from dsi_t5x.store.stored_index import StoredIndex
 
+_OF_ANOTHERS_MODEL = "Docids.as_text = True", "Tasks.query_prompt = ''", "Tasks.query_length = 128"
+"""For a T5 that comes trained, with its table of docids."""
+
 
 def read_recipe(given: BuildArguments, existing: Manifest | None) -> tuple[str, GinValues]:
     own = existing.recipe if existing and existing.recipe in recipes.names("recipes") else None
@@ -30,6 +33,14 @@ def read_recipe(given: BuildArguments, existing: Manifest | None) -> tuple[str, 
     read = recipes.read(recipe, given.get("model"), strings("gin", given.get("gin")))
     if read.names_own_model and not (given.get("recipe") or own or recipe == recipes.PAPER):
         return read_recipe({**given, "recipe": recipes.PAPER}, existing)
+    is_theirs = read.bindings["pretrained"].get("weights") and given.get(
+        "model"
+    ) not in recipes.names("models")
+    if is_theirs and given.get("steps") == 0 and Path(given.get("docids") or "").is_file():
+        bindings = (*_OF_ANOTHERS_MODEL, *strings("gin", given.get("gin")))
+        return recipe, recipes.read(recipe, given.get("model"), bindings)._replace(
+            overrides=read.overrides
+        )
     return recipe, read
 
 
@@ -80,9 +91,7 @@ def with_settings(
 
     seed, embeddings = given.get("seed") or 0, given.get("embeddings")
     docids = given.get("docids") or settings.docids.default
-    choice = DocidChoice.read(
-        corpus.places, docids, embeddings, seed, settings.tasks.reads_histories
-    )
+    choice = DocidChoice.read(corpus.places, docids, embeddings, seed, settings)
     if settings.tasks.reads_histories and not any(d.content for d in contents.documents):
         _require_no_text(choice.kind, settings)
     own_docids = model_class(settings).own_docids
@@ -90,7 +99,9 @@ def with_settings(
         raise DsiError(f"{recipe} makes its own docids; leave out --docids and --embeddings")
     unused = unused_settings(settings, kind := own_docids or choice.kind)
     unused += ("Clustering.encoder",) * (embeddings is not None)
-    unused += ("Docids.",) * bool(given.get("docids"))
+    if settings.docids.as_text and not (choice.given and settings.pretrained.weights):
+        raise DsiError("Docids.as_text is for a pretrained T5 and a table; give --docids FILE")
+    unused += ("Docids.default",) * bool(given.get("docids"))
     unused += ("Generation.",) * bool(contents.data.generated)
     remedy = "leave it out, or choose another --recipe or --docids"
     read.refuse(unused, f"does nothing with the recipe {recipe} and {kind} docids; {remedy}")

@@ -1,7 +1,9 @@
 """`dsi train`: a change that trains on from an index's weights."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from dsi_t5x import console, recipes
 from dsi_t5x.arguments import TrainingArguments
@@ -19,7 +21,7 @@ from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.budget import TrainingLength
 
 _FREE = (*FOR_THE_RUN, "Pag.frozen", "Pag.look_ahead")
-_FIXED = ("_method", "_prompt")
+_FIXED = ("_method", "_prompt", ".queries")
 _TOO_FEW = (
     "Did not train, since the queries are too few. They have joined the index and its docids. "
     "To train all the same, give --steps or --minutes."
@@ -27,23 +29,39 @@ _TOO_FEW = (
 
 
 def train(old: StoredIndex, folder: PathLike | None, given: TrainingArguments) -> None:
-    length = TrainingLength(given.get("steps"), given.get("minutes"))
-    out = None
-    if folder is not None and Path(folder).resolve() != Path(old.location).resolve():
-        writer.require_vacant(out := Path(folder), bool(given.get("overwrite")))
+    length, before = TrainingLength(given.get("steps"), given.get("minutes")), Contents.of(old)
+    if length.steps == 0:
+        raise DsiError("steps is 0; give at least one to train for")
+    out, read = (
+        destination(old, folder, given),
+        recipes.read(None, None, strings("gin", given.get("gin"))),
+    )
+    after = with_training(before, read, given, ReadOptions.among("queries", given))
 
-    before, read = Contents.of(old), recipes.read(None, None, strings("gin", given.get("gin")))
-    settings = _overridden(before, read, given.get("teacher_scores") is not None)
-    if given.get("qrels") is not None and not settings.tasks.retrieval_rate:
-        raise DsiError("the index trains on no judged queries; raise Tasks.retrieval_rate")
-    data = before.data.with_files(given, before.by_id, ReadOptions.among("queries", given), {})
-    after = dataclasses.replace(before, settings=settings, data=data)
-
-    trains = is_worthwhile(create_model(settings, old.tokenizer), after, length)
+    trains = is_worthwhile(create_model(after.settings, old.tokenizer), after, length)
     seed = None if (seed := given.get("seed")) is None else checked_seed(seed)
     how = MoreTraining(length, trains, seed, "Training.learning_rate" in read.overrides)
     change(old, before, after, how, out)
     console.note(f"Trained {out or old.location}." if trains else _TOO_FEW)
+
+
+def destination(old: StoredIndex, folder: PathLike | None, given: Mapping[str, Any]) -> Path | None:
+    """The folder of `--out`, unless that is the index's own."""
+    if folder is None or Path(folder).resolve() == Path(old.location).resolve():
+        return None
+    writer.require_vacant(out := Path(folder), bool(given.get("overwrite")))
+    return out
+
+
+def with_training(
+    contents: Contents, read: recipes.GinValues, given: TrainingArguments, reading: ReadOptions
+) -> Contents:
+    """With the user's bindings, queries and teacher."""
+    settings = _overridden(contents, read, given.get("teacher_scores") is not None)
+    if given.get("qrels") is not None and not settings.tasks.retrieval_rate:
+        raise DsiError("the index trains on no judged queries; raise Tasks.retrieval_rate")
+    data = contents.data.with_files(given, contents.by_id, reading, {})
+    return dataclasses.replace(contents, settings=settings, data=data)
 
 
 def _overridden(before: Contents, read: recipes.GinValues, has_teacher: bool) -> Settings:

@@ -53,6 +53,8 @@ def with_queries(
 def is_worthwhile(model: Model, contents: Contents, length: TrainingLength) -> bool:
     """A warm start trains only if it is told to, or has enough to learn from."""
     settings, data = model.settings, contents.data
+    if length.steps == 0:
+        return False
     if length.is_given or data.teacher_scores or settings.loss.function or not model.warm_starts:
         return True
     return usual_steps(settings, data.sizes(contents.by_id), settings.training.batch_size or 1) > 0
@@ -67,14 +69,17 @@ def train(
     new: Container[str] = (),
     seed: int | None = None,
 ) -> tuple[Params, TrainingSummary]:
-    """Repeats the `new` documents until they are half of the records (Mehta et al. 2023)."""
+    """Repeats `new` documents until the old are `Training.replay` of all (Mehta et al. 2023)."""
     from dsi_t5x.mixture.examples import write_examples
     from dsi_t5x.mixture.task_data import TaskData
     from dsi_t5x.training.fit import Fit
 
-    rows = list(range(len(passages.documents)))
-    added = [row for row in rows if passages.documents[row].id in new]
-    repeats = max(1, round(len(rows) / len(added or rows)) - 1)
+    added = [row for row, document in enumerate(passages.documents) if document.id in new]
+    rows, repeats = list(range(len(passages.documents))), 1
+    if added and not (replay := model.settings.training.replay):
+        rows = added
+    elif added:
+        repeats = max(1, round((len(rows) - len(added)) / len(added) * (1 - replay) / replay))
     records = passages.take(rows + added * (repeats - 1))
     sizes = write_examples(stored.files.examples, stored, records)
     model = model_for(model.settings, stored)

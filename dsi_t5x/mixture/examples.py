@@ -3,6 +3,7 @@
 The files hold whole texts and no prompts, so they serve every setting of `Tasks`.
 """
 
+import collections
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -29,23 +30,26 @@ _FEATURES = dict.fromkeys(
 
 
 def write_examples(folder: Path, stored: StoredIndex, corpus: TokenizedCorpus) -> dict[str, int]:
-    """Writes a record for each passage, and each query that asks for one. Returns the counts."""
+    """Writes a record for each passage, and each query that asks for one. Returns the counts.
+
+    A document that is in `corpus` several times has its queries written as often.
+    """
     folder.mkdir(exist_ok=True)
     model = model_for(stored.manifest.settings, stored)
     table, tokenizer, scores = stored.table, model.tokenizer, stored.files.read_teacher_scores()
     rows, sizes = corpus.rows_in(table), {"indexing": len(corpus.documents)}
     _write(folder, "indexing", corpus.tokens, term_sets(corpus, tokenizer), map(table.target, rows))
-    firsts = [
+    copies = collections.Counter(
         d.id for d, number in zip(corpus.documents, corpus.numbers, strict=True) if not number
-    ]
+    )
     for kind, queries in {
         "retrieval": teacher.real_queries(stored.split("train"), table.rows),
-        "generated": teacher.made_queries(stored.files.read_generated(), dict.fromkeys(firsts)),
+        "generated": teacher.made_queries(stored.files.read_generated(), copies),
     }.items():
-        pairs = [(query, name) for query in queries for name in query.relevant]
+        pairs = [(q, name) for q in queries for name in q.relevant for _ in range(copies[name])]
         texts, sizes[kind] = [query.text for query, _ in pairs], len(pairs)
         inputs = query_inputs(model, texts, training=True)
-        margins = [teacher.margins(scores, query, name, table.rows) for query, name in pairs]
+        margins = [teacher.margins(scores, query, name, copies) for query, name in pairs]
         right = corpus.places([(query.text, name) for query, name in pairs], tokenizer)
         wrong = [(text, name) for text, own in zip(texts, margins, strict=True) for name in own]
         negatives = (table.tokens[rows[place]] for place in corpus.places(wrong, tokenizer))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dsi_t5x.docids.trie import END
 from dsi_t5x.mixture.rows import Lists, Random, Rows, distinct, fitted, joined
 from dsi_t5x.mixture.span_corruption import corrupt_spans, longest_spans
 from dsi_t5x.models.base import NEGATIVES, QUERY_WORDS, Model
@@ -121,7 +122,10 @@ class ExampleMaker:
         return tokens.rows(length, (random(1)[:, 0] * starts).astype(int))
 
     def _docids(self, records: Records) -> Rows:
-        return self._joint(records("docid")).rows(self.depth)
+        docids = self._joint(records("docid")).rows(self.depth)
+        if self.model.settings.docids.as_text:  # Each has ended already, in `</s>`.
+            docids[docids == self.first_docid + END] = 0
+        return docids
 
     def _joint(self, docids: Lists) -> Lists:
         return docids._replace(values=docids.values + self.first_docid)

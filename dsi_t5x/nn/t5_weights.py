@@ -54,6 +54,15 @@ def pretrained_sizes(model: str) -> dict[str, Any]:
     }
 
 
+def their_sizes(config: T5Config) -> dict[str, Any]:
+    """The other way round, for a `config.json`."""
+    kinds = {activations: name for name, activations in _ACTIVATIONS.items()}
+    if config.mlp_activations not in kinds:
+        raise DsiError(f"Transformers has no T5 with the activations {config.mlp_activations}")
+    sizes = {theirs: getattr(config, ours) for ours, theirs in _SIZES.items()}
+    return sizes | {"feed_forward_proj": kinds[config.mlp_activations]}
+
+
 def read_hugging_face(model: str, config: T5Config) -> dict[str, np.ndarray]:
     """A Hugging Face T5's tensors, under our names and in our orientation."""
     weights = hub.read_weights(model)
@@ -63,8 +72,8 @@ def read_hugging_face(model: str, config: T5Config) -> dict[str, np.ndarray]:
     return found
 
 
-def rename(weights: Mapping[str, np.ndarray], config: T5Config) -> dict[str, np.ndarray]:
-    """Those tensors of a Hugging Face T5's stacks and word table that `weights` has."""
+def their_names(config: T5Config) -> dict[str, str]:
+    """The module of each tensor in a Hugging Face T5's stacks, by our name for it."""
     names = {}
     for stack, layers in (
         ("encoder", config.num_encoder_layers),
@@ -82,9 +91,14 @@ def rename(weights: Mapping[str, np.ndarray], config: T5Config) -> dict[str, np.
                     names[f"{ours}/{sublayer}/{kernel}/kernel"] = (
                         f"{theirs}.{their_sublayer}.{their_kernel}"
                     )
+    return names
+
+
+def rename(weights: Mapping[str, np.ndarray], config: T5Config) -> dict[str, np.ndarray]:
+    """Those tensors of a Hugging Face T5's stacks and word table that `weights` has."""
     found = {
         ours: weights[f"{theirs}.weight"].T
-        for ours, theirs in names.items()
+        for ours, theirs in their_names(config).items()
         if f"{theirs}.weight" in weights
     }
     rows = weights.get("shared.weight", weights.get("encoder.embed_tokens.weight"))

@@ -33,12 +33,12 @@ class Tokenizer:
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True
 
-        self.original_pad = self._id_of("<pad>", "[PAD]")
-        self._original_unknown = self._id_of("<unk>", "[UNK]")
+        self.original_pad = self.id_of("<pad>", "[PAD]")
+        self._original_unknown = self.id_of("<unk>", "[UNK]")
         swap = {0: self.original_pad, self.original_pad: 0}
         frame = [swap.get(i, i) for i in self._tokenizer.encode("").ids]
         *self._start, self.end = frame or [EOS]
-        added = self._tokenizer.get_added_tokens_decoder()
+        self._added = added = self._tokenizer.get_added_tokens_decoder()
         special_ids = {i for i, token in added.items() if token.special} | {self.original_pad}
         unknown = swap.get(self._original_unknown, self._original_unknown)
         self._renumbered = swap | dict.fromkeys(special_ids, unknown)
@@ -89,6 +89,13 @@ class Tokenizer:
                     share = float(np.diff(spans).sum() / max(1, len("".join(text.split()))))
                 yield [self._renumbered.get(i, i) for i in ids], share
 
+    def spelling(self, word: str) -> list[str]:
+        """A word's tokens. One that was added to the vocabulary stands for itself."""
+        if self._tokenizer.token_to_id(word) in self._added:
+            return [word]
+        ids = self._tokenizer.encode(word, add_special_tokens=False).ids
+        return [str(self._tokenizer.id_to_token(i)) for i in ids]
+
     def token_starts(self, text: str) -> list[int]:
         """The character at which each token begins."""
         offsets = self._tokenizer.encode(text, add_special_tokens=False).offsets
@@ -113,7 +120,7 @@ class Tokenizer:
         stream = tokenizers.decoders.DecodeStream(skip_special_tokens=True)
         return [stream.step(self._tokenizer, i) or "" for i in ids]
 
-    def _id_of(self, *spellings: str) -> int:
+    def id_of(self, *spellings: str) -> int:
         for spelling in spellings:
             if (found := self._tokenizer.token_to_id(spelling)) is not None:
                 return found

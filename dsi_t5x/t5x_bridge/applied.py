@@ -11,7 +11,7 @@ from dsi_t5x.store.stored_index import StoredIndex
 
 _OF_THE_SCHEDULE = ("Training.learning_rate", "Training.warmup")
 _OF_THE_LOOP = tuple(
-    f"Training.{n}" for n in ("batch", "epochs", "query", "min", "max", "check", "dev")
+    f"Training.{n}" for n in ("batch", "epochs", "query", "min", "max", "check", "dev", "replay")
 )
 _MACROS = "BATCH_SIZE, TRAIN_STEPS, PERIOD"
 _OF_OTHER_RUNS = ("INFER_DIR",)

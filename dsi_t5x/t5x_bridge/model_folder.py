@@ -9,6 +9,9 @@ from dsi_t5x.store import remote
 from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint, step_of
 
+RUN = "dsi.run"
+"""In the folder of an evaluation. Its scores are only the ranks."""
+
 
 def logged_metrics(log_dir: str, task_kind: str) -> dict[int, dict[str, float]]:
     """By step, what SeqIO logged in `log_dir` for the `queries` or the `documents` task."""

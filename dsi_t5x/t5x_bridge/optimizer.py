@@ -41,7 +41,7 @@ class _Optax(optimizers.OptaxWrapper):
         """A moment's path ends in its parameter's, and it is sharded as that is."""
         axes = traverse_util.flatten_dict(flax.core.unfreeze(param_logical_axes))
 
-        def axes_of(path: tuple[str, ...], _: object) -> Any:
+        def axes_of(path: tuple[Any, ...], _: object) -> Any:
             return next((axes[path[n:]] for n in range(len(path)) if path[n:] in axes), None)
 
         return optimizer.restore_state(

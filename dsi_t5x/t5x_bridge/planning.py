@@ -12,6 +12,7 @@ from t5x import partitioning, trainer, utils
 
 from dsi_t5x.t5x_bridge.model import DsiModel
 from dsi_t5x.t5x_bridge.slices import Slice
+from dsi_t5x.training.pace import flops_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,4 +82,4 @@ def _compile(name: str, lowered: Any, tpu: Slice) -> StepPlan:
         + memory.temp_size_in_bytes
         + memory.generated_code_size_in_bytes
     )
-    return StepPlan(name, total, compiled.cost_analysis()["flops"] * tpu.cores)
+    return StepPlan(name, total, flops_of(compiled) * tpu.cores)

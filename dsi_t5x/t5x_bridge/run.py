@@ -14,6 +14,7 @@ from t5x import utils
 from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation import summary
+from dsi_t5x.memory import keep_freed_memory
 from dsi_t5x.mixture import cache, evaluation_tasks, registry
 from dsi_t5x.mixture.evaluation_tasks import INFER
 from dsi_t5x.mixture.task_data import TaskData
@@ -30,6 +31,7 @@ from dsi_t5x.t5x_bridge.partitioner import Partitioner
 from dsi_t5x.t5x_bridge.slices import require_divisible
 from dsi_t5x.training.loop import schedule
 
+keep_freed_memory()
 registry.register(cache.NAME)
 
 

@@ -57,8 +57,8 @@ class TrainingLength:
         steps, minutes = self.steps, self.minutes
         if steps is not None and minutes is not None:
             raise DsiError("both steps and minutes are given; choose one")
-        if steps is not None and (type(steps) is not int or steps < 1):
-            raise DsiError(f"steps is {steps!r}; give a whole number above zero")
+        if steps is not None and (type(steps) is not int or steps < 0):
+            raise DsiError(f"steps is {steps!r}; give a whole number, 0 or more")
         is_number = isinstance(minutes, numbers.Real) and not isinstance(minutes, bool)
         if minutes is not None and not (is_number and 0 < minutes < math.inf):
             raise DsiError(f"minutes is {minutes!r}; give a number above zero")

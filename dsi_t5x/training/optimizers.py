@@ -4,17 +4,31 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
-from jaxtyping import PyTree
+from jaxtyping import Array, Float, PyTree
 
 from dsi_t5x.models.base import Model
 from dsi_t5x.settings import Settings
+
+_LEAST_SIZE = 1e-3
 
 
 def optimizer_for(model: Model) -> optax.GradientTransformation:
     if model.settings.optimizer.name == "muon":
         return _muon(model.settings)
-    return optax.adafactor(multiply_by_parameter_scale=model.scales_updates)
+    scales_updates = model.scales_updates
+
+    def scaled(update: Float[Array, "*shape"], param: Float[Array, "*shape"]) -> Array:
+        size = jnp.maximum(_root_mean_square(param), _LEAST_SIZE) if scales_updates else 1
+        return update * (-size / jnp.maximum(_root_mean_square(update), 1))
+
+    # This is `optax.adafactor`, whose own clipping and scaling copy each tensor twice more.
+    return optax.chain(optax.scale_by_factored_rms(), optax.stateless_with_tree_map(scaled))
+
+
+def _root_mean_square(tensor: Float[Array, "*shape"]) -> Float[Array, ""]:
+    return jnp.sqrt(jnp.vdot(tensor, tensor) / tensor.size)
 
 
 def _muon(settings: Settings) -> optax.GradientTransformation:

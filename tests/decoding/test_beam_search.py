@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import jax
@@ -101,3 +102,14 @@ def test_the_right_paths_log_probabilities_agree_with_plain_python(docids, num_b
 
     expected = [plain_log_probs(gains[i], paths, paths[r], num_beams) for i, r in enumerate(rows)]
     np.testing.assert_allclose(ours(table.trie, gains, table.tokens[rows]), expected, atol=1e-5)
+
+
+def test_a_narrow_tail_is_searched_at_its_own_width_with_the_same_result():
+    rng = np.random.default_rng(0)
+    docids = np.unique(rng.integers(1, 300, (5_000, 5)), axis=0)
+    docids[:, 0] = docids[:, 0] % 3 + 1
+    trie = Trie.build(docids)
+    assert (trie.tail_level, trie.tail_width * 10 < trie.width) == (2, True)
+    gains = rng.normal(size=(BATCH, STATES, 300)).astype(np.float32)
+    plain = dataclasses.replace(trie, tail_level=0, tail_width=0)
+    np.testing.assert_equal(*(jax.device_get(toy_search(own, gains, 20)) for own in (trie, plain)))

@@ -45,8 +45,10 @@ def test_seen_and_unseen_apart_and_leaked_queries_counted(capsys):
 @pytest.mark.parametrize("text", ["who won?", "Who won ?", "¿who won?", '"Who won\uff1f"'])
 def test_a_leaked_query_is_found_whatever_its_punctuation(text):
     queries = [Query("leaked", text), Query("other", "who won c++")]
-    assert summary.trained_on(queries, [Query("t", "who won")], {"d": ["who won c"]}) == ["leaked"]
-    assert summary.trained_on(queries, [], {"d": ["who won"]}) == ["leaked"]
+    assert summary.trained_on(
+        queries, [Query("t", "who won")], {"d": ["who won c"]}, t5_model()
+    ) == ["leaked"]
+    assert summary.trained_on(queries, [], {"d": ["who won"]}, t5_model()) == ["leaked"]
 
 
 def test_an_invalid_docid_is_a_miss_at_its_rank():

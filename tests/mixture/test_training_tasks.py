@@ -15,6 +15,7 @@ from dsi_t5x.models.representations import term_set
 from dsi_t5x.nn.tokenizer import EOS
 from dsi_t5x.store import remote
 from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.training.widths import trimmed
 
 FIRST_DOCID = 32_128
 TEXT = "The cat and the other cat chased a red ball down every street in town, then slept. " * 2
@@ -184,3 +185,21 @@ def test_span_corruption_hides_spans_of_the_docid_and_text(pipeline, tokenizer, 
         assert sum(map(len, spans.values())) == max(1, round(0.15 * len(original)))
         hidden.update(*spans.values())
     assert hidden == set(original)
+
+
+def test_batches_by_length_hold_the_same_examples_with_little_padding(pipeline):
+    texts = ["word " * (1 + row % 31) for row in range(64)]
+    plain = pipeline(texts).data
+    bucketed = TaskData(plain.stored, plain.model.changed("tasks", length_buckets=5))
+    block = lambda data, skip=0: list(itertools.islice(batches(data, 64, 0, skip), 32 - skip))
+    rows = lambda some: sorted(row.tobytes() for b in some for row in b["encoder_input_tokens"])
+    assert rows(block(bucketed)) == rows(block(plain))
+    np.testing.assert_equal(block(bucketed, skip=11), block(bucketed)[11:])
+
+    cut = [batch["encoder_input_tokens"] for batch in trimmed(iter(block(bucketed)), 5)]
+    tokens = sum(map(np.count_nonzero, cut))
+    assert tokens == sum(np.count_nonzero(b["encoder_input_tokens"]) for b in block(plain))
+    assert tokens > 0.8 * sum(inputs.size for inputs in cut)
+    widths = [inputs.shape[1] for inputs in cut]
+    assert set(widths) == {7, 14, 21, 28, 35}
+    assert widths != sorted(widths)

@@ -11,6 +11,7 @@ from dsi_t5x.store.manifest import read_manifest
 from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tests.dummies import TOPICS, build_t5
+from tools import sweep
 
 CHECKOUT = Path(__file__).parents[2]
 FOCAL, BAG = (CHECKOUT / "examples" / name for name in ("focal_loss.py", "bag_of_words.py"))
@@ -93,16 +94,20 @@ def test_the_tutorials_commands(dsi, beir, tmp_path, monkeypatch):
     page = (CHECKOUT / "docs" / "tutorial.md").read_text()
     assert len(page.splitlines()) < 40
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
-    listing = 'dsi() { printf "%s\\t" "$@"; echo; }\nCORPUS=$1\n'
+    listing = 'dsi() { printf "%s\\t" "$@"; echo; }\npython() { dsi "$@"; }\nCORPUS=$1\n'
     monkeypatch.chdir(tmp_path)
-    listed = subprocess.check_output(["bash", "-ec", listing + script, "-", beir], text=True)
-    for line in listed.splitlines():
-        command = re.sub(r"--steps\t\d+", "--steps\t2", line).split("\t")[:-1]
-        if command[0] == "index":
-            command += ["--model=tiny", *(f"--gin={own}" for own in dummies.t5_bindings())]
-        status, printed, notes = dsi(*command)
-        assert status == 0, notes
-    assert re.search(r"^\| mine-seed\\\*\.run \(2 seeds\) \| [\d.]+ ± ", printed, re.MULTILINE)
+
+    def listed(number):
+        lines = subprocess.check_output(["bash", "-ec", listing + script, "-", beir], text=True)
+        return re.sub(r"--steps\t\d+", "--steps\t2", lines.splitlines()[number]).split("\t")[:-1]
+
+    tiny = ["--model=tiny", *(f"--gin={own}" for own in dummies.t5_bindings())]
+    status, table, notes = dsi(*listed(0)[2:], *tiny, app=sweep.app)
+    assert (status, table.count("2/2")) == (0, 4), notes
+    assert len(re.findall(r" [01]\.\d{3} +[01]\.\d{3}$", table, re.MULTILINE)) == 3
+    assert notes.count("Prepared") == 2
+    status, table, notes = dsi(*listed(1))
+    assert (status, len(re.findall(r"\(2 seeds\) \| [\d.]+ ± ", table))) == (0, 4), notes
 
 
 def test_a_loss_of_your_own_has_the_dropout_of_the_usual_one(beir, tmp_path):

@@ -54,8 +54,8 @@ def test_the_sweep_prints_what_is_left_and_gathers_what_is_done(dsi, commands, b
     assert "base-naive" not in str(left["train"])
 
     found = [" ".join(row) for row in rows(dsi, "nq10k", "--root", bucket, *options)]
-    assert "docids base-naive-unconstrained 2/2 35.0 ± 7.1 - - 28.1 48.0" in found
-    assert "sizes xxl-semantic-unconstrained 0/2 - - - 48.5 72.1" in found
+    assert "docids base-naive-unconstrained 2/2 35.0 ± 7.1 - - - - 28.1 48.0" in found
+    assert "sizes xxl-semantic-unconstrained 0/2 - - - - - 48.5 72.1" in found
 
     table.write_text("a\t2\n")
     changed = commands(*options, "--experiment=docids")["prepare_benchmark"]
@@ -124,4 +124,37 @@ def test_nq320k_is_set_beside_the_papers_averages_and_decodes_as_it_did(dsi, com
         assert "--gin_bindings=Decoding.constrained=False" in words
 
     header, base, *_ = rows(dsi, *options, "--gin=Decoding.constrained=True")
-    assert (header[-1], base[1]) == ("unseen@10", "base-semantic")
+    assert (header[-1], base[1]) == ("p@10", "base-semantic")
+
+
+def test_a_grid_shares_data_and_queries_and_skips_axes_that_do_nothing(commands, beir):
+    options = ["--recipe=paper", "--recipe=qg", "--recipe=keywords", "--recipe=terms"]
+    options += ["--docids=semantic", "--docids=naive", "--vary=Clustering.c=[100, 10]"]
+    options += ["--vary=Tasks.query_length=[16, 48]", "--seeds=2", "--gin=TRAIN_STEPS=9"]
+    printed = commands(*options, origin=("mine", "--source", beir))
+    folders = 3 * 3 + 1  # Only semantic docids have clusters, and terms has its own docids.
+    assert len(printed["prepare_benchmark"]) == len(printed["cache_tasks"]) == folders
+    assert len({str(words) for words in printed["train"]}) == folders * 2 * 2
+    borrowing = [words for words in printed["prepare_benchmark"] if "--generated-queries" in words]
+    [queries] = after("--generated-queries", borrowing)
+    assert (len(borrowing), queries.split("/")[-3]) == (5, "qg-semantic")
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--vary=Tasks.query_length=8", "needs a list of values"),
+        ("--vary=Tasks.representation=[set]", "needs a list of values"),
+        ("--vary=Pag.look_ahead=[1, 2]", "Pag.look_ahead does nothing"),
+        ("--vary=Tasks.query_lenght=[1, 2]", "query_lenght"),
+        ("--vary=SEED=[1, 2]", "the sweep sets SEED itself"),
+        ("--docids=semantik", "semantik is no file"),
+        ("--recipe=keywords", "give --gin TRAIN_STEPS=N"),
+    ],
+)
+def test_an_axis_that_cannot_be_run_is_refused(dsi, bucket, option, message):
+    status, out, notes = dsi(
+        "commands", "nq10k", "--root", bucket, "--tfds-dir=t", option, app=sweep.app
+    )
+    assert (status, out) == (1, "")
+    assert message in notes

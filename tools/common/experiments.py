@@ -1,11 +1,12 @@
 """The experiments of Tay et al. 2022, and the figures that the paper reports for them."""
 
-import dataclasses
 from collections.abc import Sequence
+
+from tools.common.grids import Grid, Variant
 
 KINDS = ("semantic", "naive", "atomic")
 _SIZES = ("base", "large", "xl", "xxl")
-_NO_QUERIES = ("retrieval_rate", 0)
+_NO_QUERIES = (("Tasks.retrieval_rate", 0),)
 _BENCHMARKS = ("nq10k", "nq100k", "nq320k")
 
 # Hits@1 and Hits@10 on each benchmark, from the paper's tables of supervised and zero-shot results.
@@ -47,39 +48,19 @@ _METHODS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Variant:
-    """What sets one run apart. Experiments that share a variant share its runs."""
-
-    model: str
-    docids: str = "semantic"
-    setting: tuple[str, object] | None = None
-    """A field of `Tasks` and its value, where one differs from the recipe's."""
-
-    @property
-    def name(self) -> str:
-        return "-".join(map(str, (self.model, self.docids, *(self.setting or ()))))
-
-    @property
-    def bindings(self) -> dict[str, str]:
-        return {f"Tasks.{self.setting[0]}": repr(self.setting[1])} if self.setting else {}
-
-
-def experiments(model: str, tables: Sequence[str]) -> dict[str, list[Variant]]:
-    """Each experiment's variants. `tables` names the user's own docid tables."""
-
-    def varying(field: str, others: Sequence[object], docids: str = "semantic") -> list[Variant]:
-        return [Variant(model, docids), *(Variant(model, docids, (field, v)) for v in others)]
-
+def experiments(tables: Sequence[str]) -> dict[str, list[Grid]]:
+    """The paper's grids, by name. `tables` names the user's own docid tables."""
     kinds = (*KINDS, *tables)
     return {
-        "docids": [Variant(model, kind) for kind in kinds],
-        "methods": varying("indexing_method", list(_METHODS)[1:], "naive"),
-        "representations": varying("representation", ("set", "inverted"))
-        + varying("document_length", (64, 128))[1:],
-        "ratios": varying("indexing_rate", (1, 4, 16, 64)),
-        "sizes": [Variant(size) for size in _SIZES],
-        "zero-shot": [Variant(model, kind, _NO_QUERIES) for kind in kinds],
+        "docids": [Grid(docids=kinds)],
+        "methods": [Grid(docids=["naive"], values={"Tasks.indexing_method": list(_METHODS)})],
+        "representations": [
+            Grid(values={"Tasks.representation": ["direct", "set", "inverted"]}),
+            Grid(values={"Tasks.document_length": [64, 128]}),
+        ],
+        "ratios": [Grid(values={"Tasks.indexing_rate": [32, 1, 4, 16, 64]})],
+        "sizes": [Grid(models=_SIZES)],
+        "zero-shot": [Grid(docids=kinds, values={"Tasks.retrieval_rate": [0]})],
     }
 
 
@@ -89,16 +70,18 @@ def is_the_papers(benchmark: str) -> bool:
 
 def paper_averages(benchmark: str, variant: Variant) -> tuple[float, ...]:
     """The figures that a run with a full shuffle compares with, where the paper's are peaks."""
-    is_listed = benchmark == "nq320k" and not variant.setting
-    return _NQ320K_AVERAGES.get((variant.model, variant.docids), ()) if is_listed else ()
+    is_listed = benchmark == "nq320k" and variant.is_the_papers and not variant.values
+    return _NQ320K_AVERAGES.get((str(variant.model), variant.docids), ()) if is_listed else ()
 
 
 def paper_figures(benchmark: str, experiment: str, variant: Variant) -> tuple[float, ...]:
     """Hits@1, then Hits@10, as far as the paper gives them in numbers."""
-    benchmark, key = benchmark.removesuffix("_paper"), (variant.model, variant.docids)
+    benchmark, key = benchmark.removesuffix("_paper"), (str(variant.model), variant.docids)
+    if not variant.is_the_papers:
+        return ()
     if experiment == "methods" and (benchmark, variant.model) == ("nq100k", "base"):
-        return (_METHODS[str(variant.setting[1]) if variant.setting else "inputs2targets"],)
-    table = _ZERO_SHOT if variant.setting == _NO_QUERIES else {} if variant.setting else _SUPERVISED
+        return (_METHODS[str(variant.values[0][1]) if variant.values else "inputs2targets"],)
+    table = _ZERO_SHOT if variant.values == _NO_QUERIES else {} if variant.values else _SUPERVISED
     return (
         table[key][_BENCHMARKS.index(benchmark)]
         if key in table and benchmark in _BENCHMARKS

@@ -1,21 +1,75 @@
-"""One run of a sweep, by the one-machine loop."""
+"""One run of a sweep, by the one-machine loop. Like a run of T5X, it starts from a data folder."""
 
+import dataclasses
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+import jax
+
+from dsi_t5x import Index, pretrained, recipes
 from dsi_t5x.corpus.writing import replacing
+from dsi_t5x.errors import DsiError
+from dsi_t5x.indexing import digests, training_run
+from dsi_t5x.indexing.contents import Contents
+from dsi_t5x.models.choice import create_model, unused_settings
+from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.settings import FOR_THE_DATA
+from dsi_t5x.store import writer
+from dsi_t5x.store.manifest import UNTRAINED
+from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.training.budget import TrainingLength
 
-SCORES = "scores.json"
+
+def scores_file(split: str) -> str:
+    return "scores.json" if split == "test" else f"{split}-scores.json"
 
 
-def train_and_score(source: str, folder: Path, **options: Any) -> None:
-    """Leaves an index, its TREC run on `test` and its scores. A run that was cut short resumes."""
-    from dsi_t5x import Index
+def train(
+    data: StoredIndex,
+    out: Path,
+    model_name: str | None,
+    bindings: Sequence[str],
+    seed: int,
+    length: TrainingLength,
+) -> None:
+    """Makes `out` an index, unless it is that index already. A run that was cut short resumes."""
+    from dsi_t5x.mixture.run_settings import run_settings  # It imports TensorFlow.
 
-    index = Index.build(source, folder / "index", recipe="paper", **options)
-    if not (folder / SCORES).exists():
-        scores = index.evaluate(source, run=folder / "test.run")
+    read = recipes.read(data.manifest.recipe, model_name, bindings)
+    settings, table = run_settings(read.bindings, data), data.table
+    unused = unused_settings(settings, data.manifest.docids)
+    of_the_run = tuple(name for name in unused if not name.startswith(FOR_THE_DATA))
+    read.refuse(of_the_run, f"does nothing with the recipe {data.manifest.recipe}; leave it out")
+    contents = dataclasses.replace(Contents.of(data), settings=settings, seed=seed)
+    model = create_model(settings, data.tokenizer)
+    made_from = digests.digests(contents, table.fingerprint, length) | digests.file_digests(model)
+    made_from |= {name: data.manifest.inputs[name] for name in ("docids", "generated queries")}
+    if (old := writer.existing_index(out)) and digests.is_done(
+        old, contents, made_from, out, False
+    ):
+        return
+
+    with writer.new_build(out, made_from) as folder:
+        stored, summary = contents.write(folder, table, data.tokenizer, made_from), UNTRAINED
+        if model.starts_from_corpus:
+            params = data.read_weights()
+        else:
+            params = jax.device_put(pretrained.weights_for_run(model, data, seed))
+        if training_run.is_worthwhile(model, contents, length):
+            passages = TokenizedCorpus.stored(contents.documents, table, data.tokenizer)
+            params, summary = training_run.train(stored, model, passages, params, length)
+        if summary.failure:
+            raise DsiError(f"in {out}, {summary.failure}")
+        folder.write_weights(params, table.fingerprint)
+        writer.commit(folder, dataclasses.replace(stored.manifest, training=summary))
+
+
+def score(data: StoredIndex, folder: Path, split: str) -> None:
+    """Leaves the TREC run and the scores of the index in `folder`."""
+    if not (path := folder / scores_file(split)).exists():
+        index = Index.load(folder / "index")
+        scores = index.evaluate(data.location, split, run=folder / f"{split}.run")
         scores |= {f"unseen/{name}": value for name, value in scores["unseen"].items()}
-        with replacing(folder / SCORES) as file:
+        with replacing(path) as file:
             json.dump({name: value for name, value in scores.items() if value is not None}, file)

@@ -1,31 +1,38 @@
 """A sweep's runs: the bindings that each step gets, and the folders that they lead to."""
 
 import dataclasses
-import hashlib
 import itertools
 import json
-import re
 from collections.abc import Mapping, Sequence
 
+from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import unused_settings
-from dsi_t5x.settings import FOR_THE_DATA, Settings
+from dsi_t5x.models.choice import model_class
+from dsi_t5x.settings import FOR_THE_DATA, Generation, Settings
 from dsi_t5x.store import remote
+from dsi_t5x.store.build_folder import GENERATED
 from dsi_t5x.t5x_bridge import model_folder
 from tools.common import local_runs
 from tools.common.bindings import is_among, written
-from tools.common.experiments import Variant, is_the_papers
+from tools.common.experiments import is_the_papers
+from tools.common.grids import Variant, as_name, digest, recipe_settings
 
 _CONSTRAINED = "Decoding.constrained"
 _OF_BOTH = "Pretrained.", "Architecture.", "T5Config.vocab_size"
 """These decide the data folder's tokenizer and examples, as well as the run."""
+_OF_OWN_DOCIDS = (
+    *("Tasks.retrieval_rate", "Tasks.generated_rate", "Tasks.document_prompt"),
+    "T5Config.num_decoder_layers",
+)
+"""Likewise, for a recipe that computes its docids."""
 _OF_THE_SWEEP = "Docids", "Run", "DATA_DIR", "MODEL_DIR", "CACHE_DIR", "SEED", "SPLIT", "RECIPE"
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Sweep:
     benchmark: str
     root: str
+    split: str
     variants: Mapping[str, Sequence[Variant]]
     """By experiment."""
     seeds: Sequence[int]
@@ -33,51 +40,70 @@ class Sweep:
     """The user's bindings, by name."""
     tables: Mapping[str, str]
     """The user's docid tables, by the variants' names for them."""
+    generated_queries: str | None
 
-    def __post_init__(self) -> None:
+    def require_applied(self, varied: Sequence[str]) -> None:
         """Refuses a binding that the sweep would override, or that none of its runs could use."""
         if self.given.get(_CONSTRAINED, "True") not in ("True", "False"):
             raise DsiError(f"{_CONSTRAINED} is {self.given[_CONSTRAINED]}; give True or False")
-        for name in self.given:
+        for name in (*self.given, *varied):
             if is_among(name, _OF_THE_SWEEP):
                 raise DsiError(f"the sweep sets {name} itself; leave it out")
-            if not any(name in self.bindings(variant) for variant in self.distinct):
-                raise DsiError(f"{name} does nothing to the docids of these runs; leave it out")
-            for experiment, variants in self.variants.items():
-                is_size = experiment == "sizes" and name == "Pretrained.weights"
-                if is_size or any(name in variant.bindings for variant in variants):
-                    raise DsiError(
-                        f"the experiment {experiment} sets {name} itself; leave out the binding, "
-                        "or name the other experiments with --experiment"
-                    )
+            if all(name.startswith(variant.unused) for variant in self.distinct):
+                raise DsiError(
+                    f"{name} does nothing to the docids of these runs, or to their recipes; "
+                    "leave it out"
+                )
+        for name, (experiment, variants) in itertools.product(self.given, self.variants.items()):
+            is_size = experiment == "sizes" and name == "Pretrained.weights"
+            if is_size or any(name in variant.bindings for variant in variants):
+                raise DsiError(
+                    f"the experiment {experiment} sets {name} itself; leave out the binding, "
+                    "or name the other experiments with --experiment"
+                )
 
     @property
     def distinct(self) -> list[Variant]:
         return list(dict.fromkeys(itertools.chain(*self.variants.values())))
 
-    @property
-    def is_constrained(self) -> bool:
-        """On the paper's benchmarks the default is the paper's, which decodes with no trie."""
-        usual = not is_the_papers(self.benchmark)
-        return self.given.get(_CONSTRAINED, repr(usual)) == "True"
+    def is_constrained(self, variant: Variant) -> bool:
+        """On the paper's benchmarks its recipe decodes as the paper did, with no trie."""
+        usual = not (is_the_papers(self.benchmark) and variant.is_the_papers)
+        return {**self.given, **variant.bindings}.get(_CONSTRAINED, repr(usual)) == "True"
 
-    def docids(self, variant: Variant) -> str:
-        return self.tables.get(variant.docids, variant.docids)
+    def docids(self, variant: Variant) -> str | None:
+        return self.tables.get(variant.docids, variant.docids) or None
 
     def bindings(self, variant: Variant) -> dict[str, str]:
-        """All of a variant's, for a command that both prepares and trains."""
-        kind = "table" if variant.docids in self.tables else variant.docids
-        unused = tuple(n for n in unused_settings(Settings(), kind) if n.startswith(FOR_THE_DATA))
-        own = {name: value for name, value in self.given.items() if not name.startswith(unused)}
-        return ({} if self.is_constrained else {_CONSTRAINED: "False"}) | own | variant.bindings
+        own = {name: v for name, v in self.given.items() if not name.startswith(variant.unused)}
+        decoding = {} if self.is_constrained(variant) else {_CONSTRAINED: "False"}
+        return decoding | own | variant.bindings
 
     def data_bindings(self, variant: Variant) -> dict[str, str]:
-        values = self.bindings(variant).items()
-        return {name: v for name, v in values if name.startswith(FOR_THE_DATA + _OF_BOTH)}
+        names = FOR_THE_DATA + _OF_BOTH + (() if variant.docids else _OF_OWN_DOCIDS)
+        return {name: v for name, v in self.bindings(variant).items() if name.startswith(names)}
 
     def training_bindings(self, variant: Variant) -> dict[str, str]:
         values = self.bindings(variant).items()
         return {name: v for name, v in values if not name.startswith(FOR_THE_DATA)}
+
+    def preparation(self, variant: Variant) -> tuple[str | None, tuple[str, ...]]:
+        """The generated queries and the bindings of a data folder.
+
+        Queries are generated once, for the first folder that needs them, and lent to the others.
+        """
+        bindings, wanted = self.data_bindings(variant), self._generation(variant)
+        first = next(own for own in self.distinct if self._generation(own) == wanted)
+        queries = self.generated_queries
+        if not queries and wanted.per_document and self.data_dir(first) != self.data_dir(variant):
+            queries = remote.join(self.data_dir(first), "build-1", GENERATED)
+        own = {n: v for n, v in bindings.items() if not (queries and n.startswith("Generation."))}
+        return queries, written(own)
+
+    def data_model(self, variant: Variant) -> str | None:
+        """The model, if the data depends on it. The T5s in `gin/models` share a tokenizer."""
+        is_encoder = model_class(recipe_settings(variant.recipe)).starts_from_corpus
+        return variant.model if is_encoder or variant.model not in recipes.names("models") else None
 
     def name(self, variant: Variant) -> str:
         """It tells apart any two runs whose results could differ, the seed aside."""
@@ -86,31 +112,40 @@ class Sweep:
             for name, value in self.bindings(variant).items()
             if not is_among(name, ["Pod", _CONSTRAINED, *variant.bindings])
         }
-        decoding = [] if self.is_constrained else ["unconstrained"]
+        decoding = [] if self.is_constrained(variant) else ["unconstrained"]
         return "-".join([variant.name, *self._marks(variant, others), *decoding])
 
     def data_dir(self, variant: Variant) -> str:
-        name = "-".join([variant.docids, *self._marks(variant, self.data_bindings(variant))])
+        own = Variant(variant.recipe, self.data_model(variant), variant.docids).name
+        name = "-".join([own, *self._marks(variant, self.data_bindings(variant))])
         return remote.join(self.root, self.benchmark, "data", name)
 
     def model_dir(self, variant: Variant, seed: int) -> str:
         return remote.join(self.root, self.benchmark, "runs", self.name(variant), f"seed-{seed}")
 
     def scores(self, variant: Variant, seed: int) -> dict[str, float] | None:
-        """The test scores that were logged last, if the run has been evaluated."""
-        if remote.exists(own := remote.join(self.model_dir(variant, seed), local_runs.SCORES)):
+        """The scores that were logged last, if the run has been evaluated."""
+        model_dir = self.model_dir(variant, seed)
+        if remote.exists(own := remote.join(model_dir, local_runs.scores_file(self.split))):
             return json.loads(remote.read_text(own))
-        folder = model_folder.evaluation_dir(self.model_dir(variant, seed), "test")
+        folder = model_folder.evaluation_dir(model_dir, self.split)
         return next(reversed(model_folder.logged_metrics(folder, "queries").values()), None)
 
+    def run_file(self, variant: Variant, seed: int) -> str | None:
+        model_dir = self.model_dir(variant, seed)
+        of_t5x = remote.join(model_folder.evaluation_dir(model_dir, self.split), model_folder.RUN)
+        files = remote.join(model_dir, f"{self.split}.run"), of_t5x
+        return next(filter(remote.exists, files), None)
+
+    def _generation(self, variant: Variant) -> Generation:
+        own = [b for b in written(self.bindings(variant)) if b.startswith("Generation.")]
+        if not own:
+            return recipe_settings(variant.recipe).generation
+        return Settings.of(recipes.read(variant.recipe, None, own).bindings).generation
+
     def _marks(self, variant: Variant, values: dict[str, str]) -> list[str]:
-        """A digest of the user's table, then the bindings, or their digest if they are unwieldy."""
+        """A digest of the user's table and of the name of their queries, then the bindings."""
         table, text = self.tables.get(variant.docids), "-".join(sorted(written(values)))
         marks = [digest(remote.read_bytes(table))] if table else []
-        if text:
-            marks.append(text if re.fullmatch(r"[\w.=-]{,60}", text) else digest(text.encode()))
-        return marks
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:8]
+        marks += [digest(self.generated_queries.encode())] if self.generated_queries else []
+        return marks + [as_name(text)] * bool(text)

@@ -27,7 +27,7 @@ from tools.common.bindings import is_among, parsed
 _LENGTH = {"epochs", "query_epochs", "max_steps"}
 
 Recipe = Annotated[
-    str, Option(metavar="NAME", help="The method: paper, qg, keywords, terms, pag or ripor.")
+    str, Option(metavar="NAME", help="The method: paper, qg, keywords, terms, tiger, pag or ripor.")
 ]
 Model = Annotated[
     str | None,

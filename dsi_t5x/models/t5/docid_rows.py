@@ -28,7 +28,7 @@ def with_docid_rows(
         if text_rows is not None:
             old, rows = found.get(name, text_rows[:0]), _spelt(text_rows, spellings, seed)
             if codebook is not None:
-                coded = np.flatnonzero(codebook.any(axis=1))
+                coded = 1 + np.flatnonzero(codebook[1:].any(axis=1))  # END's is the mean vector.
                 rows[coded] = _rotated(text_rows, codebook[coded], seed)
             found[name] = np.concatenate([old, rows[len(old) :]])
     return found

@@ -37,7 +37,9 @@ class T5Model(GrowingModel):
         super().__post_init__()
 
     def network(self, trie: Trie) -> DocidT5:
-        return DocidT5(self.settings.network, trie.num_tokens, self.settings.tasks.writes_text)
+        as_text = self.settings.docids.as_text
+        writes_text = as_text or self.settings.tasks.writes_text
+        return DocidT5(self.settings.network, trie.num_tokens, writes_text, as_text)
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
         inputs = jnp.asarray(batch["encoder_input_tokens"])
@@ -81,6 +83,12 @@ class T5Model(GrowingModel):
     def first_weights(self, pretrained: Tensors, table: DocidTable, seed: int) -> Params:
         # END is spelt by no text, and starts as T5's own end of sequence.
         spellings = [ids or [EOS] for ids in self.tokenizer.encode(table.vocabulary)]
+        if self.settings.docids.as_text:
+            spellings = [
+                [self.tokenizer.id_of(token or "</s>", "<unk>")] for token in table.vocabulary
+            ]
+            is_docid = np.isin(np.arange(self.settings.network.vocab_size), spellings)
+            pretrained = {**pretrained, "output_mask": is_docid.astype(np.float32)}
         tensors = with_docid_rows(pretrained, spellings, seed, table.codebook)
         return super().first_weights(tensors, table, seed)
 

@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from dsi_t5x.nn.layers import Table, padded_rows
+from dsi_t5x.docids.trie import END
+from dsi_t5x.nn.layers import Table, mask_bias, padded_rows, vector
 from dsi_t5x.nn.t5 import T5
 
 
@@ -16,6 +17,8 @@ class DocidT5(T5):
 
     num_docid_tokens: int
     writes_text: bool = False
+    as_text: bool = False
+    """Whether docid tokens stand in for text tokens, which `output_mask` then hides, with END."""
 
     @property
     def first_output(self) -> int:
@@ -25,6 +28,8 @@ class DocidT5(T5):
         super().setup()
         config, rows = self.config, padded_rows(self.num_docid_tokens)
         self.docid_embedder = Table(rows, config.emb_dim)
+        if self.as_text:
+            self.output_mask = vector("output_mask", config.vocab_size, "length")
         if not config.logits_via_embedding:
             self.docid_logits = Table(rows, config.emb_dim, config.emb_dim**-0.5)
 
@@ -38,4 +43,8 @@ class DocidT5(T5):
         docids = (hidden @ rows.T)[..., : self.num_docid_tokens]
         if not self.writes_text:
             return docids
-        return jnp.concatenate([super()._project(hidden), docids], axis=-1)
+        text = super()._project(hidden)
+        if self.as_text:
+            text += mask_bias(self.output_mask == 0)
+            docids += mask_bias(jnp.arange(self.num_docid_tokens) != END)
+        return jnp.concatenate([text, docids], axis=-1)

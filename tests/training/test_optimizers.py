@@ -1,0 +1,38 @@
+import jax
+import numpy as np
+import optax
+import pytest
+
+from dsi_t5x.settings import Optimizer
+from dsi_t5x.training.optimizers import optimizer_for
+from tests.dummies import t5_model
+
+
+def tensors(seed, scale=1.0):
+    rng = np.random.default_rng(seed)
+    draw = lambda *shape: scale * rng.standard_normal(shape, np.float32)
+    kernels = {name: {"kernel": draw(128, 256)} for name in ("query", "key")}
+    return {**kernels, "table": {"embedding": draw(200, 128)}, "scale": 0 * draw(128) + seed}
+
+
+def test_adafactor_is_optaxs():
+    params, both = tensors(0), (optimizer_for(t5_model()), optax.adafactor())
+    states = [own.init(params) for own in both]
+    for step, scale in enumerate((1, 30, 0.01), start=1):
+        (ours, states[0]), (theirs, states[1]) = (
+            jax.jit(own.update)(tensors(step, scale), state, params)
+            for own, state in zip(both, states, strict=True)
+        )
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4), ours, theirs)
+
+
+def test_muon_orthogonalises_kernels_and_leaves_tables_to_adam():
+    muon = optimizer_for(t5_model(optimizer=Optimizer(name="muon", weight_decay=0.5)))
+    params, gradients = tensors(0), tensors(1)
+    updates, _ = jax.jit(muon.update)(gradients, muon.init(params), params)
+    for name, size in {"key": 2**0.5, "query": 2**0.5 / 8}.items():
+        step = updates[name]["kernel"] + 0.5 * params[name]["kernel"]
+        assert np.linalg.svd(step, compute_uv=False) == pytest.approx(0.9 * size, rel=0.3)
+        assert np.vdot(step, gradients[name]["kernel"]) < 0
+    ratios = updates["table"]["embedding"] / np.sign(gradients["table"]["embedding"])
+    assert np.median(ratios) == pytest.approx(4 * float(updates["scale"][0]), rel=1e-3)

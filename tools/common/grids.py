@@ -1,0 +1,124 @@
+"""A grid of runs: recipes, by models, by docids, by the values of settings."""
+
+import ast
+import dataclasses
+import functools
+import hashlib
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from dsi_t5x import recipes
+from dsi_t5x.docids.schemes import SCHEMES
+from dsi_t5x.errors import DsiError
+from dsi_t5x.models.choice import model_class, unused_settings
+from dsi_t5x.own_code import is_reference
+from dsi_t5x.settings import Settings
+from tools.common.bindings import parsed
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """What sets one run apart. Grids that share a variant share its runs."""
+
+    recipe: str
+    model: str | None
+    """None is the recipe's own."""
+    docids: str
+    """A scheme, or the name of a user's table. It is empty if the recipe makes its own."""
+    values: tuple[tuple[str, object], ...] = ()
+    """The varied settings that differ from the recipe's."""
+
+    @property
+    def is_the_papers(self) -> bool:
+        return self.recipe == recipes.PAPER
+
+    @property
+    def name(self) -> str:
+        varied = [part for name, v in self.values for part in (name.removeprefix("Tasks."), v)]
+        named = filter(None, [None if self.is_the_papers else self.recipe, self.model, self.docids])
+        return "-".join(map(as_name, [*named, *varied]))
+
+    @property
+    def bindings(self) -> dict[str, str]:
+        return {name: repr(value) for name, value in self.values}
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        """How the names begin of the settings that do nothing to this recipe and these docids."""
+        kind = self.docids if self.docids in SCHEMES or is_reference(self.docids) else "table"
+        settings = recipe_settings(self.recipe).changed("optimizer", name="muon")
+        return unused_settings(settings.changed("ranking", t5_weight=1), kind)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Grid:
+    """An empty axis leaves the choice to the recipe."""
+
+    recipes: Sequence[str] = ()
+    models: Sequence[str] = ()
+    docids: Sequence[str] = ()
+    values: Mapping[str, Sequence[object]] = dataclasses.field(default_factory=dict)
+
+    def within(self, other: "Grid") -> "Grid":
+        """With the axes of `other` for which it has none of its own."""
+        for name in self.values.keys() & other.values.keys():
+            raise DsiError(f"the experiment varies {name} itself; leave it out of --vary")
+        return Grid(
+            recipes=self.recipes or other.recipes,
+            models=self.models or other.models,
+            docids=self.docids or other.docids,
+            values={**self.values, **other.values},
+        )
+
+    def variants(self, usual_t5: str) -> Iterator[Variant]:
+        """Some come twice, since an axis that does nothing to a recipe is passed over for it."""
+        for recipe in self.recipes or [recipes.PAPER]:
+            settings = recipe_settings(recipe)
+            is_t5 = settings.pretrained == Settings().pretrained
+            models: list[str | None] = [*self.models] or [usual_t5 if is_t5 else None]
+            kinds = self.docids or [settings.docids.default]
+            for model, docids, values in itertools.product(
+                models,
+                [""] if model_class(settings).own_docids else kinds,
+                itertools.product(*self.values.values()),
+            ):
+                usual, plain = settings.by_name(), Variant(recipe, model, docids)
+                differing = tuple(
+                    (name, value)
+                    for name, value in zip(self.values, values, strict=True)
+                    if (name, value) not in usual.items() and not name.startswith(plain.unused)
+                )
+                yield dataclasses.replace(plain, values=differing)
+
+
+@functools.cache
+def recipe_settings(recipe: str) -> Settings:
+    return Settings.of(recipes.read(recipe, None, ()).bindings)
+
+
+def read_axes(options: Sequence[str]) -> dict[str, list[object]]:
+    """Reads each `--vary`, such as `Tasks.indexing_rate=[1, 8]`."""
+    axes = {}
+    for name, text in parsed(options).items():
+        try:
+            values = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            values = None
+        if not (isinstance(values, list | tuple) and values):
+            raise DsiError(
+                f"--vary {name} needs a list of values; write it like Tasks.indexing_rate=[1,8] or "
+                "\"Tasks.representation=['direct','set']\""
+            )
+        axes[name] = list(values)
+    return axes
+
+
+def as_name(value: object) -> str:
+    """Part of a folder's name: the value, or its digest if it is unwieldy."""
+    text = str(value)
+    return text if re.fullmatch(r"[\w.=:-]{,60}", text) else digest(text.encode())
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:8]

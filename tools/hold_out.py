@@ -1,0 +1,89 @@
+"""A split with unseen documents: python -m tools.hold_out CORPUS --documents 0.25 --out DIR"""
+
+import random
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from dsi_t5x import console
+from dsi_t5x.cli import options
+from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.corpus.options import ReadOptions
+from dsi_t5x.corpus.sources import read_corpus
+from dsi_t5x.corpus.splits import Split
+from dsi_t5x.corpus.writing import write_judgements, write_records
+from dsi_t5x.errors import DsiError
+from dsi_t5x.evaluation.summary import seen_queries
+from dsi_t5x.records import Judgement, Query
+
+app = new_app()
+
+
+@app.command()
+@options.reads("documents")
+def hold_out(
+    corpus: Annotated[Path, Argument(help="A BEIR folder, or another source with a train split.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
+    documents: Annotated[
+        float, Option(metavar="SHARE", help="The share that is to have no training query.")
+    ] = 0.25,
+    seed: options.Seed = 0,
+    **given: Any,
+) -> None:
+    """Write a BEIR folder without the training judgements of randomly chosen documents."""
+    if not 0 < documents < 1:
+        raise DsiError(f"--documents is {documents:g}; give a share between 0 and 1, such as 0.25")
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        raise DsiError(f"{out} exists; choose a new folder")
+    read = read_corpus(corpus, reading := ReadOptions.of("documents", **given))
+    if "train" not in read.splits:
+        raise DsiError(f"{corpus} has no train split, so all its documents are unseen already")
+    splits = {name: Split.read(*own, read.places, reading) for name, own in read.splits.items()}
+
+    asked = sorted(splits["train"].relevant_documents & read.places.keys())
+    count = len(read.places) - round(documents * len(read.places))
+    if not 0 < count <= len(asked):
+        share = 1 - len(asked) / len(read.places)
+        cause = f"{share:.1%} of the documents have no training query already; give a larger share"
+        raise DsiError(cause if count else "no training query would be left; give a smaller share")
+    splits["train"] = _only(splits["train"], set(random.Random(seed).sample(asked, count)))
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        (qrels := Path(scratch, "beir", "qrels")).mkdir(parents=True)
+        write_records(qrels.parent / "corpus.jsonl", read.documents)
+        write_records(qrels.parent / "queries.jsonl", _queries(splits))
+        for name, split in splits.items():
+            write_judgements(qrels / f"{name}.tsv", _judgements(split))
+        qrels.parent.rename(out)
+    console.note(f"{len(read.places) - count:,} of {len(read.places):,} documents are held out.")
+    for name, split in splits.items():
+        unseen = len(split.queries) - len(seen_queries(split, splits["train"]))
+        console.note(f"{name} has {len(split.queries):,} queries, of which {unseen:,} are unseen.")
+
+
+def _only(train: Split, kept: set[str]) -> Split:
+    """The judgements of the `kept` documents. A query with no relevant one left is dropped."""
+    judgements = [own for own in _judgements(train) if own.document_id in kept]
+    return Split.join(train.queries, judgements, kept)
+
+
+def _judgements(split: Split) -> list[Judgement]:
+    return [
+        Judgement(query.id, *pair)
+        for query in split.queries
+        for pair in (split.grades[query.id] | split.lesser.get(query.id, {})).items()
+    ]
+
+
+def _queries(splits: dict[str, Split]) -> list[Query]:
+    queries = list(dict.fromkeys(query for split in splits.values() for query in split.queries))
+    if len(dict(queries)) < len(queries):
+        raise DsiError("two splits have different queries under one id; give each an id of its own")
+    return queries
+
+
+if __name__ == "__main__":
+    run(app)
