@@ -54,6 +54,8 @@ def add(old: StoredIndex, source: Source, to: PathLike | None, given: AddArgumen
         count = console.counted(len(gone), "indexed file is", "indexed files are")
         console.note(f"{count} gone, which dsi sync would remove: {console.first_few(gone)}")
 
+    if given.get("dry_run"):
+        return Changes(added, replaced, unchanged)
     after = before.with_documents(
         {**before.by_id, **documents},
         text_root=corpus.text_root,
@@ -64,11 +66,8 @@ def add(old: StoredIndex, source: Source, to: PathLike | None, given: AddArgumen
     judged: Any = {name: given.get(name) for name in ("queries", "qrels")}
     after = with_training(after, read, judged, ReadOptions.among("documents", given))
     wanted = read_wanted(given.get("docids"), old, before, after)
-    if not given.get("dry_run"):
-        how = MoreTraining(
-            length, length.is_given, None, "Training.learning_rate" in read.overrides
-        )
-        change(old, before, after, how, out, wanted)
+    how = MoreTraining(length, length.is_given, None, "Training.learning_rate" in read.overrides)
+    change(old, before, after, how, out, wanted)
     return Changes(added, replaced, unchanged)
 
 

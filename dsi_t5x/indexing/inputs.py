@@ -56,6 +56,11 @@ def read_inputs(
         if reading.include or reading.exclude:
             raise DsiError("include and exclude choose among a folder's files, and not an index's")
         contents = Contents.of(StoredIndex.open(os.fspath(source)))
+        if contents.settings.tasks.reads_histories != are_histories:
+            raise DsiError(
+                f"{source} has the queries of the recipe {contents.recipe}, and only tiger's are "
+                "histories; give another --recipe"
+            )
         corpus = Corpus(places=dict.fromkeys(contents.by_id, os.fspath(source)))
     else:
         corpus = (

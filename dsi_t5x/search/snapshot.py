@@ -90,7 +90,8 @@ class Snapshot:
         if unknown := [name for name in ids if name not in self.stored.table.rows]:
             raise DsiError(f"the index has no document {console.first_few(unknown)}; check the id")
 
-    def _require_items(self, texts: Sequence[str]) -> None:
+    def require_items(self, texts: Sequence[str]) -> None:
+        """Refuses a history that names an unknown item."""
         for text in texts if self._model.settings.tasks.reads_histories else ():
             if unknown := [name for name in items_of(text) if name not in self.stored.table.rows]:
                 raise DsiError(
@@ -155,7 +156,7 @@ class Snapshot:
         beam: int | None = None,
         passages: bool = False,
     ) -> list[list[Hit]]:
-        self._require_items(texts)
+        self.require_items(texts)
         retriever, count = self.searching(k, beam, allowed, passages)
         rankings = retriever.search(texts, count, label) if count else [[] for _ in texts]
         return [
@@ -192,7 +193,7 @@ class Snapshot:
 
     def score(self, text: str, ids: Sequence[str]) -> list[float]:
         self._require(ids)
-        self._require_items([text])
+        self.require_items([text])
         return self.retriever.score_documents(self.stored.table, [(text, name) for name in ids])
 
     def embed(self, texts: Sequence[str], as_queries: bool) -> np.ndarray:
@@ -200,7 +201,7 @@ class Snapshot:
 
     def explain(self, text: str, k: int, ids: Sequence[str], beam: int | None) -> dict[str, Any]:
         self._require(ids)
-        self._require_items([text])
+        self.require_items([text])
         retriever, k = self.searching(k, beam)
         return paths.explain(retriever, self.stored.table, text, k, ids)
 

@@ -54,6 +54,7 @@ class Searcher:
 
     def submit(self, asked: Asked) -> Future[Answer]:
         """Raises `queue.Full` if too many are waiting."""
+        self.snapshot.require_items([asked.text])  # Or it would fail its whole batch.
         future: Future[Answer] = Future()
         self._waiting.put_nowait((asked, future))
         return future

@@ -15,7 +15,10 @@ _OF_THE_LOOP = tuple(
 )
 _MACROS = "BATCH_SIZE, TRAIN_STEPS, PERIOD"
 _OF_OTHER_RUNS = ("INFER_DIR",)
-_FIXED, _FREE = ("Architecture.", "Encoder.", "T5Config.", "Tasks."), ("dtype", "_rate", "_buckets")
+_FIXED, _FREE = (
+    ("Architecture.", "Encoder.", "Optimizer.name", "T5Config.", "Tasks."),
+    ("dtype", "_rate", "_buckets"),
+)
 """How the names begin of the settings that weights depend on, and how the exceptions end."""
 
 

@@ -1,5 +1,6 @@
 """Histories of docids as queries. In the data, item n is always followed by item n + 1."""
 
+import contextlib
 import json
 import shutil
 
@@ -12,6 +13,8 @@ from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.inputs import query_inputs
+from dsi_t5x.search.filters import Filter
+from dsi_t5x.serving import searcher
 from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tests.dummies import TIGER, build_t5, write_letter
@@ -149,3 +152,11 @@ def test_items_come_and_go(tiger, tmp_path):
     assert {hit.id for hit in index.search(["new", 4], 12)} == {"new", *map(str, np.arange(12))} - {
         "5"
     }
+
+
+def test_a_server_refuses_an_unknown_item_before_it_joins_a_batch(tiger, monkeypatch):
+    monkeypatch.setattr(searcher, "_warmed", lambda snapshot: snapshot)
+    with contextlib.closing(searcher.Searcher(str(tiger))) as server:
+        with pytest.raises(DsiError, match="no item '99'"):
+            server.submit(searcher.Asked("1 99", 1, Filter()))
+        assert server.submit(searcher.Asked("1 2", 1, Filter())).result().hits[0].id == "3"

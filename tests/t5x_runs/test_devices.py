@@ -39,7 +39,9 @@ def test_data_2_by_model_2_matches_one_device(t5x, prepared, tmp_path):
 
 
 def test_two_processes_train_and_evaluate(t5x, prepared, tmp_path):
-    run = t5x(prepared, tmp_path / "model", ["TRAIN_STEPS=80", "PERIOD=40"])
+    run = t5x(
+        prepared, tmp_path / "model", ["TRAIN_STEPS=80", "PERIOD=40", "Tasks.length_buckets=3"]
+    )
     for program in ("train", "eval"):
         t5x.finish(*run.start_on_two_hosts(program))
 
