@@ -125,7 +125,7 @@ def test_texts_that_cannot_be_learned_are_named_and_still_indexed(tmp_path, caps
     ("options", "message"),
     [
         ({"steps": 1, "minutes": 1}, "both steps and minutes"),
-        ({"steps": 0}, "steps is 0"),
+        ({"steps": -1}, "steps is -1"),
         ({"minutes": float("nan")}, "minutes is nan"),
         ({"seed": -1}, "the seed is -1"),
         ({"docids": "semantics"}, "neither a kind of docid nor a file"),

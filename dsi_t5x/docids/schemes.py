@@ -99,7 +99,10 @@ def _quantised(inputs: SchemeInputs, fit: Callable[[np.ndarray, Codes, int], Cod
     vectors = (embeddings := inputs.embeddings()) - (mean := embeddings.mean(axis=0))
     books = fit(vectors, dataclasses.replace(inputs.codes, grid_positions=0), inputs.seed)
     token = lambda position, code: f"{position + 1}:{code}"
-    docids = (map(token, itertools.count(), codes) for codes in quantise(vectors, books).tolist())
+    # A small corpus has fewer centres than codes, and a repeated centre keeps its first code.
+    firsts = (np.unique(book, axis=0, return_index=True, return_inverse=True) for book in books)
+    columns = [i[j][own] for (_, i, j), own in zip(firsts, quantise(vectors, books).T, strict=True)]
+    docids = (map(token, itertools.count(), codes) for codes in np.transpose(columns).tolist())
     codebook = {token(*place): books[place] for place in np.ndindex(books.shape[:2])}
     return Coded(told_apart(map(tuple, docids)), codebook | {"": mean})
 

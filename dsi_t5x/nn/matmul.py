@@ -49,8 +49,11 @@ def for_search(rows: Rows, kernel: Kernel) -> Product:
 
 
 def for_training(rows: Rows, kernel: Kernel) -> Product:
-    """JAX's own gradient of the kernel would go to Eigen, and come out transposed."""
-    if jax.default_backend() != "cpu":
+    """JAX's own gradient of the kernel would go to Eigen, and come out transposed.
+
+    Ours is for one device, since XLA would gather a sharded matrix to give it a layout.
+    """
+    if jax.default_backend() != "cpu" or jax.device_count() > 1:
         return rows @ kernel.astype(rows.dtype)
     return _with_own_gradient(rows, kernel)
 

@@ -72,7 +72,9 @@ def test_eval_and_info_print_what_the_api_returns(dsi, trained, beir):
     assert "12, 2 with a training query" in dsi("info", trained)[1]
     rows = [line.split() for line in dsi("eval", trained, beir, "--baselines")[1].splitlines()]
     assert [row[0] for row in rows[1:]] == [
-        name for system in ("DSI", "BM25", "Dual", "The") for name in (system, "seen", "unseen")
+        name
+        for system in ("DSI", "BM25", "Dual", "The", "BM25")
+        for name in (system, "seen", "unseen")
     ]
     assert rows[4] == ["BM25", "3", *["100.0"] * 5]
 

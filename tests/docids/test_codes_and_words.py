@@ -59,11 +59,11 @@ def test_keywords_and_titles():
 
 def test_a_t5s_rows_keep_the_angles_of_the_codebook():
     text = np.random.default_rng(1).normal(size=(50, 16)).astype(np.float32)
-    tensors = with_docid_rows({"token_embedder/embedding": text}, [[1]] * 5, 0, VECTORS[:5])
-    rows = tensors["docid_embedder/embedding"][:5] - text.mean(axis=0)
+    tensors = with_docid_rows({"token_embedder/embedding": text}, [[1]] * 6, 0, VECTORS[:6])
+    rows = tensors["docid_embedder/embedding"][1:6] - text.mean(axis=0)
     unit = lambda vectors: vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     np.testing.assert_allclose(
-        unit(rows) @ unit(rows).T, unit(VECTORS[:5]) @ unit(VECTORS[:5]).T, atol=1e-5
+        unit(rows) @ unit(rows).T, unit(VECTORS[1:6]) @ unit(VECTORS[1:6]).T, atol=1e-5
     )
 
 

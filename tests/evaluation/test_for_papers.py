@@ -54,7 +54,7 @@ def test_the_runs_and_the_csv_give_ir_measures_the_printed_scores(dsi, trained, 
     )
     qrels = {name: {answer.replace(" ", "%20"): 1} for name, (_, answer) in TEST.items()}
     rows = list(csv.DictReader(table.read_text().splitlines()))
-    assert list(result["baselines"]) == ["bm25", "dual_encoder", "fused"]
+    assert list(result["baselines"]) == ["bm25", "dual_encoder", "fused", "bm25_with_queries"]
     for system, scores in {"dsi": result, **result["baselines"]}.items():
         run = list(ir_measures.read_trec_run(str(tmp_path / "runs" / f"{system}.run")))
         for name in names:

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import jax
@@ -76,8 +77,8 @@ def test_qg_mixes_openings_chunks_and_generated_queries(tmp_path, tokenizer):
     options = {"recipe": "qg", "model": "tiny", "generated_queries": path, "prepare_only": True}
     Index.build([text], tmp_path / "data", **options)
     prepared = StoredIndex.open(str(tmp_path / "data"))
-    rows = next(batches(TaskData.of(prepared), 4_000, seed=0))
-    inputs = [row[row != 0].tolist() for row in rows["encoder_input_tokens"]]
+    block = itertools.islice(batches(TaskData.of(prepared), 256, seed=0), 8)
+    inputs = [row[row != 0].tolist() for rows in block for row in rows["encoder_input_tokens"]]
     [opening], [query] = (
         tokenizer.frame(prompt, tokenizer.encode([words]), 32)
         for prompt, words in (("document:", text), ("query:", "count"))

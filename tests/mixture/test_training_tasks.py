@@ -83,7 +83,7 @@ def test_any_step_is_reached_at_once_with_the_examples_of_an_unbroken_run(pipeli
 def test_whole_batches_are_what_seqio_makes_of_the_mixtures_examples(pipeline):
     pairs = [(Query(str(row), f"which {row}"), str(row)) for row in range(3)]
     made = pipeline([TEXT, "Short."] * 4, pairs, indexing_method="bidirectional", chunk_rate=9)
-    mixture, shard = Mixture("dsi", lambda: made.data, skip=4_000), seqio.ShardInfo(1, 2)
+    mixture, shard = Mixture("dsi", lambda: made.data, skip=5_600), seqio.ShardInfo(1, 2)
     converter = FeatureConverter(made.data.model, pack=False)
     options = {"shard_info": shard, "seed": 3, "batch_size": 700, "num_epochs": None}
     theirs = seqio.get_dataset(mixture, made.data.lengths, converter, shuffle=True, **options)

@@ -131,6 +131,6 @@ def test_the_papers_nq_samples_differ_only_in_where_test_comes_from(nq, name):
 
 
 def test_the_papers_figures_are_shown_for_its_samples():
-    base = experiments.Variant("base")
+    base = experiments.Variant("paper", "base", "semantic")
     assert experiments.paper_figures("nq10k_paper", "sizes", base) == (33.9, 57.3)
     assert experiments.paper_figures("nq320k_titles", "sizes", base) == ()
