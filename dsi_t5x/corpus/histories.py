@@ -3,6 +3,9 @@
 import collections
 import datetime
 import math
+import re
+import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -76,12 +79,26 @@ def _read(path: Path, reading: ReadOptions) -> tuple[Histories, dict[str, str]]:
         for item in items:
             places.setdefault(name := fields.to_id(place, item), place)
             events[fields.to_id(place, values["user"])].append((time, name))
+    for kind, names in {"users": events, "items": places}.items():
+        _note_lookalikes(path, kind, names)
     ordered = {user: sorted(own, key=lambda event: event[0]) for user, own in events.items()}
     return {user: [name for _, name in own] for user, own in ordered.items()}, places
 
 
+def _note_lookalikes(path: Path, kind: str, names: Iterable[str]) -> None:
+    """Ids are compared as they are written, since letter case does tell some apart."""
+    firsts: dict[str, str] = {}
+    for name in names:
+        if (
+            first := firsts.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        ) != name:
+            console.note(f"In {path}, {first!r} and {name!r} look alike, and count as two {kind}.")
+            return
+
+
 def _time(place: str, value: object) -> float | datetime.datetime:
-    if math.isfinite(number := fields.to_number(value)):
+    may_be_thousands = re.fullmatch(r"\s*\d{1,3},\d{3}\s*", str(value))
+    if math.isfinite(number := fields.to_number(value)) and not may_be_thousands:
         return number
     try:
         time = datetime.datetime.fromisoformat(str(value).strip())

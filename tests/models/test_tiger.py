@@ -108,6 +108,7 @@ def test_a_table_is_put_in_order_of_time_and_split(tmp_path, name, header, row):
         ("user,item\na,x\n", "has no time"),
         ("user,item,time\na,x,1/2/2020\n", r"h.csv:2: the time '1/2/2020' is not clear"),
         ("user,item,time\na,x,3\na,y,2020-01-01\n", "h.csv:3: the times mix"),
+        ("user;item;time\na;x;1,200\n", "the time '1,200' is not clear"),
         ("user,item,time\na,,3\n", "h.csv:2: the id '' is empty"),
         ("user,item,time\na,x,3\n", "nothing to train on"),
         ("a,x,5,100\na,y,5,200\n", "no header.*--column user=N"),
@@ -117,6 +118,12 @@ def test_a_table_that_is_unclear_is_refused(tmp_path, text, message):
     (path := tmp_path / "h.csv").write_text(text)
     with pytest.raises(DsiError, match=message):
         read_histories(path, USUAL)
+
+
+def test_ids_that_differ_only_in_case_are_named(tmp_path, capsys):
+    (path := tmp_path / "h.csv").write_text("user,item,time\nann,x,1\nann,y,2\nAnn,z,3\n")
+    read_histories(path, USUAL)
+    assert "'ann' and 'Ann' look alike, and count as two users" in capsys.readouterr().err
 
 
 def test_columns_can_be_numbered(tmp_path):
