@@ -31,5 +31,7 @@ def paced(trainer_cls: Callable[..., BaseTrainer], **arguments: Any) -> BaseTrai
         return metrics
 
     trainer.train, trainer._compiled_train_step = train, compiled
-    trainer.compile_train = lambda batch: None
+    trainer.compile_train = lambda batch: compiled.compile_ahead(
+        trainer.train_state, batch, buckets
+    )
     return trainer

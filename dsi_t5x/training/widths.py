@@ -45,9 +45,19 @@ class CompiledSteps:
         """What one device has done in all the steps so far."""
 
     def __call__(self, state: PyTree, batch: Batch, *others: Any) -> Any:
+        step, flops = self._compiled(state, batch, *others)
+        self.flops += flops
+        return step(state, batch, *others)
+
+    def compile_ahead(self, state: PyTree, widest: Batch, buckets: int) -> None:
+        longest = widest[_INPUTS].shape[1]
+        for width in np.unique(bucket_widths(np.arange(1, longest + 1), longest, buckets)):
+            self._compiled(state, {**widest, _INPUTS: widest[_INPUTS][:, :width]})
+
+    def _compiled(
+        self, state: PyTree, batch: Batch, *others: Any
+    ) -> tuple[jax.stages.Compiled, float]:
         if (shape := batch[_INPUTS].shape) not in self._steps:
             step = self._compile(state, batch, *others)
             self._steps[shape] = step, flops_of(step)
-        step, flops = self._steps[shape]
-        self.flops += flops
-        return step(state, batch, *others)
+        return self._steps[shape]
