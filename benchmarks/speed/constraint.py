@@ -51,7 +51,7 @@ def constraint(
         "STATIC": lambda table: sparse_transition_jax(_logits, table, *sizes, *arrays),
     }
     table = jnp.asarray(rng.standard_normal((codes, codes), np.float32))
-    print("The same docids:", np.array_equal(*(side(table) for side in sides.values())))
+    print("The same docids:", np.array_equal(sides["ours"](table), sides["STATIC"](table)))
     for name, seconds in side_by_side(sides, [table] * 200).items():
         print(f"{name}: {1_000 * seconds / length:.3f} ms")
 

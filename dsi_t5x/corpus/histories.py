@@ -79,8 +79,8 @@ def _read(path: Path, reading: ReadOptions) -> tuple[Histories, dict[str, str]]:
         for item in items:
             places.setdefault(name := fields.to_id(place, item), place)
             events[fields.to_id(place, values["user"])].append((time, name))
-    for kind, names in {"users": events, "items": places}.items():
-        _note_lookalikes(path, kind, names)
+    _note_lookalikes(path, "users", events)
+    _note_lookalikes(path, "items", places)
     ordered = {user: sorted(own, key=lambda event: event[0]) for user, own in events.items()}
     return {user: [name for _, name in own] for user, own in ordered.items()}, places
 
