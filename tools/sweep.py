@@ -78,18 +78,16 @@ def sweep(
 ) -> None:
     """Print the commands of the runs that are not finished, do them, or gather those that are."""
     is_local = output is Output.RUN
-    if (minutes or steps is not None) and output is Output.COMMANDS:
+    if (minutes or steps is not None) and not is_local:
         raise DsiError("--minutes and --steps are for run; for T5X, give --gin TRAIN_STEPS=N")
-    own_tables, tables = (
-        _tables(docid_table or ()),
-        _tables([*(docid_table or ()), *(docids or ())]),
-    )
+    own_tables = _tables(docid_table or ())
+    tables = _tables([*own_tables.values(), *(docids or ())])
     names = {path: name for name, path in tables.items()}
     grid = Grid(
         recipes=recipe or (),
         models=model or (),
         docids=[names.get(kind, kind) for kind in docids or ()],
-        values=read_axes(vary or ()),
+        varied=read_axes(vary or ()),
     )
     plan = Sweep(
         benchmark=benchmark,
@@ -101,7 +99,7 @@ def sweep(
         tables=tables,
         generated_queries=generated_queries,
     )
-    plan.require_applied(list(grid.values))
+    plan.require_applied(list(grid.varied))
 
     if is_local:
         if source is None or tfds_dir or tpu or zone or short or remote.is_remote(root):
@@ -140,7 +138,7 @@ def _variants(
     if unknown := set(chosen) - set(known):
         raise DsiError(f"there is no experiment {unknown.pop()!r}; choose from {', '.join(known)}")
     grids = {"grid": [grid]}
-    if chosen or not (grid.recipes or grid.docids or grid.values):
+    if chosen or not (grid.recipes or grid.docids or grid.varied):
         # The larger models of `sizes` need a pod.
         names = chosen or [name for name in known if name != "sizes" or not is_local]
         grids = {name: [own.within(grid) for own in known[name]] for name in names}

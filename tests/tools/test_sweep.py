@@ -137,7 +137,7 @@ def test_a_grid_shares_data_and_queries_and_skips_axes_that_do_nothing(commands,
     assert len({str(words) for words in printed["train"]}) == folders * 2 * 2
     borrowing = [words for words in printed["prepare_benchmark"] if "--generated-queries" in words]
     [queries] = after("--generated-queries", borrowing)
-    assert (len(borrowing), queries.split("/")[-3]) == (5, "qg-semantic")
+    assert (len(borrowing), queries.split("/")[-3]) == (5, "qg-semantic-Clustering.c=100")
 
 
 @pytest.mark.parametrize(
@@ -158,3 +158,24 @@ def test_an_axis_that_cannot_be_run_is_refused(dsi, bucket, option, message):
     )
     assert (status, out) == (1, "")
     assert message in notes
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Decoding.constrained", [True, False]),  # The benchmark overrides the recipe,
+        ("T5Config.emb_dim", [512, 768]),  # and so does the model.
+        ("T5Config.mlp_activations", [["relu"], ["gelu", "linear"]]),
+    ],
+)
+def test_each_value_of_an_axis_reaches_a_run_of_its_own(commands, name, values):
+    runs = commands(f"--vary={name}={values}")["train"]
+    for words, value in zip(runs, values, strict=True):
+        assert f"--gin_bindings={name}={value}" in words
+    assert len({word for words in runs for word in words if "MODEL_DIR" in word}) == 2
+
+
+def test_a_table_takes_no_length(dsi, bucket):
+    status, _, notes = dsi("table", "nq10k", "--root", bucket, "--steps=3", app=sweep.app)
+    assert status == 1
+    assert "--minutes and --steps are for run" in notes

@@ -26,8 +26,8 @@ class Variant:
     """None is the recipe's own."""
     docids: str
     """A scheme, or the name of a user's table. It is empty if the recipe makes its own."""
-    values: tuple[tuple[str, object], ...] = ()
-    """The varied settings that differ from the recipe's."""
+    values: tuple[tuple[str, object], ...] = dataclasses.field(default=(), hash=False)
+    """The settings that it binds. A value may be a list or a dict."""
 
     @property
     def is_the_papers(self) -> bool:
@@ -59,20 +59,25 @@ class Grid:
     models: Sequence[str] = ()
     docids: Sequence[str] = ()
     values: Mapping[str, Sequence[object]] = dataclasses.field(default_factory=dict)
+    """The paper's axes. A value that is the recipe's is not bound, so that grids share its run."""
+    varied: Mapping[str, Sequence[object]] = dataclasses.field(default_factory=dict)
+    """The user's. Each is bound, since a model, a pod or a benchmark may override the recipe."""
 
     def within(self, other: "Grid") -> "Grid":
         """With the axes of `other` for which it has none of its own."""
-        for name in self.values.keys() & other.values.keys():
+        for name in self.values.keys() & other.varied.keys():
             raise DsiError(f"the experiment varies {name} itself; leave it out of --vary")
         return Grid(
             recipes=self.recipes or other.recipes,
             models=self.models or other.models,
             docids=self.docids or other.docids,
-            values={**self.values, **other.values},
+            values=self.values,
+            varied=other.varied,
         )
 
     def variants(self, usual_t5: str) -> Iterator[Variant]:
         """Some come twice, since an axis that does nothing to a recipe is passed over for it."""
+        axes = {**self.values, **self.varied}
         for recipe in self.recipes or [recipes.PAPER]:
             settings = recipe_settings(recipe)
             is_t5 = settings.pretrained == Settings().pretrained
@@ -81,15 +86,16 @@ class Grid:
             for model, docids, values in itertools.product(
                 models,
                 [""] if model_class(settings).own_docids else kinds,
-                itertools.product(*self.values.values()),
+                itertools.product(*axes.values()),
             ):
-                usual, plain = settings.by_name(), Variant(recipe, model, docids)
-                differing = tuple(
+                plain = Variant(recipe, model, docids)
+                bound = tuple(
                     (name, value)
-                    for name, value in zip(self.values, values, strict=True)
-                    if (name, value) not in usual.items() and not name.startswith(plain.unused)
+                    for name, value in zip(axes, values, strict=True)
+                    if name in self.varied or value != settings.by_name()[name]
+                    if not name.startswith(plain.unused)
                 )
-                yield dataclasses.replace(plain, values=differing)
+                yield dataclasses.replace(plain, values=bound)
 
 
 @functools.cache
