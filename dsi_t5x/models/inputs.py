@@ -59,12 +59,15 @@ def query_tokens(model: Model, texts: Iterable[str]) -> Iterator[list[int]]:
 def query_inputs(model: Model, texts: Sequence[str], training: bool = False) -> list[Input]:
     """A long text loses its end, and a long history its beginning."""
     limit, most_words = query_limit(model, training), QUERY_WORDS if training else None
-    if model.settings.tasks.reads_histories:
-        first, prompt = model.settings.network.vocab_size, model.settings.tasks.query_prompt
-        latest = ([first + t for t in ids[-limit:]] for ids in query_tokens(model, texts))
-        return list(map(Input, model.tokenizer.frame(prompt, latest, limit)))
-    encoded, inputs = list(model.tokenizer.encode(texts)), []
-    framed = model.tokenizer.frame(model.settings.tasks.query_prompt, encoded, limit)
+    tasks, encoded = model.settings.tasks, list(query_tokens(model, texts))
+    if tasks.reads_histories:
+        first = model.settings.network.vocab_size
+        latest = ([first + token for token in ids[-limit:]] for ids in encoded)
+        framed = model.tokenizer.frame(tasks.query_prompt, latest, limit)
+        return [
+            Input(own, is_cut=len(ids) > limit) for own, ids in zip(framed, encoded, strict=True)
+        ]
+    framed, inputs = model.tokenizer.frame(tasks.query_prompt, encoded, limit), []
     for text, ids, tokens in zip(texts, encoded, framed, strict=True):
         starts = model.tokenizer.token_starts(text) if "positions" in model.features else []
         own, positions = _words(model, text, starts)
@@ -108,7 +111,8 @@ def cut_notice(model: Model, training: bool = False) -> str:
     if model.own_docids and not training:
         rest = "" if "positions" in model.features else ", though every word is looked up"
         return f"the encoder reads only the first {limit} tokens{rest}"
-    return f"the model reads only the first {limit} tokens (Tasks.query_length)"
+    part = "last" if model.settings.tasks.reads_histories else "first"
+    return f"the model reads only the {part} {limit} tokens (Tasks.query_length)"
 
 
 def count_cut(model: Model, texts: Sequence[str], training: bool = False) -> int:

@@ -12,7 +12,7 @@ from dsi_t5x.corpus.histories import read_histories
 from dsi_t5x.corpus.options import USUAL, ReadOptions
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
-from dsi_t5x.models.inputs import query_inputs
+from dsi_t5x.models.inputs import count_cut, query_inputs
 from dsi_t5x.search.filters import Filter
 from dsi_t5x.serving import searcher
 from dsi_t5x.store.stored_index import StoredIndex
@@ -167,3 +167,9 @@ def test_a_server_refuses_an_unknown_item_before_it_joins_a_batch(tiger, monkeyp
         with pytest.raises(DsiError, match="no item '99'"):
             server.submit(searcher.Asked("1 99", 1, Filter()))
         assert server.submit(searcher.Asked("1 2", 1, Filter())).result().hits[0].id == "3"
+
+
+def test_a_history_that_loses_its_beginning_is_counted(tiger, capsys):
+    model = TaskData.of(StoredIndex.open(str(tiger))).model.changed("tasks", query_length=4)
+    assert count_cut(model, ["1 2", "1 2 3"]) == 1
+    assert "1 of 2 queries are cut: the model reads only the last 4 " in capsys.readouterr().err
