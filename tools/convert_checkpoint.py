@@ -1,6 +1,5 @@
 """Converts an index's weights to and from other forms: python -m tools.convert_checkpoint --help"""
 
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from dsi_t5x import console
 from dsi_t5x.cli import options
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
+from tools.common.new_folder import new_folder
 
 app = new_app("Convert weights between index folders, T5X and Transformers, which are not needed.")
 
@@ -26,8 +26,7 @@ def to_t5x(
     """Write an index's weights, or for a prepared folder a pretrained model's with docid rows."""
     from dsi_t5x import recipes
     from dsi_t5x.mixture.run_settings import run_settings
-    from dsi_t5x.models.choice import unused_settings
-    from dsi_t5x.settings import FOR_THE_DATA
+    from dsi_t5x.models.choice import unused_by_the_run
     from dsi_t5x.store.stored_index import StoredIndex
     from dsi_t5x.t5x_bridge.convert import to_checkpoint
 
@@ -36,10 +35,13 @@ def to_t5x(
     if stored.manifest.training is None:
         read = recipes.read(stored.manifest.recipe, model, gin or ())
         settings = run_settings(read.bindings, stored)
-        unused = unused_settings(settings, stored.manifest.docids)
-        of_the_run = (name for name in unused if not name.startswith(FOR_THE_DATA))
         read.refuse(
-            ("Training.", "Loss.", "Ranking.", *of_the_run),
+            (
+                "Training.",
+                "Loss.",
+                "Ranking.",
+                *unused_by_the_run(settings, stored.manifest.docids),
+            ),
             "does nothing to a checkpoint's first weights; leave it out",
         )
     elif model or gin:
@@ -76,14 +78,8 @@ def to_transformers(
     from dsi_t5x.store.stored_index import StoredIndex
     from tools.common.to_transformers import write_model
 
-    if out.exists():
-        raise DsiError(f"{out} exists; choose a new folder")
-    stored = StoredIndex.open(folder, whole=True)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
-        (staged := Path(scratch, "model")).mkdir()
-        write_model(stored, staged)
-        staged.rename(out)
+    with new_folder(out) as staged:
+        write_model(stored := StoredIndex.open(folder, whole=True), staged)
     tasks = stored.manifest.settings.tasks
     console.note(
         f"Wrote {out}. Put the prompt {tasks.query_prompt!r} before each query, of which the index "

@@ -2,7 +2,6 @@
 
 import pickle
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +10,7 @@ from typer import Argument, Option
 from dsi_t5x import console
 from dsi_t5x.cli.running import new_app, run
 from dsi_t5x.errors import DsiError
+from tools.common.new_folder import new_folder
 
 _COPIED = ("*.json", "*.txt", "*.model", "*.safetensors")
 
@@ -31,20 +31,15 @@ def convert_model(
         import transformers
     except ImportError as error:
         raise DsiError(f"this needs {error.name}; run: pip install '.[peer]'") from error
-    if out.exists():
-        raise DsiError(f"{out} exists; choose a new folder")
-    if not (source := Path(model)).is_dir():
-        patterns = [*_COPIED, "*pytorch_model*.bin"]
-        source = Path(huggingface_hub.snapshot_download(model, allow_patterns=patterns))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
-        staged = Path(scratch, "model")
+    with new_folder(out) as staged:
+        if not (source := Path(model)).is_dir():
+            patterns = [*_COPIED, "*pytorch_model*.bin"]
+            source = Path(huggingface_hub.snapshot_download(model, allow_patterns=patterns))
         for folder in (source, *source.glob("[0-9]*/")):  # sentence-transformers' modules.
             _convert_folder(folder, staged / folder.relative_to(source))
         if not (staged / "tokenizer.json").exists():
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
             tokenizer.backend_tokenizer.save(str(staged / "tokenizer.json"))
-        staged.rename(out)
     console.note(f"Wrote {out}, which --model takes.")
 
 

@@ -1,7 +1,7 @@
 """A split with unseen documents: python -m tools.hold_out CORPUS --documents 0.25 --out DIR"""
 
 import random
-import tempfile
+from collections.abc import Set
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +17,7 @@ from dsi_t5x.corpus.writing import write_judgements, write_records
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.summary import seen_queries
 from dsi_t5x.records import Judgement, Query
+from tools.common.new_folder import new_folder
 
 app = new_app()
 
@@ -35,33 +36,35 @@ def hold_out(
     """Write a BEIR folder without the training judgements of randomly chosen documents."""
     if not 0 < documents < 1:
         raise DsiError(f"--documents is {documents:g}; give a share between 0 and 1, such as 0.25")
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise DsiError(f"{out} exists; choose a new folder")
-    read = read_corpus(corpus, reading := ReadOptions.of("documents", **given))
-    if "train" not in read.splits:
-        raise DsiError(f"{corpus} has no train split, so all its documents are unseen already")
-    splits = {name: Split.read(*own, read.places, reading) for name, own in read.splits.items()}
+    with new_folder(out) as staged:
+        read = read_corpus(corpus, reading := ReadOptions.of("documents", **given))
+        if "train" not in read.splits:
+            raise DsiError(f"{corpus} has no train split, so all its documents are unseen already")
+        splits = {name: Split.read(*own, read.places, reading) for name, own in read.splits.items()}
+        seen = _seen(splits["train"], read.places.keys(), documents, seed)
+        splits["train"] = _only(splits["train"], seen)
 
-    asked = sorted(splits["train"].relevant_documents & read.places.keys())
-    count = len(read.places) - round(documents * len(read.places))
-    if not 0 < count <= len(asked):
-        share = 1 - len(asked) / len(read.places)
-        cause = f"{share:.1%} of the documents have no training query already; give a larger share"
-        raise DsiError(cause if count else "no training query would be left; give a smaller share")
-    splits["train"] = _only(splits["train"], set(random.Random(seed).sample(asked, count)))
-
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
-        (qrels := Path(scratch, "beir", "qrels")).mkdir(parents=True)
-        write_records(qrels.parent / "corpus.jsonl", read.documents)
-        write_records(qrels.parent / "queries.jsonl", _queries(splits))
+        (staged / "qrels").mkdir()
+        write_records(staged / "corpus.jsonl", read.documents)
+        write_records(staged / "queries.jsonl", _queries(splits))
         for name, split in splits.items():
-            write_judgements(qrels / f"{name}.tsv", _judgements(split))
-        qrels.parent.rename(out)
-    console.note(f"{len(read.places) - count:,} of {len(read.places):,} documents are held out.")
+            write_judgements(staged / "qrels" / f"{name}.tsv", _judgements(split))
+    console.note(
+        f"{len(read.places) - len(seen):,} of {len(read.places):,} documents are held out."
+    )
     for name, split in splits.items():
         unseen = len(split.queries) - len(seen_queries(split, splits["train"]))
         console.note(f"{name} has {len(split.queries):,} queries, of which {unseen:,} are unseen.")
+
+
+def _seen(train: Split, ids: Set[str], held_out: float, seed: int) -> set[str]:
+    """The documents that keep their training queries."""
+    asked, count = sorted(train.relevant_documents & ids), len(ids) - round(held_out * len(ids))
+    if not 0 < count <= len(asked):
+        share = 1 - len(asked) / len(ids)
+        cause = f"{share:.1%} of the documents have no training query already; give a larger share"
+        raise DsiError(cause if count else "no training query would be left; give a smaller share")
+    return set(random.Random(seed).sample(asked, count))
 
 
 def _only(train: Split, kept: set[str]) -> Split:

@@ -13,7 +13,7 @@ from dsi_t5x.models.pag.model import PagModel
 from dsi_t5x.models.t5.model import T5Model
 from dsi_t5x.models.t5.terms import TermsModel
 from dsi_t5x.nn.tokenizer import Tokenizer
-from dsi_t5x.settings import Bindings, Settings
+from dsi_t5x.settings import FOR_THE_DATA, Bindings, Settings
 
 MODELS: dict[str, type[GrowingModel]] = {
     "t5": T5Model,
@@ -85,6 +85,11 @@ def unused_settings(settings: Settings, docids: str) -> tuple[str, ...]:
     elif not (own_code.is_reference(docids) or own_code.is_reference(name)):
         unused += ["Codes."] if docids == "semantic" else ["Codes.", "Clustering."]
     return tuple(unused)
+
+
+def unused_by_the_run(settings: Settings, docids: str) -> tuple[str, ...]:
+    """Likewise for a run on a data folder, whose own settings were checked when it was prepared."""
+    return tuple(n for n in unused_settings(settings, docids) if not n.startswith(FOR_THE_DATA))
 
 
 def with_own_code(bindings: Bindings) -> Bindings:

@@ -4,8 +4,8 @@ import gin
 
 from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import unused_settings
-from dsi_t5x.settings import FOR_THE_DATA, Settings
+from dsi_t5x.models.choice import unused_by_the_run, unused_settings
+from dsi_t5x.settings import Settings
 from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.stored_index import StoredIndex
 
@@ -15,20 +15,17 @@ _OF_THE_LOOP = tuple(
 )
 _MACROS = "BATCH_SIZE, TRAIN_STEPS, PERIOD"
 _OF_OTHER_RUNS = ("INFER_DIR",)
-_FIXED, _FREE = (
-    ("Architecture.", "Encoder.", "Optimizer.name", "T5Config.", "Tasks."),
-    ("dtype", "_rate", "_buckets"),
-)
-"""How the names begin of the settings that weights depend on, and how the exceptions end."""
+_FIXED = ("Architecture.", "Encoder.", "Optimizer.name", "T5Config.", "Tasks.")
+"""How the names begin of the settings that weights depend on."""
+_FREE = ("dtype", "_rate", "_buckets")
+"""How the names of the exceptions end."""
 
 
 def unapplied_settings(recipe: str, settings: Settings, docids: str) -> tuple[str, ...]:
     """How their names begin. Only a recipe or a model's file may bind them."""
     files = [f"gin/recipes/{recipe}.gin"] if recipe in recipes.names("recipes") else []
     read = recipes.overriding({n: v for file in files for n, v in recipes.values_in(file).items()})
-    unused = unused_settings(settings, docids)
-    # The data folder's own settings have been checked against it.
-    of_the_run = tuple(name for name in unused if not name.startswith(FOR_THE_DATA))
+    unused, of_the_run = unused_settings(settings, docids), unused_by_the_run(settings, docids)
     read.refuse(of_the_run, f"does nothing with the recipe {recipe}; leave it out")
     read.refuse(_OF_THE_LOOP, f"is for dsi index; under T5X, set {_MACROS} or another macro")
     for macro in set(recipes.unused_macros()).difference(_OF_OTHER_RUNS):

@@ -12,9 +12,8 @@ from dsi_t5x.corpus.writing import replacing
 from dsi_t5x.errors import DsiError
 from dsi_t5x.indexing import digests, training_run
 from dsi_t5x.indexing.contents import Contents
-from dsi_t5x.models.choice import create_model, unused_settings
+from dsi_t5x.models.choice import create_model, unused_by_the_run
 from dsi_t5x.models.passages import TokenizedCorpus
-from dsi_t5x.settings import FOR_THE_DATA
 from dsi_t5x.store import writer
 from dsi_t5x.store.manifest import UNTRAINED
 from dsi_t5x.store.stored_index import StoredIndex
@@ -38,9 +37,8 @@ def train(
 
     read = recipes.read(data.manifest.recipe, model_name, bindings)
     settings, table = run_settings(read.bindings, data), data.table
-    unused = unused_settings(settings, data.manifest.docids)
-    of_the_run = tuple(name for name in unused if not name.startswith(FOR_THE_DATA))
-    read.refuse(of_the_run, f"does nothing with the recipe {data.manifest.recipe}; leave it out")
+    unused = unused_by_the_run(settings, data.manifest.docids)
+    read.refuse(unused, f"does nothing with the recipe {data.manifest.recipe}; leave it out")
     contents = dataclasses.replace(Contents.of(data), settings=settings, seed=seed)
     model = create_model(settings, data.tokenizer)
     made_from = digests.digests(contents, table.fingerprint, length) | digests.file_digests(model)
