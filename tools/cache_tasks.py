@@ -62,10 +62,8 @@ def _run_job(data_dir: str, cache_dir: str, beam_options: list[str]) -> None:
     setup()
     with beam_jobs.pipeline(beam_options) as pipeline:
         for kind in cache.KINDS:
-            task, out = (
-                seqio.TaskRegistry.get(f"{cache.NAME}_{kind}"),
-                cache.task_dir(cache_dir, kind),
-            )
+            task = seqio.TaskRegistry.get(f"{cache.NAME}_{kind}")
+            out = cache.task_dir(cache_dir, kind)
             read = beam_utils.PreprocessTask(task, "train", setup_fn=setup)
             records, files = pipeline | kind >> read, len(read.shards)
             write = beam_utils.WriteExampleTfRecord(

@@ -76,10 +76,8 @@ def folder(
     shown = ((row, " ".join(hit.passage.text.split())) for row, hit in right if hit.passage)
     answered = sum(row["answer"].lower() in text.lower() for row, text in shown)
 
-    stored, queries = (
-        StoredIndex.open(str(out)),
-        [Query(str(i), r["question"]) for i, r in enumerate(rows)],
-    )
+    stored = StoredIndex.open(str(out))
+    queries = [Query(str(i), r["question"]) for i, r in enumerate(rows)]
     theirs = bm25(stored.files.read_documents(stored.table), queries, 1)
     by_bm25 = sum(rows[int(i)]["file"] in name for i, hits in theirs.items() for name, _ in hits)
     print(f"The right file is first for {len(right)} of {len(rows)}, and with BM25 for {by_bm25}.")

@@ -40,10 +40,8 @@ def controls(
     }
     runs = {name: searched(stored, own, judged.queries) for name, own in retrievers.items()}
 
-    documents, training = (
-        stored.files.read_documents(table),
-        stored.trained_on(model.settings.tasks),
-    )
+    documents = stored.files.read_documents(table)
+    training = stored.trained_on(model.settings.tasks)
     runs["BM25"] = bm25(documents, judged.queries, DEPTH)
     runs["BM25 with queries"] = bm25(with_queries(documents, training), judged.queries, DEPTH)
     print_comparison(compare(list(runs.items()), judged.grades))

@@ -110,10 +110,8 @@ class Split:
         if not own and queries is None:
             raise DsiError("judgements are given without queries; give the queries too")
         texts = own if own or queries is None else read_queries(queries, reading)
-        split, name = (
-            cls.join(texts, judgements, document_ids, reading.min_grade),
-            name_of(qrels, "qrels"),
-        )
+        split = cls.join(texts, judgements, document_ids, reading.min_grade)
+        name = name_of(qrels, "qrels")
         mismatches = list(split._mismatches())
         if not any(split.pairs(document_ids)):
             raise DsiError(

@@ -31,10 +31,8 @@ from dsi_t5x.training.budget import TrainingLength
 def add(old: StoredIndex, source: Source, to: PathLike | None, given: AddArguments) -> Changes:
     length, before = TrainingLength(given.get("steps"), given.get("minutes")), Contents.of(old)
     path, reading = locating.source_path(source), ReadOptions.among("documents", given)
-    out, read = (
-        destination(old, to, given),
-        recipes.read(None, None, strings("gin", given.get("gin"))),
-    )
+    out = destination(old, to, given)
+    read = recipes.read(None, None, strings("gin", given.get("gin")))
     is_source = bool(path) and path == before.source and not reading.include
     if path and path == before.source:
         reading = before.reading.joined(reading, Path(path).is_dir())

@@ -38,9 +38,8 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
     model = create_model(contents.settings, pretrained.pretrained_tokenizer(contents.settings))
     inspection.require_trainable(model, contents.data)
     if choice.given and model.settings.docids.as_text:
-        choice = dataclasses.replace(
-            choice, given=(own := in_own_tokens(choice.given, model.tokenizer))
-        )
+        own = in_own_tokens(choice.given, model.tokenizer)
+        choice = dataclasses.replace(choice, given=own)
         console.note(
             f"The model writes docids such as {own.docid(0)!r}, and reads each query "
             f"after the prompt {model.settings.tasks.query_prompt!r} (Tasks.query_prompt)."

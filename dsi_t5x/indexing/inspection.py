@@ -81,10 +81,8 @@ def told_from_twins(corpus: TokenizedCorpus, model: Model) -> TokenizedCorpus:
     Once added, it is shown far more often than the old one, whose place it would otherwise take.
     """
     documents, tokens = list(corpus.documents), list(corpus.tokens)
-    corpus, pairs = (
-        dataclasses.replace(corpus, documents=documents, tokens=tokens),
-        dict[str, str](),
-    )
+    corpus = dataclasses.replace(corpus, documents=documents, tokens=tokens)
+    pairs = dict[str, str]()
     while twins := [(first, place) for first, *later in _twins(corpus, model) for place in later]:
         for first, place in twins:
             name, text = documents[place].id, documents[place].content

@@ -32,10 +32,8 @@ def train(old: StoredIndex, folder: PathLike | None, given: TrainingArguments) -
     length, before = TrainingLength(given.get("steps"), given.get("minutes")), Contents.of(old)
     if length.steps == 0:
         raise DsiError("steps is 0; give at least one to train for")
-    out, read = (
-        destination(old, folder, given),
-        recipes.read(None, None, strings("gin", given.get("gin"))),
-    )
+    out = destination(old, folder, given)
+    read = recipes.read(None, None, strings("gin", given.get("gin")))
     after = with_training(before, read, given, ReadOptions.among("queries", given))
 
     trains = is_worthwhile(create_model(after.settings, old.tokenizer), after, length)

@@ -35,10 +35,8 @@ class Shards:
         """Writes this worker's missing shards. `load` gives the way to make a shard's text."""
         if self.worker >= self.workers:
             raise DsiError(f"there is no worker {self.worker} among {self.workers}; count from 0")
-        location, record = (
-            remote.join(self.out, self.record_file),
-            json.dumps(self.record, indent=2),
-        )
+        location = remote.join(self.out, self.record_file)
+        record = json.dumps(self.record, indent=2)
         if remote.exists(location) and remote.read_text(location).strip() != record:
             raise DsiError(
                 f"{self.out} holds {self.kind} for other documents, settings or another seed (see "

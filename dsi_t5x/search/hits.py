@@ -96,10 +96,8 @@ def passage_of(document: Document, span: Span | None, query: str, language: str 
     start = passages.section_start(document.text, start + len(whole) - len(whole.lstrip()), _REACH)
     text = document.text[start:end].rstrip()
     found = tuple(matches(text, telling_words(query, language), language))
-    excerpt, (unit, skipped, _) = (
-        _excerpt(text, found),
-        document.file or SourceFile("line" if text else ""),
-    )
+    excerpt = _excerpt(text, found)
+    unit, skipped, _ = document.file or SourceFile("line" if text else "")
     separator, by_unit = "\f" if unit == "page" else "\n", collections.defaultdict(set)
     for a, b in _within(found, excerpt) or [excerpt]:
         by_unit[text.count(separator, 0, a)].add(text[a:b].casefold())

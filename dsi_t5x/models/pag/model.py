@@ -159,10 +159,8 @@ class PagModel(GrowingModel):
         old, encoder = self._without(addition.old_table, addition.leaving), _passage_encoder(params)
         if refits := len(old.ids) + len(addition.new.documents) >= 2 * old.fitted_on:
             console.note("The corpus has doubled, so every document is getting new docids.")
-        corpus, embedder = (
-            addition.whole() if refits else addition.new,
-            self.embedder(params, False),
-        )
+        corpus = addition.whole() if refits else addition.new
+        embedder = self.embedder(params, False)
         with console.progress_bar("Embedding", len(corpus.tokens)) as bar:
             vectors = embedder.embed_tokens(corpus.tokens, True, bar.update)
         passages = EmbeddedPassages.of(self, encoder, corpus, vectors, addition.pairs)

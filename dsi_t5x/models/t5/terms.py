@@ -84,10 +84,8 @@ class TermsModel(T5Model):
     ) -> Float[Array, ""]:
         """The cross-entropy of the words, and that of the passage by the first word's evidence."""
         # A set holds the words of its training queries, which would give their answers away.
-        decoder, terms = (
-            self._decoder(params, trie, batch, key, asked_weight=0),
-            self.settings.terms,
-        )
+        decoder = self._decoder(params, trie, batch, key, asked_weight=0)
+        terms = self.settings.terms
         of_words, next_word = self._teacher_forced(decoder, batch, key)
         loss, rows = -of_words.mean() / terms.length, self.docids(batch)[:, :1] - 1
         if not terms.ranking_weight:
