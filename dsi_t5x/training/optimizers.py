@@ -37,17 +37,28 @@ def _muon(settings: Settings) -> optax.GradientTransformation:
     T5 leaves attention logits unscaled, and starts its query kernels that much smaller instead. So
     their updates are scaled down alike.
     """
-    own, matrix = settings.optimizer, optax.contrib.MuonDimensionNumbers()
+    own = settings.optimizer
     kernels, queries, tables = (_named(end) for end in ("kernel", "query/kernel", "embedding"))
-    matrices = lambda tree: jax.tree.map(lambda yes: matrix if yes else None, kernels(tree))
+    muon = optax.chain(optax.trace(own.momentum, nesterov=True), optax.stateless(_orthogonalised))
     return optax.chain(
-        optax.contrib.muon(
-            1.0, beta=own.momentum, adam_b2=0.99, muon_weight_dimension_numbers=matrices
-        ),
+        optax.partition({True: muon, False: optax.nadam(1.0, b2=0.99)}, kernels),
         optax.masked(optax.scale(settings.network.head_dim**-0.5), queries),
         optax.masked(optax.scale(own.table_factor), tables),
         optax.add_decayed_weights(-own.weight_decay, kernels),
     )
+
+
+def _orthogonalised(momenta: PyTree, _params: PyTree) -> PyTree:
+    """Muon's updates. Kernels of one shape are stacked, or an accelerator would idle on each."""
+    leaves, structure = jax.tree.flatten(momenta)
+    stack = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
+    muon = optax.contrib.muon(1.0, beta=0.0, muon_weight_dimension_numbers=stack)
+    shapes = sorted({leaf.shape for leaf in leaves})
+    stacks = [jnp.stack([leaf for leaf in leaves if leaf.shape == shape]) for shape in shapes]
+    updates = dict(
+        zip(shapes, map(iter, muon.update(stacks, muon.init(stacks), stacks)[0]), strict=True)
+    )
+    return jax.tree.unflatten(structure, [next(updates[leaf.shape]) for leaf in leaves])
 
 
 def _named(end: str) -> Callable[[PyTree], PyTree]:

@@ -36,3 +36,18 @@ def test_muon_orthogonalises_kernels_and_leaves_tables_to_adam():
         assert np.vdot(step, gradients[name]["kernel"]) < 0
     ratios = updates["table"]["embedding"] / np.sign(gradients["table"]["embedding"])
     assert np.median(ratios) == pytest.approx(4 * float(updates["scale"][0]), rel=1e-3)
+
+
+def test_muon_on_stacked_kernels_is_optaxs_once_the_momentum_has_built_up():
+    own = Optimizer(name="muon", momentum=0.5, weight_decay=0)
+    both = optimizer_for(t5_model(optimizer=own)), optax.contrib.muon(1.0, beta=0.5)
+    shapes = {"a": (32, 8), "b": (8, 32), "c": (32, 8)}
+    rng, results = np.random.default_rng(0), []
+    draw = lambda: {name: {"kernel": rng.normal(size=shape)} for name, shape in shapes.items()}
+    params, *gradients = (draw() for _ in range(20))
+    for muon in both:
+        state, update = muon.init(params), jax.jit(muon.update)
+        for gradient in gradients:
+            updates, state = update(gradient, state, params)
+        results.append(updates)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), *results)
