@@ -57,10 +57,11 @@ class ExampleMaker:
     def retrieval(self, records: Records, random: Random) -> Examples:
         """A query and its document's docid, with a few of a teacher's negatives."""
         tasks, query = self.model.settings.tasks, records("text")
-        text = query.rows(tasks.query_length)
         if tasks.reads_histories:
             latest = np.maximum(query.lengths - tasks.query_length, 0)
             text = self._joint(query).rows(tasks.query_length, latest)
+        else:
+            text = query.rows(tasks.query_length)
         examples = self._examples("query", text, self._docids(records))
         for name in {"words", "positions"}.intersection(self.model.features):
             examples[name] = records(name).rows(QUERY_WORDS)

@@ -82,13 +82,14 @@ class T5Model(GrowingModel):
 
     def first_weights(self, pretrained: Tensors, table: DocidTable, seed: int) -> Params:
         # END is spelt by no text, and starts as T5's own end of sequence.
-        spellings = [ids or [EOS] for ids in self.tokenizer.encode(table.vocabulary)]
         if self.settings.docids.as_text:
             spellings = [
                 [self.tokenizer.id_of(token or "</s>", "<unk>")] for token in table.vocabulary
             ]
             is_docid = np.isin(np.arange(self.settings.network.vocab_size), spellings)
             pretrained = {**pretrained, "output_mask": is_docid.astype(np.float32)}
+        else:
+            spellings = [ids or [EOS] for ids in self.tokenizer.encode(table.vocabulary)]
         tensors = with_docid_rows(pretrained, spellings, seed, table.codebook)
         return super().first_weights(tensors, table, seed)
 
