@@ -14,18 +14,16 @@ from dsi_t5x.training.widths import CompiledSteps, trimmed
 
 def paced(trainer_cls: Callable[..., BaseTrainer], **arguments: Any) -> BaseTrainer:
     """It wraps a trainer, since a subclass would miss the bindings of `trainer.Trainer`."""
-    trainer, partitioner = trainer_cls(**arguments), arguments["partitioner"]
+    trainer = trainer_cls(**arguments)
     buckets, usual = arguments["model"].model.settings.tasks.length_buckets, trainer.train
-    compiled = CompiledSteps(
-        lambda *own: partitioner.compile(trainer._partitioned_train_step, *own)
-    )
+    compiled = CompiledSteps(trainer._partitioned_train_step)
 
     def train(batches: Iterator[Batch], steps: int, start_step: int) -> ArrayMapFuture:
-        pace, before = Pace(), compiled.flops
+        pace = Pace()
         metrics = usual(
             trimmed(pace.timed(itertools.islice(batches, steps)), buckets), steps, start_step
         )
-        pace.flops = compiled.flops - before
+        pace.flops = compiled.take_flops()
         jax.block_until_ready(trainer.train_state)
         trainer.train_metrics_manager.write_scalars(start_step + steps, pace.summary())
         return metrics

@@ -12,7 +12,6 @@ from t5x import partitioning, trainer, utils
 
 from dsi_t5x.t5x_bridge.model import DsiModel
 from dsi_t5x.t5x_bridge.slices import Slice
-from dsi_t5x.training.pace import flops_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,4 +81,5 @@ def _compile(name: str, lowered: Any, tpu: Slice) -> StepPlan:
         + memory.temp_size_in_bytes
         + memory.generated_code_size_in_bytes
     )
-    return StepPlan(name, total, flops_of(compiled) * tpu.cores)
+    flops = (compiled.cost_analysis() or {}).get("flops", 0.0)
+    return StepPlan(name, total, flops * tpu.cores)

@@ -73,7 +73,7 @@ def train(
                 sound.before_step(state.params, step)
                 state, loss = train_step(state, next(batches), step, rate)
                 sound.after_step(loss)
-                monitor.pace.flops += train_step.flops
+                monitor.pace.flops += train_step.take_flops()
                 if step == first_step:
                     jax.block_until_ready(loss)
                     budget.begin(progress)

@@ -1,9 +1,12 @@
 """How fast a run goes, and whether its input keeps up. Both runners log this."""
 
+import math
 import time
 from collections.abc import Iterator
+from typing import Any, cast
 
 import jax
+from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from dsi_t5x.models.base import Batch
 
@@ -26,13 +29,24 @@ _PEAK_TFLOPS = {
 
 
 def peak_flops() -> float:
-    """One device's operations a second, or 0 if they are not known."""
-    return 1e12 * _PEAK_TFLOPS.get(jax.local_devices()[0].device_kind, 0)
+    """The operations a second of all the devices together, or 0 if they are not known."""
+    return 1e12 * _PEAK_TFLOPS.get(jax.devices()[0].device_kind, 0) * jax.device_count()
 
 
-def flops_of(step: jax.stages.Compiled) -> float:
-    """One device's operations in a step, by the compiler's count, which includes padding."""
-    return (step.cost_analysis() or {}).get("flops", 0.0)
+def product_flops(program: Jaxpr) -> int:
+    """The operations in a program's matrix products, padding included.
+
+    XLA's own count takes a loop's body once, and on a GPU misses the products that go to cuBLAS.
+    """
+    total = 0
+    for step in program.eqns:
+        if step.primitive.name == "dot_general":
+            (summed, _), _ = step.params["dimension_numbers"]
+            left, result = cast(Any, step.invars[0].aval), cast(Any, step.outvars[0].aval)
+            total += 2 * result.size * math.prod(left.shape[axis] for axis in summed)
+        repeats = step.params["length"] if step.primitive.name == "scan" else 1
+        total += repeats * sum(map(product_flops, jaxprs_in_params(step.params)))
+    return total
 
 
 class Pace:
@@ -44,7 +58,7 @@ class Pace:
     def start(self) -> None:
         self._began, self._waited, self._examples = time.monotonic(), 0.0, 0
         self.flops = 0.0
-        """What one device has done since then. The caller adds to it."""
+        """What the devices have done since then. The caller adds to it."""
 
     def timed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         asked = time.monotonic()

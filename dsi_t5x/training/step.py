@@ -50,12 +50,11 @@ class TrainStep:
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self._split = NamedSharding(mesh, PartitionSpec("data"))
         update = jax.jit(self._update, donate_argnums=0, out_shardings=self._everywhere)
-        self._compiled = CompiledSteps(lambda *arguments: update.lower(*arguments).compile())
+        self._compiled = CompiledSteps(update)
         frozen = {name: params[name] for name in model.frozen() & params.keys()}
         self._frozen, self._trie = jax.device_put((frozen, trie), self._everywhere)
         self._start = {name: value for name, value in params.items() if name not in frozen}
-        self.flops = 0.0
-        """One device's operations in the latest step."""
+        self.take_flops = self._compiled.take_flops
 
     def initial_state(self) -> TrainState:
         state = TrainState(self._start, self._optimizer.init(self._start))
@@ -68,10 +67,8 @@ class TrainStep:
     def __call__(
         self, state: TrainState, batch: Batch, step: int, learning_rate: float
     ) -> tuple[TrainState, Float[Array, ""]]:
-        before, batch = self._compiled.flops, jax.device_put(batch, self._split)
-        result = self._compiled(state, batch, self._frozen, self._trie, step, learning_rate)
-        self.flops = self._compiled.flops - before
-        return result
+        batch = jax.device_put(batch, self._split)
+        return self._compiled(state, batch, self._frozen, self._trie, step, learning_rate)
 
     def _update(
         self,

@@ -1,6 +1,6 @@
 """A training step for each width of input, so that little arithmetic goes to padding."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -9,7 +9,7 @@ from jaxtyping import Array, Int, PyTree
 
 from dsi_t5x.models.base import Batch
 from dsi_t5x.nn.batching import bucket_widths
-from dsi_t5x.training.pace import flops_of
+from dsi_t5x.training.pace import product_flops
 
 _INPUTS = "encoder_input_tokens"
 
@@ -38,16 +38,19 @@ def _longest(inputs: Int[Array | np.ndarray, "batch inputs"]) -> Int[Array | np.
 class CompiledSteps:
     """Compiles a step when a batch of a new width comes, and counts its operations."""
 
-    def __init__(self, compile_step: Callable[..., jax.stages.Compiled]) -> None:
-        self._compile = compile_step
-        self._steps: dict[tuple[int, ...], tuple[jax.stages.Compiled, float]] = {}
-        self.flops = 0.0
-        """What one device has done in all the steps so far."""
+    def __init__(self, step: jax.stages.Wrapped) -> None:
+        self._step, self._flops = step, 0
+        self._steps: dict[tuple[int, ...], tuple[jax.stages.Compiled, int]] = {}
 
     def __call__(self, state: PyTree, batch: Batch, *others: Any) -> Any:
         step, flops = self._compiled(state, batch, *others)
-        self.flops += flops
+        self._flops += flops
         return step(state, batch, *others)
+
+    def take_flops(self) -> int:
+        """The operations of the steps since this was last called."""
+        flops, self._flops = self._flops, 0
+        return flops
 
     def compile_ahead(self, state: PyTree, widest: Batch, buckets: int) -> None:
         longest = widest[_INPUTS].shape[1]
@@ -56,8 +59,8 @@ class CompiledSteps:
 
     def _compiled(
         self, state: PyTree, batch: Batch, *others: Any
-    ) -> tuple[jax.stages.Compiled, float]:
+    ) -> tuple[jax.stages.Compiled, int]:
         if (shape := batch[_INPUTS].shape) not in self._steps:
-            step = self._compile(state, batch, *others)
-            self._steps[shape] = step, flops_of(step)
+            flops = product_flops(jax.make_jaxpr(self._step)(state, batch, *others).jaxpr)
+            self._steps[shape] = self._step.lower(state, batch, *others).compile(), flops
         return self._steps[shape]

@@ -2,7 +2,6 @@ import types
 
 import jax
 import numpy as np
-import pytest
 
 from dsi_t5x.training import pace
 from tests.dummies import build_t5
@@ -30,10 +29,14 @@ def test_the_pace_is_of_the_steps_since_the_start(monkeypatch):
     assert timer.summary() == {pace.EXAMPLES: 2, pace.WAITING: 0.25, pace.PEAK: 0.5}
 
 
-def test_a_product_has_two_operations_for_each_term():
-    matrix = np.ones((64, 64), np.float32)
-    step = jax.jit(jax.numpy.matmul).lower(matrix, matrix).compile()
-    assert pace.flops_of(step) == pytest.approx(2 * 64**3)
+def test_products_are_counted_in_gradients_calls_and_loops():
+    def loss(kernel, rows):
+        thrice = jax.lax.fori_loop(0, 3, lambda _, x: jax.jit(jax.numpy.matmul)(x, kernel), rows)
+        return thrice.sum()
+
+    arguments, product = (np.ones((64, 64)), np.ones((5, 2, 64))), 2 * 10 * 64 * 64
+    assert pace.product_flops(jax.make_jaxpr(loss)(*arguments).jaxpr) == 3 * product
+    assert pace.product_flops(jax.make_jaxpr(jax.grad(loss))(*arguments).jaxpr) == 9 * product
 
 
 def test_a_run_says_its_share_of_a_known_peak(monkeypatch, tmp_path, documents, capsys):
