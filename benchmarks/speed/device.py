@@ -3,6 +3,7 @@
 `train` starts from random weights, so it needs no download, and neither TensorFlow nor gin.
 """
 
+import dataclasses
 import importlib.util
 import itertools
 import os
@@ -18,9 +19,9 @@ import numpy as np
 from typer import Argument, Option
 
 from benchmarks.speed.common.timing import side_by_side
-from benchmarks.speed.common.training import stepper
+from benchmarks.speed.common.training import stepper, useful_flops
 from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.models.base import Batch, Model
+from dsi_t5x.models.base import Batch
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.nn.params import Params
 from dsi_t5x.search.retriever import Retriever
@@ -29,6 +30,7 @@ from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training import loop
 from dsi_t5x.training.budget import TrainingLength
 from dsi_t5x.training.checks import HitsCheck
+from dsi_t5x.training.pace import peak_flops
 from dsi_t5x.training.step import TrainStep, choose_batch_size
 
 _BASE = {"emb_dim": 768, "num_heads": 12, "mlp_dim": 2_048, "mlp_activations": ("gelu", "linear")}
@@ -58,7 +60,7 @@ def train(
     dtype: str = "bfloat16",
     base: Annotated[bool, Option(help="Train Base too, after the folder's own model.")] = True,
 ) -> None:
-    """Train, stop halfway and resume. Then time the step, beside Transformers if it is here."""
+    """Time the step, beside Transformers if it is here. Then train, stop halfway and resume."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peer needs memory too.
     stored, size = StoredIndex.open(data), choose_batch_size(batch_size)
     examples, device = dict(np.load(file)), jax.devices()[0].device_kind
@@ -67,44 +69,55 @@ def train(
     for sizes in ({}, _BASE) if base else ({},):
         settings = stored.manifest.settings.changed("network", dtype=dtype, **sizes)
         model = create_model(settings, stored.tokenizer)
-        params = model.random_params(stored.trie, seed=0)
+        start = Retriever(model, model.random_params(stored.trie, seed=0), stored.trie)
+        step = TrainStep(model, start.params, stored.trie, seed=0)
         print(f"T5 of width {settings.network.emb_dim} in {dtype}, on {device}", flush=True)
-        _stop_and_resume(stored, model, params, batches, minutes)
+        _time(step, start, batches[:20])
+        _stop_and_resume(step, start, HitsCheck.dev(stored, model, SAMPLE_SIZE), batches, minutes)
 
-        sides = {"ours": stepper(model, params, stored.trie, dtype)}
-        if importlib.util.find_spec("torch") and importlib.util.find_spec("transformers"):
-            from benchmarks.speed.common.peer_training import random_t5, training_step
 
-            sides["Transformers"] = training_step(random_t5(settings.network), dtype)
-        for name, seconds in side_by_side(sides, batches[:10]).items():
-            print(f"{name}: {size / seconds:,.1f} examples a second", flush=True)
+def _time(step: TrainStep, start: Retriever, batches: Sequence[Batch]) -> None:
+    sides, network = {"ours": stepper(step)}, start.model.settings.network
+    if importlib.util.find_spec("torch") and importlib.util.find_spec("transformers"):
+        from benchmarks.speed.common.peer_training import random_t5, training_step
+
+        sides["Transformers"] = training_step(random_t5(network), network.dtype)
+    size, useful = len(batches[0]["encoder_input_tokens"]), useful_flops(start.params, batches[0])
+    peak = peak_flops()
+    for name, seconds in side_by_side(sides, batches).items():
+        share = f", whose useful work is {useful / seconds / peak:.1%} of the peak" if peak else ""
+        print(f"{name}: {size / seconds:,.1f} examples a second{share}", flush=True)
 
 
 def _stop_and_resume(
-    stored: StoredIndex, model: Model, params: Params, batches: Sequence[Batch], minutes: float
+    step: TrainStep,
+    start: Retriever,
+    dev: HitsCheck | None,
+    batches: Sequence[Batch],
+    minutes: float,
 ) -> None:
     """The loop prints the loss, Hits and pace."""
-    step, dev = TrainStep(model, params, stored.trie, 0), HitsCheck.dev(stored, model, SAMPLE_SIZE)
     stops: list[int] = []
 
     def check(params: Params) -> dict[str, float]:
-        hits = dev(Retriever(model, params, stored.trie)) if dev else ()
+        hits = dev(dataclasses.replace(start, params=params)) if dev else ()
         return {f"hits@{k}": hits[k - 1] for k in (1, 10) if hits}
 
-    def batches_from(start: int) -> Iterator[Batch]:
+    def batches_from(first: int) -> Iterator[Batch]:
         halfway = time.monotonic() + 30 * minutes
-        for number in itertools.count(start):
-            if not (start or stops) and time.monotonic() > halfway:
+        for number in itertools.count(first):
+            if not (first or stops) and time.monotonic() > halfway:
                 stops.append(number)
                 signal.raise_signal(signal.SIGINT)
             yield batches[number % len(batches)]
 
+    check(start.params)  # Or compiling the search would come out of the minutes.
     with tempfile.TemporaryDirectory() as scratch:
         piece = lambda: loop.train(
             step,
             batches_from=batches_from,
             check=check,
-            training=model.settings.training,
+            training=start.model.settings.training,
             budget=TrainingLength(minutes=minutes).budget(0),
             checkpoint_dir=Path(scratch, "checkpoints"),
             summary_dir=Path(scratch, "summaries"),

@@ -32,7 +32,7 @@ from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.nn.embedder import Embedder
 from dsi_t5x.store.stored_index import StoredIndex
-from dsi_t5x.training.step import choose_batch_size
+from dsi_t5x.training.step import TrainStep, choose_batch_size
 
 OUT = Path(__file__).parents[1] / "out"
 _K = 10
@@ -100,7 +100,8 @@ class Bench:
             if dtype == "bfloat16" and not peer.has_bfloat16():
                 print("This CPU has no bfloat16 units, so there is no train_bf16.")
                 continue
-            ours = stepper(data.model, params, stored.trie, dtype)
+            model = data.model.changed("network", dtype=dtype)
+            ours = stepper(TrainStep(model, params, stored.trie, seed=0))
             theirs = training_step(self._peer.t5, dtype)
             seconds = side_by_side({"ours": ours, "peer": theirs, "matmul": matmul}, some)
             peak = matmul.flops / seconds.pop("matmul")

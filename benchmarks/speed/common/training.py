@@ -6,15 +6,13 @@ import jax
 import numpy as np
 from flax import traverse_util
 
-from dsi_t5x.docids.trie import Trie
-from dsi_t5x.models.base import Batch, Model
+from dsi_t5x.models.base import Batch
 from dsi_t5x.nn.params import Params
 from dsi_t5x.training.step import TrainStep
 
 
-def stepper(model: Model, params: Params, trie: Trie, dtype: str) -> Callable[[Batch], object]:
+def stepper(train_step: TrainStep) -> Callable[[Batch], object]:
     """The real step, which carries its state from call to call."""
-    train_step = TrainStep(model.changed("network", dtype=dtype), params, trie, seed=0)
     state = train_step.initial_state()
 
     def step(batch: Batch) -> jax.Array:
