@@ -51,7 +51,7 @@ setup(
         "tensorflow>=2.22",
         "tensorstore>=0.1.70",
         "threadpoolctl>=3",
-        "tokenizers>=0.22",
+        "tokenizers>=0.22,<1",  # 1.0 gives no token's place in the text.
         "tqdm>=4.66",
         "typer>=0.29",
         "w3lib>=2.6",  # It decodes HTML as browsers do.
