@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks.speed import device
 
 WITHOUT_THE_PIPELINE = """
@@ -15,6 +17,7 @@ runpy.run_module("benchmarks.speed.device", run_name="__main__")
 def test_the_accelerator_benchmark_trains_and_resumes_with_neither_tensorflow_nor_gin(
     trained, tmp_path
 ):
+    pytest.importorskip("transformers")
     device.write(str(trained), file := tmp_path / "examples.npz", examples=64)
     words = "train", trained, file, "--minutes", "1e-9", "--no-base", "--dtype", "float32"
     command, root = [sys.executable, "-c", WITHOUT_THE_PIPELINE, *words], Path(__file__).parents[1]
