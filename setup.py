@@ -12,11 +12,9 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["dsi_t5x", "dsi_t5x.*"]),
     # dsi_t5x/gin is a link to the top-level gin folder.
-    package_data={
-        "dsi_t5x": ["py.typed", "gin/*/*.gin", "cli/demo/*.t*", "*/*.html", "*/*/*.html"]
-    },
+    package_data={"dsi_t5x": ["py.typed", "gin/*/*.gin", "app/cli/demo/*.t*", "app/**/*.html"]},
     include_package_data=False,
-    entry_points={"console_scripts": ["dsi = dsi_t5x.cli.commands:main"]},
+    entry_points={"console_scripts": ["dsi = dsi_t5x.app.cli.commands:main"]},
     install_requires=[
         "beautifulsoup4>=4.13",  # For UnicodeDammit.
         "bm25s>=0.3",

@@ -4,10 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dsi_t5x.app.index import Index
+    from dsi_t5x.app.search.hits import Hit, Passage
     from dsi_t5x.errors import DsiError
-    from dsi_t5x.index import Index
     from dsi_t5x.records import Changes, Document, Judgement, Query, SyncChanges
-    from dsi_t5x.search.hits import Hit, Passage
 
 __all__ = [
     "Changes",
@@ -26,5 +26,6 @@ def __getattr__(name: str) -> object:
     """Imports a name when it is first used, so that `dsi --help` does not wait for JAX."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    homes = {"DsiError": "errors", "Hit": "search.hits", "Passage": "search.hits", "Index": "index"}
+    hits = "app.search.hits"
+    homes = {"DsiError": "errors", "Hit": hits, "Passage": hits, "Index": "app.index"}
     return getattr(importlib.import_module(f"{__name__}.{homes.get(name, 'records')}"), name)

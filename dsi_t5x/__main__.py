@@ -1,5 +1,5 @@
 """`python -m dsi_t5x` is `dsi`."""
 
-from dsi_t5x.cli.commands import main
+from dsi_t5x.app.cli.commands import main
 
 main()

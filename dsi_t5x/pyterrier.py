@@ -3,8 +3,8 @@
 import pandas as pd
 import pyterrier as pt
 
-from dsi_t5x.corpus.reader import PathLike
-from dsi_t5x.index import Index
+from dsi_t5x.app.corpus.reader import PathLike
+from dsi_t5x.app.index import Index
 
 __all__ = ["DsiRetriever"]
 

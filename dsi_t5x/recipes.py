@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import gin
 
 from dsi_t5x import console, own_code
-from dsi_t5x.arguments import BuildArguments
-from dsi_t5x.corpus.reader import PathLike
+from dsi_t5x.app.arguments import BuildArguments
+from dsi_t5x.app.corpus.reader import PathLike
 from dsi_t5x.errors import DsiError, retired
 from dsi_t5x.settings import (
     SECTIONS,

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
-from dsi_t5x.corpus.writing import write_judgements, write_records
+from dsi_t5x.app.corpus.sources import read_corpus, read_judgements, read_queries
+from dsi_t5x.app.corpus.writing import write_judgements, write_records
 from dsi_t5x.errors import DsiError
 from dsi_t5x.records import Document, Judgement, Query
 from dsi_t5x.store import remote

@@ -14,8 +14,8 @@ import tests.shapes  # noqa: F401
 
 # isort: split
 from dsi_t5x import Document
-from dsi_t5x.cli import commands
-from dsi_t5x.cli.running import run
+from dsi_t5x.app.cli import commands
+from dsi_t5x.command_line import run
 from dsi_t5x.memory import keep_freed_memory
 from tests import dummies
 from tests.dummies import TOPICS, build_t5

@@ -9,7 +9,10 @@ import typing
 
 import jaxtyping
 
-PACKAGES = ("nn", "decoding", "docids", "models", "search", "training.step")
+PACKAGES = (
+    *("nn", "decoding", "docids", "models", "methods"),
+    *("app.pag", "app.retired", "app.search", "app.training.step"),
+)
 
 
 def checked(function):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Document, DsiError, Index
+from dsi_t5x.app.evaluation.run_files import read_run
 from dsi_t5x.evaluation.measures import score
-from dsi_t5x.evaluation.trec import read_run
 from tests.dummies import build_t5
 
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from dsi_t5x import console
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.app.cli import options
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from tools.common import beam_jobs
 from tools.common.bindings import require_among
@@ -38,15 +38,15 @@ def build_docids(
     With any --pipeline-option, a Beam job embeds the documents.
     """
     from dsi_t5x import recipes
-    from dsi_t5x.corpus.docid_files import write_docid_table
-    from dsi_t5x.corpus.options import ReadOptions
-    from dsi_t5x.corpus.sources import stream_corpus
-    from dsi_t5x.indexing.docid_choice import DocidChoice
+    from dsi_t5x.app.corpus.docid_files import write_docid_table
+    from dsi_t5x.app.corpus.options import ReadOptions
+    from dsi_t5x.app.corpus.sources import stream_corpus
+    from dsi_t5x.app.indexing.docid_choice import DocidChoice
+    from dsi_t5x.app.store.embeddings import EmbeddingShards
     from dsi_t5x.models.choice import unused_settings
     from dsi_t5x.nn.embedder import Vectors, embed_with
     from dsi_t5x.settings import Settings
     from dsi_t5x.store import remote
-    from dsi_t5x.store.embeddings import EmbeddingShards
 
     if out.exists() and not overwrite:
         raise DsiError(f"{out} exists; choose another name, or replace it with --overwrite")

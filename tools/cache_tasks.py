@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dsi_t5x import console
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.app.cli import options
+from dsi_t5x.command_line import new_app, run
 from tools.common import beam_jobs
 
 app = new_app()

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dsi_t5x import console
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.app.cli import options
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from tools.common.new_folder import new_folder
 
@@ -28,7 +28,7 @@ def to_t5x(
     from dsi_t5x.mixture.run_settings import run_settings
     from dsi_t5x.models.choice import unused_by_the_run
     from dsi_t5x.store.stored_index import StoredIndex
-    from dsi_t5x.t5x_bridge.convert import to_checkpoint
+    from tools.common.t5x_checkpoints import to_checkpoint
 
     stored = StoredIndex.open(folder, whole=True)
     settings = None
@@ -61,7 +61,7 @@ def to_index(
 ) -> None:
     """Make an index folder that dsi search opens."""
     from dsi_t5x.store.stored_index import StoredIndex
-    from dsi_t5x.t5x_bridge import convert
+    from tools.common import t5x_checkpoints as convert
 
     used = convert.to_index(
         checkpoint, StoredIndex.open(data_dir, whole=True), out, overwrite=overwrite

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dsi_t5x import console
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from tools.common.new_folder import new_folder
 

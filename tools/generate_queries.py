@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from dsi_t5x import console
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.app.cli import options
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from tools.common.bindings import parsed, require_among
 
@@ -33,9 +33,9 @@ def generate_queries(
 ) -> None:
     """Sample queries for dsi index --generated-queries. The same command resumes."""
     from dsi_t5x import recipes
-    from dsi_t5x.corpus.options import ReadOptions
-    from dsi_t5x.corpus.sources import read_corpus
-    from dsi_t5x.mixture.query_shards import generate
+    from dsi_t5x.app.corpus.options import ReadOptions
+    from dsi_t5x.app.corpus.sources import read_corpus
+    from dsi_t5x.app.generation.query_shards import generate
     from dsi_t5x.settings import Generation
 
     require_among(gin or (), ["Generation"], "generating queries")

@@ -8,15 +8,16 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from dsi_t5x import console
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.options import ReadOptions
-from dsi_t5x.corpus.sources import read_corpus
-from dsi_t5x.corpus.splits import Split
-from dsi_t5x.corpus.writing import write_judgements, write_records
+from dsi_t5x.app.cli import options
+from dsi_t5x.app.corpus.options import ReadOptions
+from dsi_t5x.app.corpus.sources import read_corpus
+from dsi_t5x.app.corpus.splits import read_split
+from dsi_t5x.app.corpus.writing import write_judgements, write_records
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.summary import seen_queries
 from dsi_t5x.records import Judgement, Query
+from dsi_t5x.store.splits import Split
 from tools.common.new_folder import new_folder
 
 app = new_app()
@@ -40,7 +41,7 @@ def hold_out(
         read = read_corpus(corpus, reading := ReadOptions.of("documents", **given))
         if "train" not in read.splits:
             raise DsiError(f"{corpus} has no train split, so all its documents are unseen already")
-        splits = {name: Split.read(*own, read.places, reading) for name, own in read.splits.items()}
+        splits = {name: read_split(*own, read.places, reading) for name, own in read.splits.items()}
         seen = _seen(splits["train"], read.places.keys(), documents, seed)
         splits["train"] = _only(splits["train"], seen)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dsi_t5x import console
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 
 app = new_app()

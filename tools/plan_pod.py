@@ -8,8 +8,8 @@ from typing import Annotated
 from typer import Exit, Option
 
 from dsi_t5x import console
-from dsi_t5x.cli import options, printing
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.app.cli import options, printing
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from tools.common.bindings import require_among
 

@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 import dsi_t5x
 from dsi_t5x import console
-from dsi_t5x.cli import options, printing
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.app.cli import options, printing
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 
 if TYPE_CHECKING:  # Importing a benchmark imports TensorFlow, which --help should not wait for.

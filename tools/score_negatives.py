@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dsi_t5x import console
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.app.cli import options
+from dsi_t5x.command_line import new_app, run
 
 app = new_app()
 
@@ -25,7 +25,7 @@ def score_negatives(
     code: options.Code = None,
 ) -> None:
     """Write scores for --teacher-scores. The same command resumes."""
-    from dsi_t5x.mixture.negatives import score_negatives
+    from dsi_t5x.app.generation.negatives import score_negatives
     from dsi_t5x.store.stored_index import StoredIndex
 
     score_negatives(StoredIndex.open(index, whole=True), teacher, negatives, out, worker, workers)

@@ -16,8 +16,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from dsi_t5x import console, recipes
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.app.cli import options
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
 from tools.common import roll_call

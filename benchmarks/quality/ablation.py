@@ -10,21 +10,21 @@ from typer import Argument, Option
 
 from benchmarks.quality.rivals import searched
 from dsi_t5x import Index, recipes
-from dsi_t5x.cli import options
-from dsi_t5x.cli.comparisons import print_comparison
-from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.evaluation.comparison import compare
+from dsi_t5x.app.cli import options
+from dsi_t5x.app.cli.comparisons import print_comparison
+from dsi_t5x.app.evaluation.comparison import compare
+from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.training.budget import TrainingLength
+from dsi_t5x.app.training.fit import Fit
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.pretrained import complete
 from dsi_t5x.records import Query
-from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.build_folder import fixed_sample
 from dsi_t5x.store.stored_index import StoredIndex
-from dsi_t5x.training.budget import TrainingLength
-from dsi_t5x.training.fit import Fit
 
 _QUERIES = 2_000
 VARIANTS = {

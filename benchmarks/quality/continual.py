@@ -9,8 +9,8 @@ from typer import Option
 
 from benchmarks.quality.documents import Corpus, read
 from dsi_t5x import Index
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.app.cli import options
+from dsi_t5x.command_line import new_app, run
 
 app = new_app()
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.measures import label
 from dsi_t5x.store.stored_index import StoredIndex

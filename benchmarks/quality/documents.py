@@ -9,11 +9,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dsi_t5x import Document, Index, Query
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.sources import read_corpus
-from dsi_t5x.corpus.splits import read_dataset
-from dsi_t5x.evaluation.baselines import bm25
+from dsi_t5x.app.cli import options
+from dsi_t5x.app.corpus.sources import read_corpus
+from dsi_t5x.app.corpus.splits import read_dataset
+from dsi_t5x.app.evaluation.baselines import bm25
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.store.stored_index import StoredIndex
 
 Corpus = Annotated[Path, Argument(help="A BEIR folder, with one relevant document a query.")]

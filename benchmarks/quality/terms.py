@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from benchmarks.quality.documents import Corpus, read, report
 from dsi_t5x import Document, Index
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.command_line import new_app, run
 
 _TERMS, _DOCUMENTS, _LONGEST = 200, 40, 40_000
 _VERBS = "get", "set", "read", "load", "parse", "close"

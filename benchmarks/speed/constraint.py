@@ -14,7 +14,7 @@ from static_decoding.csr_utils import build_static_index
 from static_decoding.decoding_jax import sparse_transition_jax
 
 from benchmarks.speed.common.timing import side_by_side
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.decoding.beam_search import Level, Scorer, beam_search
 from dsi_t5x.docids.trie import Trie
 

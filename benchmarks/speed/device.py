@@ -20,18 +20,18 @@ from typer import Argument, Option
 
 from benchmarks.speed.common.timing import side_by_side
 from benchmarks.speed.common.training import stepper, useful_flops
-from dsi_t5x.cli.running import new_app, run
+from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.training import loop
+from dsi_t5x.app.training.budget import TrainingLength
+from dsi_t5x.app.training.checks import HitsCheck
+from dsi_t5x.app.training.step import TrainStep, choose_batch_size
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.models.base import Batch
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.nn.params import Params
-from dsi_t5x.search.retriever import Retriever
 from dsi_t5x.store.build_folder import SAMPLE_SIZE
 from dsi_t5x.store.stored_index import StoredIndex
-from dsi_t5x.training import loop
-from dsi_t5x.training.budget import TrainingLength
-from dsi_t5x.training.checks import HitsCheck
 from dsi_t5x.training.pace import peak_flops
-from dsi_t5x.training.step import TrainStep, choose_batch_size
 
 _BASE = {"emb_dim": 768, "num_heads": 12, "mlp_dim": 2_048, "mlp_activations": ("gelu", "linear")}
 _BASE |= {"num_encoder_layers": 12, "num_decoder_layers": 12, "logits_via_embedding": False}

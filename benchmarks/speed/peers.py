@@ -24,15 +24,15 @@ from benchmarks.speed.common.peer_training import training_step
 from benchmarks.speed.common.timing import Matmul, side_by_side
 from benchmarks.speed.common.training import stepper, useful_flops
 from dsi_t5x import Index
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.sources import beir_queries, read_corpus, read_queries
-from dsi_t5x.evaluation.baselines import DUAL_ENCODER
+from dsi_t5x.app.cli import options
+from dsi_t5x.app.corpus.sources import beir_queries, read_corpus, read_queries
+from dsi_t5x.app.evaluation.baselines import DUAL_ENCODER
+from dsi_t5x.app.training.step import TrainStep, choose_batch_size
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.nn.embedder import Embedder
 from dsi_t5x.store.stored_index import StoredIndex
-from dsi_t5x.training.step import TrainStep, choose_batch_size
 
 OUT = Path(__file__).parents[1] / "out"
 _K = 10

@@ -20,8 +20,10 @@ from typer import Argument, Option
 from benchmarks.speed.common import made_up
 from benchmarks.speed.common.timing import side_by_side
 from dsi_t5x import Index, recipes
-from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.sources import beir_queries, read_corpus, read_queries
+from dsi_t5x.app.corpus.sources import beir_queries, read_corpus, read_queries
+from dsi_t5x.app.search.retriever import Retriever, generate
+from dsi_t5x.app.search.shapes import beam_width, with_room
+from dsi_t5x.command_line import new_app, run
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.choice import create_model
@@ -30,8 +32,6 @@ from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn.matmul import transpose_kernels
 from dsi_t5x.nn.params import Params
 from dsi_t5x.pretrained import complete, pretrained_tokenizer
-from dsi_t5x.search.retriever import Retriever, generate
-from dsi_t5x.search.shapes import beam_width, with_room
 from dsi_t5x.settings import Clustering, Settings
 from dsi_t5x.store.stored_index import StoredIndex
 from tools.common.made_up_docids import made_up_docids

@@ -23,9 +23,9 @@ from typer import Argument, Option
 
 from benchmarks.speed.common.timing import side_by_side
 from dsi_t5x import Index
-from dsi_t5x.cli import options
-from dsi_t5x.cli.running import new_app, run
-from dsi_t5x.corpus.sources import read_queries
+from dsi_t5x.app.cli import options
+from dsi_t5x.app.corpus.sources import read_queries
+from dsi_t5x.command_line import new_app, run
 
 _DSI = sys.executable, "-m", "dsi_t5x"
 _SYNC_SECONDS = 30

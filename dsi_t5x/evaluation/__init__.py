@@ -1,1 +1,1 @@
-"""Measures, TREC runs, baselines, comparisons and the report."""
+"""The measures that both runners report."""

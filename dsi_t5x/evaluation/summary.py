@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from dsi_t5x import console
-from dsi_t5x.corpus.generated import GeneratedQueries
-from dsi_t5x.corpus.splits import Split, plain
 from dsi_t5x.evaluation.measures import MEASURES, Measures, depth_of, score
 from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.inputs import count_cut
 from dsi_t5x.records import Query
+from dsi_t5x.store.splits import Split, plain
+from dsi_t5x.store.training_queries import GeneratedQueries
 
 Ranked = TypeVar("Ranked", bound=tuple[str | None, float])
 Rankings = Mapping[str, Sequence[tuple[str | None, float]]]

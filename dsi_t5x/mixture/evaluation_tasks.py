@@ -6,7 +6,7 @@ from typing import Any
 import seqio
 import tensorflow as tf
 
-from dsi_t5x.corpus.sources import read_queries
+from dsi_t5x.app.corpus.sources import read_queries
 from dsi_t5x.docids.trie import END
 from dsi_t5x.evaluation import summary
 from dsi_t5x.mixture.preprocessors import NUMBERS

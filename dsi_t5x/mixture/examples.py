@@ -10,14 +10,15 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from dsi_t5x.corpus import teacher
 from dsi_t5x.mixture.record_files import write_sizes
 from dsi_t5x.models.base import MARGIN_UNIT
 from dsi_t5x.models.choice import model_for
 from dsi_t5x.models.inputs import query_inputs, query_tokens
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.models.representations import term_sets
+from dsi_t5x.store import training_queries
 from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.store.training_queries import made_queries, real_queries
 
 FILES = {
     "indexing": "documents.tfrecord",
@@ -43,13 +44,13 @@ def write_examples(folder: Path, stored: StoredIndex, corpus: TokenizedCorpus) -
         d.id for d, number in zip(corpus.documents, corpus.numbers, strict=True) if not number
     )
     for kind, queries in {
-        "retrieval": teacher.real_queries(stored.split("train"), table.rows),
-        "generated": teacher.made_queries(stored.files.read_generated(), copies),
+        "retrieval": real_queries(stored.split("train"), table.rows),
+        "generated": made_queries(stored.files.read_generated(), copies),
     }.items():
         pairs = [(q, name) for q in queries for name in q.relevant for _ in range(copies[name])]
         texts, sizes[kind] = [query.text for query, _ in pairs], len(pairs)
         inputs = query_inputs(model, texts, training=True)
-        margins = [teacher.margins(scores, query, name, copies) for query, name in pairs]
+        margins = [training_queries.margins(scores, query, name, copies) for query, name in pairs]
         right = corpus.places([(query.text, name) for query, name in pairs], tokenizer)
         wrong = [(text, name) for text, own in zip(texts, margins, strict=True) for name in own]
         negatives = (table.tokens[rows[place]] for place in corpus.places(wrong, tokenizer))

@@ -4,14 +4,14 @@ import dataclasses
 from typing import Protocol
 
 from dsi_t5x import own_code
+from dsi_t5x.app.pag.model import PagModel
+from dsi_t5x.app.retired.fast import FastModel
 from dsi_t5x.docids.schemes import QUANTISERS
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.fast import FastModel
+from dsi_t5x.methods.terms.model import TermsModel
 from dsi_t5x.models.growth import GrowingModel
-from dsi_t5x.models.pag.model import PagModel
 from dsi_t5x.models.t5.model import T5Model
-from dsi_t5x.models.t5.terms import TermsModel
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.settings import FOR_THE_DATA, Bindings, Settings
 

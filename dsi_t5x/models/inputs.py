@@ -11,7 +11,7 @@ import numpy as np
 from dsi_t5x import console
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END
-from dsi_t5x.docids.words import words
+from dsi_t5x.methods.word_sets.words import words
 from dsi_t5x.models.base import QUERY_WORDS, Model
 from dsi_t5x.nn.batching import Features, Tokens
 from dsi_t5x.records import items_of

@@ -12,8 +12,8 @@ from jaxtyping import Float, Int
 
 from dsi_t5x.docids import passages
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.word_choice import PassageWords
-from dsi_t5x.docids.words import words
+from dsi_t5x.methods.word_sets.word_choice import PassageWords
+from dsi_t5x.methods.word_sets.words import words
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.records import Document
 

@@ -1,1 +1,1 @@
-"""The index folder. `docs/index-folder.md` describes the format."""
+"""Data folders and model folders. `docs/index-folder.md` describes the format."""

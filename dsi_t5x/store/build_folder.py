@@ -16,12 +16,12 @@ import safetensors.numpy
 from flax import traverse_util
 from jaxtyping import Array, ArrayLike, Int, UInt8
 
-from dsi_t5x.corpus import teacher
-from dsi_t5x.corpus.docid_files import read_stored_table, write_docid_table
-from dsi_t5x.corpus.generated import GeneratedQueries, as_json_lines, read_generated
-from dsi_t5x.corpus.splits import Split
-from dsi_t5x.corpus.training_data import TrainingData
-from dsi_t5x.corpus.writing import write_records
+from dsi_t5x.app.corpus import teacher
+from dsi_t5x.app.corpus.docid_files import write_docid_table
+from dsi_t5x.app.corpus.generated import as_json_lines, read_generated
+from dsi_t5x.app.corpus.training_data import TrainingData
+from dsi_t5x.app.corpus.writing import write_records
+from dsi_t5x.app.store.edits import Edits
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import OWNERS, Trie
 from dsi_t5x.errors import DsiError
@@ -29,8 +29,10 @@ from dsi_t5x.nn.params import Params
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.records import Document, Judgement, Query
 from dsi_t5x.store.documents import MappedDocuments, read_documents, write_documents
-from dsi_t5x.store.edits import Edits
 from dsi_t5x.store.integrity import REMEDY, parsing
+from dsi_t5x.store.splits import Split
+from dsi_t5x.store.table_file import read_stored_table
+from dsi_t5x.store.training_queries import GeneratedQueries, TeacherScores
 
 _DOCUMENTS = "corpus.jsonl"
 _OFFSETS = "corpus-offsets.npy"
@@ -143,7 +145,7 @@ class BuildFolder:
     def read_generated(self) -> GeneratedQueries:
         return read_generated(self.path / GENERATED)
 
-    def read_teacher_scores(self) -> teacher.TeacherScores:
+    def read_teacher_scores(self) -> TeacherScores:
         return teacher.read_scores(path) if (path := self.path / _TEACHER).exists() else {}
 
     def read_docids(self, fingerprint: str, trie: Trie) -> DocidTable:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import pydantic
 
-from dsi_t5x.corpus.options import USUAL, ReadOptions
+from dsi_t5x.app.corpus.options import USUAL, ReadOptions
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import upgrades
 from dsi_t5x.store.integrity import REMEDY, Checksum, parsing, require_plain

@@ -7,9 +7,8 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any, Self
 
-from dsi_t5x.corpus.generated import GeneratedQueries
-from dsi_t5x.corpus.splits import Split
-from dsi_t5x.corpus.training_data import TrainingData
+from dsi_t5x.app.corpus.training_data import TrainingData
+from dsi_t5x.app.store.edits import Edits
 from dsi_t5x.docids.levels import levels
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
@@ -20,8 +19,9 @@ from dsi_t5x.records import Document
 from dsi_t5x.settings import Tasks
 from dsi_t5x.store import integrity, remote, upgrades
 from dsi_t5x.store.build_folder import BULKY, CACHE, GENERATED, WEIGHTS, BuildFolder
-from dsi_t5x.store.edits import Edits
 from dsi_t5x.store.manifest import MANIFEST, Manifest, SourceRecord, read_manifest
+from dsi_t5x.store.splits import Split
+from dsi_t5x.store.training_queries import GeneratedQueries
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

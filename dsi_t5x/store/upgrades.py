@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import pydantic
 
+from dsi_t5x.app.store.edits import NUMBERED, Edits
 from dsi_t5x.records import Document
 from dsi_t5x.settings import Settings, by_name
-from dsi_t5x.store.edits import NUMBERED, Edits
 
 _TEXT_FILES = (".txt", ".text", ".md", ".markdown", ".rst")
 """The only kinds that version 1 read from a folder. It recorded nothing else of its source."""

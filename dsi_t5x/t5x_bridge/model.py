@@ -12,14 +12,14 @@ from flax.linen.partitioning import AxisMetadata
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from t5x import metrics, models
 
+from dsi_t5x.app.search.retriever import generate
+from dsi_t5x.app.search.shapes import beam_width
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.mixture.task_data import FeatureConverter
 from dsi_t5x.models.base import Batch, Model, random_variables
 from dsi_t5x.models.losses import objective
 from dsi_t5x.nn.params import Params
-from dsi_t5x.search.retriever import generate
-from dsi_t5x.search.shapes import beam_width
 from dsi_t5x.t5x_bridge.optimizer import PLAIN_AXES, t5x_optimizer
 
 Variables = Mapping[str, Any]

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from t5x import utils
 
 from dsi_t5x import recipes
+from dsi_t5x.app.training.loop import schedule
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation import summary
 from dsi_t5x.memory import keep_freed_memory
@@ -29,7 +30,6 @@ from dsi_t5x.t5x_bridge.applied import require_match, unapplied_settings
 from dsi_t5x.t5x_bridge.model import DsiModel
 from dsi_t5x.t5x_bridge.partitioner import Partitioner
 from dsi_t5x.t5x_bridge.slices import require_divisible
-from dsi_t5x.training.loop import schedule
 
 keep_freed_memory()
 registry.register(cache.NAME)

@@ -1,1 +1,1 @@
-"""The one-machine training loop."""
+"""What both runners train with: the optimizers, the widths of a batch, and the pace."""

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Hit, Index, Passage
-from dsi_t5x.cli.demo.corpus import module_documents, questions
-from dsi_t5x.cli.hits import print_hits
-from dsi_t5x.evaluation.trec import read_run
+from dsi_t5x.app.cli.demo.corpus import module_documents, questions
+from dsi_t5x.app.cli.hits import print_hits
+from dsi_t5x.app.evaluation.run_files import read_run
 from tests import dummies
 from tools import build_docids
 
@@ -156,7 +156,7 @@ def test_the_demo_prints_docids_searches_and_scores_and_keeps_its_index(dsi, mon
         return real(short, out, **options | {"model": "tiny", "gin": dummies.t5_bindings()})
 
     monkeypatch.setattr(Index, "build", build)
-    monkeypatch.setattr("dsi_t5x.evaluation.baselines.DUAL_ENCODER", str(dummies.folder()))
+    monkeypatch.setattr("dsi_t5x.app.evaluation.baselines.DUAL_ENCODER", str(dummies.folder()))
     status, out, err = dsi("demo", "--minutes", 0.01)
     assert status == 0
     assert "How do I parse command-line arguments?\ngenerated docid" in out

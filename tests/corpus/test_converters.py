@@ -5,8 +5,8 @@ import json
 import pytest
 
 from dsi_t5x import DsiError, limits
-from dsi_t5x.corpus.sources import read_corpus
-from dsi_t5x.docids.words import matches, words
+from dsi_t5x.app.corpus.sources import read_corpus
+from dsi_t5x.methods.word_sets.words import matches, words
 from tests.corpus.made_files import paragraph, pdf, run, word
 from tests.corpus.test_formats import saved
 

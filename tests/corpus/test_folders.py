@@ -8,11 +8,11 @@ import sys
 import pytest
 
 from dsi_t5x import DsiError
-from dsi_t5x.corpus.formats import converters
-from dsi_t5x.corpus.options import ReadOptions
-from dsi_t5x.corpus.sources import read_corpus
-from dsi_t5x.corpus.splits import read_dataset
-from dsi_t5x.search.hits import passage_of
+from dsi_t5x.app.corpus.formats import converters
+from dsi_t5x.app.corpus.options import ReadOptions
+from dsi_t5x.app.corpus.sources import read_corpus
+from dsi_t5x.app.corpus.splits import read_dataset
+from dsi_t5x.app.search.hits import passage_of
 from tests.corpus.made_files import paragraph, pdf, word
 
 

@@ -12,12 +12,12 @@ import pytest
 from hypothesis import strategies as st
 
 from dsi_t5x import Document, DsiError, Judgement, Query, limits
-from dsi_t5x.corpus.formats import json_files
-from dsi_t5x.corpus.generated import read_generated
-from dsi_t5x.corpus.options import USUAL, ReadOptions
-from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
-from dsi_t5x.corpus.splits import read_dataset
-from dsi_t5x.corpus.training_data import TrainingData
+from dsi_t5x.app.corpus.formats import json_files
+from dsi_t5x.app.corpus.generated import read_generated
+from dsi_t5x.app.corpus.options import USUAL, ReadOptions
+from dsi_t5x.app.corpus.sources import read_corpus, read_judgements, read_queries
+from dsi_t5x.app.corpus.splits import read_dataset
+from dsi_t5x.app.corpus.training_data import TrainingData
 
 DOCUMENTS = [
     Document("007", 'Say "hello", then;\n\nwave <b> & go | run', "Caf\u00e9"),
@@ -305,7 +305,7 @@ import resource, sys
 if sys.platform == "linux":
     resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
 from dsi_t5x import DsiError
-from dsi_t5x.corpus.sources import read_corpus
+from dsi_t5x.app.corpus.sources import read_corpus
 for path in sys.argv[1:]:
     try:
         read_corpus(path)

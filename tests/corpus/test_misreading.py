@@ -11,11 +11,11 @@ import pytest
 from hypothesis import strategies as st
 
 from dsi_t5x import Document, DsiError, Judgement, Query
-from dsi_t5x.cli import options
-from dsi_t5x.corpus.docid_files import read_docid_table
-from dsi_t5x.corpus.generated import read_generated_for
-from dsi_t5x.corpus.options import ReadOptions
-from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
+from dsi_t5x.app.cli import options
+from dsi_t5x.app.corpus.docid_files import read_docid_table
+from dsi_t5x.app.corpus.generated import read_generated_for
+from dsi_t5x.app.corpus.options import ReadOptions
+from dsi_t5x.app.corpus.sources import read_corpus, read_judgements, read_queries
 from tests.corpus.test_formats import read_splits, saved
 
 READERS = {

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from dsi_t5x import Document, DsiError, Judgement, Query
-from dsi_t5x.corpus.sources import read_corpus, read_judgements, read_queries
-from dsi_t5x.corpus.splits import Split
+from dsi_t5x.app.corpus.sources import read_corpus, read_judgements, read_queries
+from dsi_t5x.app.corpus.splits import read_split
 
 LINE = b'{"_id": "a", "text": "one"}\n'
 
@@ -122,7 +122,7 @@ def test_broken_judgements_are_refused_by_line(tmp_path, content, message):
 
 def test_a_split_keeps_grades_above_zero_and_counts_what_is_unknown(capsys):
     qrels = {"q1": {"a": 2, "b": 1, "c": 0, "gone": 1}, "q2": {"a": -1}, "lost": {"a": 1}}
-    split = Split.read({"q1": "one", "q2": "two"}, qrels, {"a", "b", "c"})
+    split = read_split({"q1": "one", "q2": "two"}, qrels, {"a", "b", "c"})
     assert split.grades == {"q1": {"a": 2, "b": 1, "gone": 1}}
     assert [name for _, name in split.pairs({"a", "b", "c"})] == ["a", "b"]
     notes = capsys.readouterr().err
@@ -132,4 +132,4 @@ def test_a_split_keeps_grades_above_zero_and_counts_what_is_unknown(capsys):
 
 def test_a_split_of_another_corpus_is_refused():
     with pytest.raises(DsiError, match=r"unknown document: 'x'.*belong together"):
-        Split.read({"q": "text"}, [("q", "x")], {"a"})
+        read_split({"q": "text"}, [("q", "x")], {"a"})

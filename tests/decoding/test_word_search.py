@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dsi_t5x.decoding.word_search import word_search
+from dsi_t5x.methods.terms.word_search import word_search
 
 WORDS, PASSAGES, SENTENCES, LENGTH = 6, 5, 2, 3
 

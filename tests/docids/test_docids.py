@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from dsi_t5x import DsiError
-from dsi_t5x.corpus.docid_files import read_docid_table, write_docid_table
+from dsi_t5x.app.corpus.docid_files import read_docid_table, write_docid_table
+from dsi_t5x.app.indexing.docid_choice import DocidChoice
 from dsi_t5x.docids import clustering, schemes
 from dsi_t5x.docids.clustering import semantic_docids
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import NONE, Trie
-from dsi_t5x.indexing.docid_choice import DocidChoice
 from dsi_t5x.settings import Clustering, Codes
 from tools.common.made_up_docids import made_up_docids
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsi_t5x.docids.passages import cut, section_start
-from dsi_t5x.docids.words import matches, telling_words, words
+from dsi_t5x.methods.word_sets.words import matches, telling_words, words
 
 
 @pytest.mark.parametrize(

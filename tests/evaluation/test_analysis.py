@@ -7,10 +7,11 @@ import pytest
 from scipy import stats
 
 from dsi_t5x import DsiError, Index
-from dsi_t5x.corpus.docid_files import read_stored_table, write_docid_table
+from dsi_t5x.app.corpus.docid_files import write_docid_table
+from dsi_t5x.app.evaluation.comparison import compare
+from dsi_t5x.app.evaluation.run_files import read_run
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.evaluation.comparison import compare
-from dsi_t5x.evaluation.trec import read_run
+from dsi_t5x.store.table_file import read_stored_table
 from tests import dummies
 from tests.dummies import TOPICS, build_pag
 from tests.serving.browser import PHONE, chromium, overflows
@@ -107,7 +108,7 @@ def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     index = build_pag(TOPICS | LONG | {"<b>=1+1": HOSTILE}, folder / "index")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dsi_t5x.evaluation.baselines.DUAL_ENCODER", str(dummies.folder()))
+        patch.setattr("dsi_t5x.app.evaluation.baselines.DUAL_ENCODER", str(dummies.folder()))
         index.report(queries=QUERIES, qrels=QRELS, out=folder / "report.html")
         index.evaluate(queries=QUERIES, qrels=QRELS, runs=folder)
     return folder / "report.html"

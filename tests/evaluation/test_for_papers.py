@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from dsi_t5x import DsiError, Index
-from dsi_t5x.evaluation.baselines import fused
+from dsi_t5x.app.evaluation.baselines import fused
 from tests.conftest import TEST
 from tests.dummies import TOPICS
 from tests.stored.make import QUERY, STORED

@@ -6,8 +6,8 @@ import ir_measures
 import pytest
 
 from dsi_t5x import DsiError, Index
-from dsi_t5x.corpus.options import ReadOptions
-from dsi_t5x.corpus.splits import Split
+from dsi_t5x.app.corpus.options import ReadOptions
+from dsi_t5x.app.corpus.splits import read_split
 from dsi_t5x.store.stored_index import StoredIndex
 from tests.corpus.test_folders import write
 from tests.dummies import TOPICS, build_pag
@@ -29,7 +29,7 @@ def index(shared_folder):
 
 
 def test_topic_numbers_are_the_same_with_leading_zeros_and_document_ids_are_not():
-    split = Split.read({"051": "a", "7": "b", "07": "c"}, [("51", "1"), ("07", "01")], {"1"})
+    split = read_split({"051": "a", "7": "b", "07": "c"}, [("51", "1"), ("07", "01")], {"1"})
     assert split.queries == [("51", "a"), ("07", "c")]
     assert [j.document_id for j in split.unknown_documents] == ["01"]
 
@@ -37,10 +37,10 @@ def test_topic_numbers_are_the_same_with_leading_zeros_and_document_ids_are_not(
 def test_files_that_number_their_queries_differently_are_refused():
     topics, qrels = dict.fromkeys("1248", "text"), [(n, "d") for n in "1234"]
     with pytest.raises(DsiError, match="--accept-mismatch"):
-        Split.read(topics, qrels, {"d"})
-    assert len(Split.read(topics, qrels, {"d"}, ReadOptions(accept_mismatch=True)).queries) == 3
-    assert len(Split.read({"1": "text"}, qrels, {"d"}).queries) == 1
-    assert len(Split.read(topics, qrels[:1], {"d"}).queries) == 1
+        read_split(topics, qrels, {"d"})
+    assert len(read_split(topics, qrels, {"d"}, ReadOptions(accept_mismatch=True)).queries) == 3
+    assert len(read_split({"1": "text"}, qrels, {"d"}).queries) == 1
+    assert len(read_split(topics, qrels[:1], {"d"}).queries) == 1
 
 
 def test_a_query_does_not_find_its_own_document_but_may_share_its_id(index, tmp_path, capsys):

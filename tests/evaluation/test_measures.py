@@ -6,11 +6,13 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dsi_t5x import Document, Query
-from dsi_t5x.corpus.sources import read_corpus
-from dsi_t5x.corpus.splits import Split, read_dataset
-from dsi_t5x.evaluation import baselines, summary
+from dsi_t5x.app.corpus.sources import read_corpus
+from dsi_t5x.app.corpus.splits import read_dataset, read_split
+from dsi_t5x.app.evaluation import baselines
+from dsi_t5x.app.evaluation.run_files import read_run, write_run
+from dsi_t5x.evaluation import summary
 from dsi_t5x.evaluation.measures import score
-from dsi_t5x.evaluation.trec import read_run, write_run
+from dsi_t5x.store.splits import Split
 from tests.dummies import t5_model
 
 RUN = {"q1": [("x", 0.0), ("a", 0.0), ("y", -1.0)], "q2": [("c", -2.0)]}
@@ -32,8 +34,8 @@ def test_measures_of_a_worked_example():
 
 
 def test_seen_and_unseen_apart_and_leaked_queries_counted(capsys):
-    split = Split.read({"q1": "one", "q2": "Two  WORDS", "q3": "three"}, GRADES, set("abc"))
-    training = Split.read({"q1": "other text", "t": "two words"}, [("q1", "b"), ("t", "b")], {"b"})
+    split = read_split({"q1": "one", "q2": "Two  WORDS", "q3": "three"}, GRADES, set("abc"))
+    training = read_split({"q1": "other text", "t": "two words"}, [("q1", "b"), ("t", "b")], {"b"})
     result = summary.summary(RUN, split, training, {}, t5_model())
     assert (result["seen"]["queries"], result["seen"]["hits@1"]) == (1, 0)
     assert (result["unseen"]["queries"], result["unseen"]["hits@1"]) == (2, 0.5)
@@ -52,7 +54,7 @@ def test_a_leaked_query_is_found_whatever_its_punctuation(text):
 
 
 def test_an_invalid_docid_is_a_miss_at_its_rank():
-    split = Split.read({"q": "one"}, [("q", "a")], {"a"})
+    split = read_split({"q": "one"}, [("q", "a")], {"a"})
     model = t5_model().changed("decoding", constrained=False)
     result = summary.summary({"q": [(None, -1), ("a", -2)]}, split, Split(), {}, model)
     assert (result["hits@1"], result["mrr@10"], result["invalid_docids"]) == (0, 0.5, 0.5)

@@ -4,10 +4,10 @@ import jax.numpy as jnp
 import pytest
 
 from dsi_t5x import Changes, Document, DsiError, Index
+from dsi_t5x.app.generation.query_sampler import Sampler
+from dsi_t5x.app.indexing.inspection import told_from_twins
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.indexing.inspection import told_from_twins
 from dsi_t5x.mixture.examples import restore_examples
-from dsi_t5x.mixture.query_sampler import Sampler
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.passages import TokenizedCorpus

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from dsi_t5x import Document, DsiError, Index
-from dsi_t5x.docids.words import words
-from dsi_t5x.store import writer
+from dsi_t5x.app.store import writer
+from dsi_t5x.methods.word_sets.words import words
 from dsi_t5x.store.stored_index import StoredIndex
 from tests.conftest import write_jsonl
 from tests.dummies import TOPICS, build_pag, build_t5

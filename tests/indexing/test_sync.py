@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dsi_t5x import DsiError, Index, SyncChanges
-from dsi_t5x.corpus.sources import read_corpus
+from dsi_t5x.app.corpus.sources import read_corpus
 from dsi_t5x.nn.embedder import Embedder
 from tests.dummies import TOPICS, build_pag, build_t5
 from tests.indexing.folders import NOTES, held, texts, write

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Document, DsiError, Index
-from dsi_t5x.corpus.generated import read_generated, read_generated_for
-from dsi_t5x.mixture import query_shards
-from dsi_t5x.mixture.query_sampler import Sampler
+from dsi_t5x.app.corpus.generated import read_generated, read_generated_for
+from dsi_t5x.app.generation import query_shards
+from dsi_t5x.app.generation.query_sampler import Sampler
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.settings import Generation

@@ -9,28 +9,28 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Document, DsiError, Index, recipes
-from dsi_t5x.docids import word_choice
-from dsi_t5x.docids.packing import pack, unpack
-from dsi_t5x.docids.passage_docids import PassageDocids
+from dsi_t5x.app.pag.common_words import common_words
+from dsi_t5x.app.pag.decoder import PrefixDecoder
+from dsi_t5x.app.pag.docids import PassageDocids
+from dsi_t5x.app.pag.model import PagModel
+from dsi_t5x.app.pag.packing import pack, unpack
+from dsi_t5x.app.search.retriever import Retriever, generate
+from dsi_t5x.app.search.shapes import beam_width
+from dsi_t5x.app.training.budget import usual_steps
+from dsi_t5x.app.training.checks import HitsCheck
 from dsi_t5x.docids.quantisation import fit_codebooks, quantise
-from dsi_t5x.docids.word_choice import PassageWords
-from dsi_t5x.docids.word_sets import WordSets
-from dsi_t5x.docids.words import words
+from dsi_t5x.methods.word_sets import word_choice
+from dsi_t5x.methods.word_sets.postings import WordSets
+from dsi_t5x.methods.word_sets.set_scores import set_scores
+from dsi_t5x.methods.word_sets.word_choice import PassageWords
+from dsi_t5x.methods.word_sets.words import words
 from dsi_t5x.mixture.run_settings import run_settings
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.inputs import query_inputs
-from dsi_t5x.models.pag.common_words import common_words
-from dsi_t5x.models.pag.decoder import PrefixDecoder
-from dsi_t5x.models.pag.model import PagModel
 from dsi_t5x.models.passages import TokenizedCorpus
-from dsi_t5x.models.set_scores import set_scores
-from dsi_t5x.search.retriever import Retriever, generate
-from dsi_t5x.search.shapes import beam_width
 from dsi_t5x.settings import Codes
 from dsi_t5x.store.stored_index import StoredIndex
-from dsi_t5x.training.budget import usual_steps
-from dsi_t5x.training.checks import HitsCheck
 from tests.dummies import TOPICS, build_pag, folder, resolve
 from tests.models.scores import path_log_probs, query_batch, scores_of
 

@@ -4,11 +4,11 @@ import jax
 import numpy as np
 import pytest
 
+from dsi_t5x.app.search.retriever import generate
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END, NONE
 from dsi_t5x.models.t5.model import T5Model
 from dsi_t5x.nn.matmul import transpose_kernels
-from dsi_t5x.search.retriever import generate
 from dsi_t5x.settings import Settings, T5Config, Tasks
 
 TABLE = DocidTable.from_docids(range(6), ["a", "ba", "bba", "bbb", "cab", "cc"])

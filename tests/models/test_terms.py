@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Document, DsiError, Index
-from dsi_t5x.docids.word_sets import WordSets
-from dsi_t5x.docids.words import words
+from dsi_t5x.methods.word_sets.postings import WordSets
+from dsi_t5x.methods.word_sets.words import words
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.choice import create_model

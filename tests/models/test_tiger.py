@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from dsi_t5x import DsiError, Index
-from dsi_t5x.corpus.histories import read_histories
-from dsi_t5x.corpus.options import USUAL, ReadOptions
+from dsi_t5x.app.corpus.histories import read_histories
+from dsi_t5x.app.corpus.options import USUAL, ReadOptions
+from dsi_t5x.app.search.filters import Filter
+from dsi_t5x.app.serving import searcher
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.inputs import count_cut, query_inputs
-from dsi_t5x.search.filters import Filter
-from dsi_t5x.serving import searcher
 from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tests.dummies import TIGER, build_t5, write_letter

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Document, DsiError, Hit, Index
+from dsi_t5x.app.search.filters import Catalogue, Filter
+from dsi_t5x.app.search.hits import passage_of
+from dsi_t5x.app.search.retriever import generate
 from dsi_t5x.records import SourceFile
-from dsi_t5x.search.filters import Catalogue, Filter
-from dsi_t5x.search.hits import passage_of
-from dsi_t5x.search.retriever import generate
 from tests.dummies import TOPICS, build_pag, build_t5
 
 MANUAL = "\n\n".join([*[TOPICS["violin"]] * 30, "Set max_retries to 7.", *[TOPICS["bread"]] * 30])
@@ -186,7 +186,7 @@ def test_a_search_that_was_traced_before_is_read_from_disk(trained, tmp_path, mo
     file.write_bytes(b"damaged")
     assert search() == expected
     monkeypatch.setattr(
-        "dsi_t5x.search.retriever._decode", lambda *_: pytest.fail("It was traced.")
+        "dsi_t5x.app.search.retriever._decode", lambda *_: pytest.fail("It was traced.")
     )
     assert search() == expected
     generate.clear_cache()

@@ -16,9 +16,9 @@ import mcp
 import pytest
 
 from dsi_t5x import Index
-from dsi_t5x.search.filters import Filter
-from dsi_t5x.search.snapshot import Snapshot
-from dsi_t5x.serving import searcher
+from dsi_t5x.app.search.filters import Filter
+from dsi_t5x.app.search.snapshot import Snapshot
+from dsi_t5x.app.serving import searcher
 from dsi_t5x.store.manifest import MANIFEST
 from tests.dummies import TOPICS, build_pag
 from tests.serving.browser import PHONE, chromium, overflows
@@ -42,7 +42,7 @@ def folder(shared_folder, tmp_path_factory):
 
 @contextlib.contextmanager
 def serving(folder, setup):
-    program = f"{setup}; from dsi_t5x.cli.commands import main; main()"
+    program = f"{setup}; from dsi_t5x.app.cli.commands import main; main()"
     command = [sys.executable, "-c", program, "serve", folder, "--port", "0", "--token", "sesame"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
@@ -54,7 +54,7 @@ def serving(folder, setup):
 
 @pytest.fixture(scope="module")
 def port(folder):
-    with serving(folder, "from dsi_t5x.serving import connections as c; c._SECONDS = 2") as (
+    with serving(folder, "from dsi_t5x.app.serving import connections as c; c._SECONDS = 2") as (
         _,
         port,
     ):
@@ -135,7 +135,7 @@ def test_stalled_connections_are_ended(port):
 
 
 def test_stalled_connections_do_not_keep_it_from_stopping(folder):
-    setup = "from dsi_t5x.serving import connections as c, searcher as s; c._SECONDS = 600"
+    setup = "from dsi_t5x.app.serving import connections as c, searcher as s; c._SECONDS = 600"
     with serving(folder, f"{setup}; s._warmed = lambda own: own") as (server, port):
         connections = list(stalled(port))
         assert ask(port, "/health")[0] == 200

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from dsi_t5x.app.store import embeddings
+from dsi_t5x.app.store.embeddings import EmbeddingShards
 from dsi_t5x.nn.embedder import Embedder
-from dsi_t5x.store import embeddings
-from dsi_t5x.store.embeddings import EmbeddingShards
 from tools import build_docids
 
 TEXTS = ["The cat purrs.", "Shares fell today.", "A kitten meows.", "The stock market rose."]

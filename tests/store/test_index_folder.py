@@ -9,9 +9,9 @@ import pytest
 from hypothesis import strategies as st
 
 from dsi_t5x import DsiError, Index
-from dsi_t5x.indexing.digests import digest
+from dsi_t5x.app.indexing.digests import digest
+from dsi_t5x.app.store import writer
 from dsi_t5x.settings import Generation
-from dsi_t5x.store import writer
 from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.manifest import MANIFEST, read_manifest
 from dsi_t5x.store.stored_index import StoredIndex

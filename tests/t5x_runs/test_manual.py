@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from dsi_t5x import Index
-from dsi_t5x.evaluation.trec import read_run
+from dsi_t5x.app.evaluation.run_files import read_run
 from dsi_t5x.store.stored_index import StoredIndex
 from tasks import natural_questions
 from tools import prepare_benchmark

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Index
-from dsi_t5x.evaluation.trec import read_run
+from dsi_t5x.app.evaluation.run_files import read_run
 from dsi_t5x.store.stored_index import StoredIndex
-from dsi_t5x.t5x_bridge import convert
 from dsi_t5x.t5x_bridge.model_folder import logged_metrics
 from tests.dummies import write_letter
 from tools.cache_tasks import cache_tasks
+from tools.common import t5x_checkpoints as convert
 
 pytestmark = pytest.mark.t5x
 

@@ -1,8 +1,8 @@
 import pytest
 
-from dsi_t5x.corpus.sources import read_corpus
-from dsi_t5x.corpus.splits import read_dataset
-from dsi_t5x.evaluation.baselines import bm25, with_queries
+from dsi_t5x.app.corpus.sources import read_corpus
+from dsi_t5x.app.corpus.splits import read_dataset
+from dsi_t5x.app.evaluation.baselines import bm25, with_queries
 from dsi_t5x.evaluation.measures import score
 from tools import hold_out
 

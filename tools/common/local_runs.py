@@ -8,16 +8,16 @@ from pathlib import Path
 import jax
 
 from dsi_t5x import Index, pretrained, recipes
-from dsi_t5x.corpus.writing import replacing
+from dsi_t5x.app.corpus.writing import replacing
+from dsi_t5x.app.indexing import digests, training_run
+from dsi_t5x.app.indexing.contents import Contents
+from dsi_t5x.app.store import writer
+from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.errors import DsiError
-from dsi_t5x.indexing import digests, training_run
-from dsi_t5x.indexing.contents import Contents
 from dsi_t5x.models.choice import create_model, unused_by_the_run
 from dsi_t5x.models.passages import TokenizedCorpus
-from dsi_t5x.store import writer
 from dsi_t5x.store.manifest import UNTRAINED
 from dsi_t5x.store.stored_index import StoredIndex
-from dsi_t5x.training.budget import TrainingLength
 
 
 def scores_file(split: str) -> str:

@@ -11,6 +11,7 @@ import gin
 from typer import Option
 
 from dsi_t5x import recipes
+from dsi_t5x.app.training.budget import usual_steps
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.choice import create_model, model_class
 from dsi_t5x.models.losses import require_callable
@@ -21,7 +22,6 @@ from dsi_t5x.store.run_record import RunRecord
 from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.t5x_bridge.applied import unapplied_settings
 from dsi_t5x.t5x_bridge.slices import Slice
-from dsi_t5x.training.budget import usual_steps
 from tools.common.bindings import is_among, parsed
 
 _LENGTH = {"epochs", "query_epochs", "max_steps"}

@@ -13,7 +13,7 @@ import safetensors.numpy
 import tokenizers
 from flax import traverse_util
 
-from dsi_t5x.corpus.docid_files import write_docid_table
+from dsi_t5x.app.corpus.docid_files import write_docid_table
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END
 from dsi_t5x.errors import DsiError

@@ -3,11 +3,11 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from dsi_t5x.docids import word_choice
-from dsi_t5x.docids.packing import pack
-from dsi_t5x.docids.passage_docids import PassageDocids
+from dsi_t5x.app.pag.docids import PassageDocids
+from dsi_t5x.app.pag.packing import pack
 from dsi_t5x.docids.quantisation import fit_codebooks, quantise
 from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.methods.word_sets import word_choice
 from dsi_t5x.models.base import QUERY_WORDS
 from dsi_t5x.settings import BertConfig, Encoder, Settings
 

@@ -11,9 +11,9 @@ import torch
 import transformers
 from sentence_transformers import SentenceTransformer
 
+from dsi_t5x.app.evaluation.baselines import DUAL_ENCODER
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END
-from dsi_t5x.evaluation.baselines import DUAL_ENCODER
 from dsi_t5x.settings import Settings
 
 _PIECE_START = "\u2581"

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from flax import traverse_util
 
+from dsi_t5x.app.training.step import TrainStep
 from dsi_t5x.models.base import Batch
 from dsi_t5x.nn.params import Params
-from dsi_t5x.training.step import TrainStep
 
 
 def stepper(train_step: TrainStep) -> Callable[[Batch], object]:

@@ -1,0 +1,62 @@
+"""Generated queries as JSON Lines: `{"_id": "a document's id", "queries": ["...", "..."]}`."""
+
+import json
+from collections.abc import Container
+from pathlib import Path
+
+from dsi_t5x import console, limits
+from dsi_t5x.app.corpus import fields
+from dsi_t5x.app.corpus.columns import GENERATED, Layout
+from dsi_t5x.app.corpus.formats.by_file import read_file
+from dsi_t5x.app.corpus.formats.question_sets import is_numbered_text
+from dsi_t5x.app.corpus.options import USUAL, ReadOptions
+from dsi_t5x.errors import DsiError
+from dsi_t5x.store.training_queries import GeneratedQueries
+
+SHARD = "{}-{:05}-of-{:05}.jsonl"
+SHARDS = "queries"
+
+
+def as_json_lines(generated: GeneratedQueries) -> str:
+    records = ({"_id": name, "queries": queries} for name, queries in generated.items())
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def read_generated(path: Path, layout: Layout = GENERATED) -> GeneratedQueries:
+    """Reads a file, or a folder of shards. A document may have many lines."""
+    generated: GeneratedQueries = {}
+    for file in shard_files(path, SHARDS, "generate_queries"):
+        for place, record in read_file(file, layout):
+            if isinstance(record, dict) and "predicted_queries" in record:  # Beside the text.
+                record = {**record, "queries": record["predicted_queries"]}
+            elif is_numbered_text(record) and not layout.named:
+                record = tuple(reversed(record))
+            name, value = layout.pick(place, record).values()
+            values = value if isinstance(value, list) else [value]
+            texts = (fields.to_text(place, "query", v, limits.QUERY_CHARACTERS) for v in values)
+            generated.setdefault(fields.to_id(place, name), []).extend(filter(None, texts))
+    return generated
+
+
+def read_generated_for(
+    path: Path, document_ids: Container[str], reading: ReadOptions = USUAL
+) -> GeneratedQueries:
+    """A user's generated queries. Those of unknown documents are named and left out."""
+    generated = read_generated(path, reading.layout(GENERATED))
+    known = {name: queries for name, queries in generated.items() if name in document_ids}
+    if not any(known.values()):
+        raise DsiError(f"{path} has no query for a document of the corpus; check its ids")
+    if unknown := [name for name in generated if name not in known]:
+        count = console.counted(len(unknown), "document is", "documents are")
+        console.note(f"{path}: {count} not in the corpus: {console.first_few(unknown)}")
+    return known
+
+
+def shard_files(path: Path, kind: str, tool: str) -> list[Path]:
+    """A file, or all the shards that `tool` writes to a folder."""
+    if not path.is_dir():
+        return [path]
+    files = sorted(path.glob(f"{kind}-?????-of-?????.jsonl"))
+    if not files or len(files) != int(files[0].stem[-5:]):
+        raise DsiError(f"{path} lacks shards of {kind}; run tools.{tool} to its end")
+    return files

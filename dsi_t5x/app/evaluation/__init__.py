@@ -1,0 +1,1 @@
+"""Scores an index beside its baselines, compares runs, and writes the report."""

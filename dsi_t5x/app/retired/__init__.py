@@ -1,0 +1,1 @@
+"""Networks of retired recipes. Their stored indexes still search, and remove documents."""

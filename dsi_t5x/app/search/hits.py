@@ -1,0 +1,146 @@
+"""A hit, and the passage of it that answers."""
+
+import bisect
+import collections
+import dataclasses
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
+
+from dsi_t5x.docids import passages
+from dsi_t5x.methods.word_sets.words import matches, telling_words, words
+from dsi_t5x.records import Document, SourceFile
+
+Span = tuple[int, int]
+
+_SHOWN_WORDS = 180
+_REACH = 1_000
+"""A passage is shown from its heading, if that is within this many characters before it."""
+_EXCERPT, _LEAD = 280, 60
+"""The characters of an excerpt, and the most of them that come before its first match."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Passage:
+    """`text` is the hit's `text[start:end]`. `matches` and `excerpt` are spans of that `text`."""
+
+    text: str
+    start: int
+    end: int
+    line: int | None = None
+    """Where the excerpt has most of the query's words, counted from 1. A PDF has a `page`."""
+    page: int | None = None
+    matches: tuple[Span, ...] = ()
+    excerpt: Span = (0, _EXCERPT)
+
+    @property
+    def place(self) -> str:
+        """What follows the document's id where it is cited."""
+        return f", page {self.page}" if self.page else f":{self.line}" if self.line else ""
+
+    def pieces(self) -> Iterator[tuple[str, bool]]:
+        """The excerpt on one line, in pieces, each with whether it is a match."""
+        start, end = self.excerpt
+        ends = [start, *itertools.chain(*_within(self.matches, self.excerpt)), end]
+        yield "... " * (start > 0), False
+        for i, (a, b) in enumerate(itertools.pairwise(ends)):
+            yield re.sub(r"\s+", " ", self.text[a:b]), i % 2 == 1
+        yield " ..." * (end < len(self.text)), False
+
+
+class _OnFirstUse:
+    """A field that may be given as a function, which is called when the field is first read."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, hit: object, _: type) -> Any:
+        if callable(value := hit and vars(hit)[self._name]):
+            value = vars(hit)[self._name] = value()
+        return value
+
+    def __set__(self, hit: object, value: Any) -> None:
+        vars(hit)[self._name] = None if value is self else value
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Hit:
+    """A document found. `score` is its `docid`'s log-probability, or its model's own score."""
+
+    id: str
+    docid: str
+    score: float
+    title: str
+    text: str
+    passage: Passage = dataclasses.field(default=cast(Any, _OnFirstUse()), compare=False)
+    cosine: float | None = dataclasses.field(default=cast(Any, _OnFirstUse()), compare=False)
+    """Of the query's vector with the passage's, if its docid encodes one."""
+    fields: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False)
+    """The other columns of the document's row."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle gets the fields' values, and not the index that computes them."""
+        return {name: getattr(self, name) for name in vars(self)}
+
+
+def as_json(hit: Hit, with_text: bool = True) -> dict[str, Any]:
+    return {name: v for name, v in dataclasses.asdict(hit).items() if with_text or name != "text"}
+
+
+def passage_of(document: Document, span: Span | None, query: str, language: str | None) -> Passage:
+    """The passage at `span`, or with none, the first of `matching_spans`."""
+    start, end = span or matching_spans(document.text, query, language)[0]
+    whole = document.text[start:end]
+    start = passages.section_start(document.text, start + len(whole) - len(whole.lstrip()), _REACH)
+    text = document.text[start:end].rstrip()
+    found = tuple(matches(text, telling_words(query, language), language))
+    excerpt = _excerpt(text, found)
+    unit, skipped, _ = document.file or SourceFile("line" if text else "")
+    separator, by_unit = "\f" if unit == "page" else "\n", collections.defaultdict(set)
+    for a, b in _within(found, excerpt) or [excerpt]:
+        by_unit[text.count(separator, 0, a)].add(text[a:b].casefold())
+    best = max(by_unit, key=lambda own: len(by_unit[own]))
+    number = 1 + skipped + document.text.count(separator, 0, start) + best
+    return Passage(
+        text=text,
+        start=start,
+        end=start + len(text),
+        line=number if unit == "line" else None,
+        page=number if unit == "page" else None,
+        matches=found,
+        excerpt=excerpt,
+    )
+
+
+def matching_spans(text: str, query: str, language: str | None) -> list[Span]:
+    """The passages with a word of the query, best first by its rarer words, or else the first."""
+    starts = [word.start() for word in re.finditer(r"\S{1,12}", text)]
+    spans, wanted = passages.cut(text, starts, _SHOWN_WORDS), telling_words(query, language)
+    held = {(a, b): wanted.intersection(words(text[a:b], language)) for a, b in spans}
+    counts = collections.Counter(itertools.chain(*held.values()))
+    score = lambda span: sum(math.log1p(len(spans) / counts[word]) for word in held[span])
+    return sorted(filter(held.get, spans), key=score, reverse=True) or spans[:1]
+
+
+def _excerpt(text: str, found: Sequence[Span]) -> Span:
+    """The stretch with the most distinct matching words, from a sentence's start if one is near."""
+    starts = [start for start, _ in found]
+
+    def distinct(i: int) -> int:
+        near = found[i : bisect.bisect(starts, starts[i] + _EXCERPT - _LEAD)]
+        return len({text[a:b].casefold() for a, b in near})
+
+    first = starts[max(range(len(starts)), key=distinct)] if starts and len(text) > _EXCERPT else 0
+    start = max(0, first - _LEAD)
+    lead = text[start:first]
+    gaps = list(re.finditer(r"\n\s*|[.!?]\s+", lead))[-1:] or list(re.finditer(r"\s+", lead))[:1]
+    start += gaps[0].end() if gaps and start else 0
+    end = start + _EXCERPT
+    space = text.rfind(" ", end - _LEAD, end)
+    return start, len(text) if end >= len(text) else space if space > 0 else end
+
+
+def _within(spans: Sequence[Span], outer: Span) -> list[Span]:
+    return [(start, end) for start, end in spans if outer[0] <= start and end <= outer[1]]

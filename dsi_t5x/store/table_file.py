@@ -1,0 +1,30 @@
+"""`docids.tsv`, whose cells stay text when a spreadsheet opens it."""
+
+import csv
+import re
+from pathlib import Path
+
+from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.errors import DsiError
+
+_FORMULA = re.compile(r"^(?='*[-+=@])")
+_KEPT_AS_TEXT = re.compile(r"^'(?='*[-+=@])")
+
+
+def as_text(cell: str) -> str:
+    """A cell that a spreadsheet would run is written after an apostrophe."""
+    return _FORMULA.sub("'", cell)
+
+
+def as_written(cell: str) -> str:
+    """Undoes `as_text`."""
+    return _KEPT_AS_TEXT.sub("", cell) if cell.startswith("'") else cell
+
+
+def read_stored_table(path: Path) -> DocidTable:
+    """An index's own table, retired rows included. Its fingerprint is the check on it."""
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        rows = [list(map(as_written, cells)) for cells in csv.reader(file, delimiter="\t")][1:]
+    if {len(cells) for cells in rows} != {2}:
+        raise DsiError(f"{path} is damaged; restore it or index again")
+    return DocidTable.from_docids([name for name, _ in rows], (docid.split() for _, docid in rows))
