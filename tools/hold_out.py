@@ -1,5 +1,6 @@
 """A split with unseen documents: python -m tools.hold_out CORPUS --documents 0.25 --out DIR"""
 
+import collections
 import random
 from collections.abc import Set
 from pathlib import Path
@@ -17,7 +18,7 @@ from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.summary import seen_queries
 from dsi_t5x.records import Judgement, Query
-from dsi_t5x.store.splits import Split
+from dsi_t5x.store.splits import Split, plain
 from tools.common.new_folder import new_folder
 
 app = new_app()
@@ -34,7 +35,7 @@ def hold_out(
     seed: options.Seed = 0,
     **given: Any,
 ) -> None:
-    """Write a BEIR folder without the training judgements of randomly chosen documents."""
+    """Write a BEIR folder without the training queries of randomly chosen documents."""
     if not 0 < documents < 1:
         raise DsiError(f"--documents is {documents:g}; give a share between 0 and 1, such as 0.25")
     with new_folder(out) as staged:
@@ -42,8 +43,8 @@ def hold_out(
         if "train" not in read.splits:
             raise DsiError(f"{corpus} has no train split, so all its documents are unseen already")
         splits = {name: read_split(*own, read.places, reading) for name, own in read.splits.items()}
-        seen = _seen(splits["train"], read.places.keys(), documents, seed)
-        splits["train"] = _only(splits["train"], seen)
+        splits["train"] = _held_out(splits["train"], read.places.keys(), documents, seed)
+        seen = splits["train"].relevant_documents
 
         (staged / "qrels").mkdir()
         write_records(staged / "corpus.jsonl", read.documents)
@@ -58,20 +59,37 @@ def hold_out(
         console.note(f"{name} has {len(split.queries):,} queries, of which {unseen:,} are unseen.")
 
 
-def _seen(train: Split, ids: Set[str], held_out: float, seed: int) -> set[str]:
-    """The documents that keep their training queries."""
-    asked, count = sorted(train.relevant_documents & ids), len(ids) - round(held_out * len(ids))
-    if not 0 < count <= len(asked):
-        share = 1 - len(asked) / len(ids)
-        cause = f"{share:.1%} of the documents have no training query already; give a larger share"
-        raise DsiError(cause if count else "no training query would be left; give a smaller share")
-    return set(random.Random(seed).sample(asked, count))
+def _held_out(train: Split, ids: Set[str], share: float, seed: int) -> Split:
+    """Returns the training split in which that share of the documents has no relevant query.
 
+    A held-out document takes all its queries with it, under any id. That may leave other documents
+    with none, and those count towards the share.
+    """
+    asked, count = sorted(train.relevant_documents & ids), len(ids) - round(share * len(ids))
+    if count > len(asked):
+        raise DsiError(
+            f"{1 - len(asked) / len(ids):.1%} of the documents have no training query already; "
+            "give a larger share"
+        )
+    texts_of, documents_of = collections.defaultdict(set), collections.defaultdict(set)
+    for query, name in train.pairs(ids):
+        texts_of[name].add(text := plain(query.text))
+        documents_of[text].add(name)
 
-def _only(train: Split, kept: set[str]) -> Split:
-    """The judgements of the `kept` documents. A query with no relevant one left is dropped."""
-    judgements = [own for own in _judgements(train) if own.document_id in kept]
-    return Split.join(train.queries, judgements, kept)
+    generator, seen = random.Random(seed), set(asked)
+    candidates = sorted(seen.difference(generator.sample(asked, count)))
+    generator.shuffle(candidates)
+    while len(seen) > count:
+        for text in list(texts_of[candidates.pop()]):
+            for name in documents_of.pop(text):
+                texts_of[name].remove(text)
+                if not texts_of[name]:
+                    seen.remove(name)
+    if not seen:
+        raise DsiError("no training query would be left; give a smaller share")
+    queries = {query.id: query for query in train.queries if plain(query.text) in documents_of}
+    judgements = [j for j in _judgements(train) if j.query_id in queries and j.document_id in seen]
+    return Split.join(queries.values(), judgements, seen)
 
 
 def _judgements(split: Split) -> list[Judgement]:
