@@ -53,7 +53,9 @@ def query_tokens(model: Model, texts: Iterable[str]) -> Iterator[list[int]]:
         return model.tokenizer.encode(texts)
     table = cast(DocidTable, model.table)
     rows = ([table.rows[n] for n in items_of(text) if n in table.rows] for text in texts)
-    return (tokens[tokens != END].tolist() for tokens in map(table.tokens.__getitem__, rows))
+    # A docid that is text ends in `</s>`, but a history has one only after its last item.
+    ends = [END, table.vocabulary.index("</s>")] if model.settings.docids.as_text else [END]
+    return (tokens[~np.isin(tokens, ends)].tolist() for tokens in (table.tokens[r] for r in rows))
 
 
 def query_inputs(model: Model, texts: Sequence[str], training: bool = False) -> list[Input]:

@@ -1,6 +1,7 @@
 """To and from Transformers, whose constrained `generate` is the oracle."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -132,3 +133,28 @@ def test_a_trained_t5_becomes_an_index_with_its_own_ranking(dsi, theirs, tmp_pat
     before = index.score(TOPICS["comet"], ["comet"])
     index.train(steps=10)
     assert index.score(TOPICS["comet"], ["comet"]) > before
+
+
+def test_a_letter_model_ranks_a_history_as_it_does_under_generate(tmp_path):
+    """LETTER joins the docids of the last 20 items into one text, which ends in one `</s>`."""
+    docids = {
+        str(item): [f"<a_{item % 2}>", f"<b_{item % 3}>", f"<c_{item % 5}>", f"<d_{item}>"]
+        for item in range(len(TOPICS))
+    }
+    torch.manual_seed(0)
+    tokenizer = transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")
+    tokenizer.add_tokens(sorted({token for docid in docids.values() for token in docid}))
+    sizes = {"d_model": 128, "d_kv": 64, "d_ff": 1024, "num_heads": 6, "num_layers": 4}
+    config = transformers.T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, **sizes)
+    transformers.T5ForConditionalGeneration(config).save_pretrained(model := tmp_path / "model")
+    tokenizer.save_pretrained(model)
+    rows = "".join(f"{item}\t{' '.join(docid)}\n" for item, docid in docids.items())
+    (table := tmp_path / "docids.tsv").write_text("id\tdocid\n" + rows)
+    (own_table := tmp_path / "Shop.index.json").write_text(json.dumps(docids))
+    (histories := tmp_path / "Shop.inter.json").write_text(json.dumps({0: [*range(len(docids))]}))
+
+    options = {"recipe": "tiger", "model": model, "docids": own_table, "steps": 0}
+    index = Index.build(histories, tmp_path / "index", **options)
+    for history in (["3"], ["7", "0", "11"], [*"0000000000", *"12345678912345678912"]):
+        text = "".join(token for item in history[-20:] for token in docids[item])
+        assert_same_hits(index, " ".join(history), *generated(model, table, text))

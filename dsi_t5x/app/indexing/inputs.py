@@ -23,8 +23,10 @@ from dsi_t5x.settings import FOR_THE_RUN, Settings
 from dsi_t5x.store.manifest import MANIFEST, Manifest, is_manifest
 from dsi_t5x.store.stored_index import StoredIndex
 
-_OF_ANOTHERS_MODEL = "Docids.as_text = True", "Tasks.query_prompt = ''", "Tasks.query_length = 128"
+_OF_ANOTHERS_MODEL = "Docids.as_text = True", "Tasks.query_prompt = ''"
 """For a T5 that comes trained, with its table of docids."""
+_FOR_TEXT, _FOR_HISTORIES = "Tasks.query_length = 128", "Pretrained.tokenizer = None"
+"""One that reads histories keeps its recipe's length, and has its docids in its own tokenizer."""
 
 
 def read_recipe(given: BuildArguments, existing: Manifest | None) -> tuple[str, GinValues]:
@@ -37,7 +39,8 @@ def read_recipe(given: BuildArguments, existing: Manifest | None) -> tuple[str, 
         "model"
     ) not in recipes.names("models")
     if is_theirs and given.get("steps") == 0 and Path(given.get("docids") or "").is_file():
-        bindings = (*_OF_ANOTHERS_MODEL, *strings("gin", given.get("gin")))
+        queries = _FOR_HISTORIES if Settings.of(read.bindings).tasks.reads_histories else _FOR_TEXT
+        bindings = (*_OF_ANOTHERS_MODEL, queries, *strings("gin", given.get("gin")))
         return recipe, recipes.read(recipe, given.get("model"), bindings)._replace(
             overrides=read.overrides
         )
