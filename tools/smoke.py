@@ -116,7 +116,8 @@ def smoke(
         model_dir=model_dir,
         bindings=tuple(gin or ()),
         short=short,
-    ).with_folders_model()
+    )
+    job = job.with_folders_model().with_recipes_length()
     _, whole, period = job.resolve()
     stored = job.open_inputs()
     _passed(f"read {whole.data_dir}" + ", and found its cache up to date" * whole.use_cache)

@@ -126,6 +126,30 @@ def test_the_schedule_takes_the_bindings_of_its_own_run_file(dsi):
     assert (status("--short", for_long), status(for_short)) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    ("options", "run_file", "expected"),
+    [
+        ("--recipe=tiger", "train_short", "BATCH_SIZE=256 USE_CACHED_TASKS=True PERIOD=5000"),
+        ("--recipe=tiger --short", "train_short", "BATCH_SIZE=256"),
+        ("--recipe=tiger --gin=LEARNING_RATE=0.5", "train", "BATCH_SIZE=256 LEARNING_RATE=0.5"),
+        (
+            "--recipe=tiger --gin=WARMUP_STEPS=3",
+            "train",
+            "BATCH_SIZE=256 LEARNING_RATE=0.025 WARMUP_STEPS=3",
+        ),
+        ("--recipe=paper", "train", ""),
+    ],
+)
+def test_the_schedule_is_the_recipes_unless_another_is_bound(dsi, options, run_file, expected):
+    options = *options.split(), "--gin=TRAIN_STEPS=9"
+    status, out, notes = launch(dsi, "train", "gs://bucket/data", *options)
+    assert status == 0, notes
+    [words] = started(out)
+    assert f"--gin_file=gin/runs/{run_file}.gin" in words
+    bound = {word.partition("=")[2] for word in words if "gin_bindings" in word}
+    assert bound == {*expected.split(), "TRAIN_STEPS=9"}
+
+
 def test_the_model_is_the_data_folders_unless_it_is_named(dsi, data):
     status, out, notes = launch(dsi, "train", data, model=())
     assert status == 1

@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import gin
 from typer import Option
@@ -25,6 +26,9 @@ from dsi_t5x.t5x_bridge.slices import Slice
 from tools.common.bindings import is_among, parsed
 
 _LENGTH = {"epochs", "query_epochs", "max_steps"}
+_SCHEDULE = {"learning_rate", "warmup"}
+_OF_ANOTHER_SCHEDULE = re.compile(r"LEARNING_RATE|WARMUP_STEPS|learning_rate_(scheduler|fn)")
+"""Matches the names by which a user chooses the schedule of `runs/train.gin`, or one of T5X's."""
 
 Recipe = Annotated[
     str, Option(metavar="NAME", help="The method: paper, qg, keywords, terms, tiger, pag or ripor.")
@@ -68,7 +72,7 @@ class T5xJob:
             *(f"--gin_file=gin/{folder}/{name}.gin" for folder, name in files.items() if name),
             f"--gin.DATA_DIR={self.data_dir!r}",
             f"--gin.MODEL_DIR={self.model_dir!r}",
-            *(f"--gin_bindings={b}" for b in self.bindings if program in _programs(b)),
+            *(f"--gin_bindings={b}" for b in self._all_bindings if program in _programs(b)),
         ]
 
     def smoke_command(self, devices: int) -> list[str]:
@@ -126,7 +130,7 @@ class T5xJob:
 
     def with_recipes_length(self) -> Self:
         """The recipe's batch and steps, if it states them. The run file's are the paper's."""
-        stated = recipes.read(self.recipe, None, ()).bindings["training"]
+        stated = _stated(self.recipe)
         job = self._with_defaults({"BATCH_SIZE": n} if (n := stated.get("batch_size")) else {})
         if "TRAIN_STEPS" in parsed(self.bindings) or not stated.keys() & _LENGTH:
             return job
@@ -187,14 +191,42 @@ class T5xJob:
             f"REFERRED_TO = {used!r}",
             f"DATA_DIR = {self.data_dir!r}",
             f"MODEL_DIR = {self.model_dir!r}",
-            *(binding for binding in self.bindings if not recipes.is_for_t5x(binding)),
+            *(binding for binding in self._all_bindings if not recipes.is_for_t5x(binding)),
         ]
         with recipes.configured(self.recipe, None, bindings, files):
             yield
 
     @property
     def _training_files(self) -> tuple[str, ...]:
-        return ("train", "train_short") if self.short else ("train",)
+        return ("train", "train_short") if self.short or self._has_recipes_schedule else ("train",)
+
+    @property
+    def _has_recipes_schedule(self) -> bool:
+        """Whether the recipe states a schedule, and the user has chosen no other."""
+        is_chosen = any(map(_OF_ANOTHER_SCHEDULE.search, parsed(self.bindings)))
+        return bool(_stated(self.recipe).keys() & _SCHEDULE) and not is_chosen
+
+    @property
+    def _all_bindings(self) -> tuple[str, ...]:
+        """The user's bindings, after those that give a full run the recipe's learning rate.
+
+        Its warm-up and decay are in `runs/train_short.gin`, whose other changes are undone here.
+        """
+        if self.short:
+            return self.bindings
+        if self._has_recipes_schedule:
+            usual = recipes.values_in("gin/runs/train.gin")
+            values = {name: usual[name] for name in parsed(_macros("train_short"))}
+        else:
+            rate = _stated(self.recipe).get("learning_rate")
+            values = {"LEARNING_RATE": rate} if rate else {}
+        return self._with_defaults(values).bindings
+
+
+@functools.cache
+def _stated(recipe: str) -> Mapping[str, Any]:
+    """The settings of `Training` that a recipe binds."""
+    return recipes.read(recipe, None, ()).bindings["training"]
 
 
 def _text(run_file: str) -> str:
