@@ -58,7 +58,8 @@ def read(name: str, data_dir: str, seed: int) -> Contents:
     own = Contents.read_beir(download(name, data_dir))
     # Docids follow the order of the documents, so another order would not suit a trained model.
     judgements = {split: sorted(rows) for split, rows in own.judgements.items()}
-    return Contents(sorted(own.documents), own.queries, judgements).with_dev(seed)
+    order = [document.id for document in own.documents]
+    return Contents(sorted(own.documents), own.queries, judgements, order).with_dev(seed)
 
 
 BENCHMARKS = {

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,6 +24,8 @@ class Contents:
     queries: Collection[Query]
     judgements: Mapping[str, list[Judgement]]
     """By split."""
+    source_order: Sequence[str] = ()
+    """The documents' ids as the source lists them, if `documents` has another order."""
 
     @classmethod
     def read_beir(cls, folder: str) -> Self:
@@ -75,7 +77,7 @@ class Contents:
 @dataclasses.dataclass(frozen=True)
 class Benchmark:
     read: Callable[[str, int], Contents]
-    """From TFDS's data folder and a seed."""
+    """From TFDS's data folder, or a folder of NQ's own files, and a seed."""
     published: Mapping[str, int]
     """Exact counts of `documents`, and of the queries in `test` and in `train` with its `dev`."""
     approximate: Mapping[str, int] = dataclasses.field(default_factory=dict)

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from dsi_t5x.mixture.registry import register
 from dsi_t5x.records import Document, Judgement, Query
+from tasks import nq_files
 from tasks.benchmark import Benchmark, Contents, Tfds, seeded_key
 
 _CHARACTERS = 4_000
@@ -31,13 +32,10 @@ class Pair(NamedTuple):
     text: str
 
     @staticmethod
-    def of(record: Mapping[str, Any]) -> "Pair":
-        page = record["document"]
+    def of(record: nq_files.Record) -> "Pair":
         # No token is empty, so this many tokens hold the characters that are kept.
-        words = page["tokens"]["token"][~page["tokens"]["is_html"]][:_CHARACTERS]
-        text = b" ".join(words).decode().lower()[:_CHARACTERS]
-        query = Query(record["id"].decode(), record["question"]["text"].decode().lower())
-        return Pair(query, page["title"].decode(), sys.intern(text))
+        text = " ".join(itertools.islice(record.words, _CHARACTERS)).lower()[:_CHARACTERS]
+        return Pair(Query(record.id, record.question.lower()), record.title, sys.intern(text))
 
 
 def subset(pairs: Iterable[Pair], size: int | None, seed: int) -> list[Pair]:
@@ -68,10 +66,8 @@ def read(
     by_title: bool = False,
 ) -> Contents:
     """NQ's validation split is `test`."""
-    splits = {
-        "train": subset(_pairs(data_dir, "train"), train, seed),
-        "test": subset(_pairs(data_dir, "validation"), test, seed),
-    }
+    training, validation = _pairs(data_dir, "train"), _pairs(data_dir, "validation")
+    splits = {"train": subset(training, train, seed), "test": subset(validation, test, seed)}
     return contents(splits, by_title).with_dev(seed)
 
 
@@ -82,7 +78,16 @@ def read_training_set(data_dir: str, seed: int, *, train: int, test: int) -> Con
 
 
 def _pairs(data_dir: str, split: str) -> Iterable[Pair]:
-    return map(Pair.of, Tfds(data_dir, "natural_questions/default").records(split))
+    if nq_files.are_in(data_dir):
+        return map(Pair.of, nq_files.records(data_dir, split))
+    records = Tfds(data_dir, "natural_questions/default").records(split)
+    return map(Pair.of, map(_from_tfds, records))
+
+
+def _from_tfds(record: Mapping[str, Any]) -> nq_files.Record:
+    page, question = record["document"], record["question"]["text"]
+    words = map(bytes.decode, page["tokens"]["token"][~page["tokens"]["is_html"]])
+    return nq_files.Record(record["id"].decode(), question.decode(), page["title"].decode(), words)
 
 
 def _sampled(reader: Callable[..., Contents], documents: int, **sizes: int) -> Benchmark:

@@ -14,7 +14,7 @@ from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 
 if TYPE_CHECKING:  # Importing a benchmark imports TensorFlow, which --help should not wait for.
-    from tasks.benchmark import Benchmark, Contents
+    from tasks.benchmark import Benchmark
 
 app = new_app()
 
@@ -33,7 +33,8 @@ def prepare_benchmark(
         str | None, Option(metavar="DIR", help="TFDS's data folder. A BEIR set is fetched into it.")
     ] = None,
     folder: Annotated[
-        str | None, Option(metavar="DIR", help="The set as a BEIR folder, in place of TFDS.")
+        str | None,
+        Option(metavar="DIR", help="In place of TFDS: a BEIR folder, or NQ's own files."),
     ] = None,
     recipe: Annotated[str, Option(metavar="NAME", help="The method.")] = "paper",
     model: options.Model = None,
@@ -50,36 +51,36 @@ def prepare_benchmark(
     from dsi_t5x.store import remote
     from dsi_t5x.store.build_folder import BENCHMARK
     from dsi_t5x.store.stored_index import StoredIndex
-    from tasks import beir, natural_questions
+    from tools.common import benchmark_inputs as inputs
 
-    benchmarks = natural_questions.BENCHMARKS | beir.BENCHMARKS
+    benchmarks = inputs.benchmarks()
     if name not in benchmarks and folder is None:
         raise DsiError(f"there is no benchmark {name!r}; choose from {', '.join(benchmarks)}")
     if (tfds_dir is None) == (folder is None):
         raise DsiError("give either --tfds-dir or --folder")
     recipes.read(recipe, model, gin or ())  # A misspelt binding is met before hours of reading.
+    if embeddings and inputs.is_cut_from_nq(name, tfds_dir, folder):
+        raise DsiError(
+            f"{name}'s documents are made here, so no file has their order; prepare it without "
+            "--embeddings, embed the rows of DIR/build-1/corpus.jsonl, and run: "
+            "dsi index DIR --recipe paper --prepare-only --embeddings FILE --out NEW"
+        )
 
+    benchmark, file = benchmarks.get(name), remote.local_file(embeddings) if embeddings else None
     with remote.writing(out) as root, tempfile.TemporaryDirectory(prefix="dsi-") as scratch:
-        if benchmark := benchmarks.get(name):
-            contents = _read(benchmark, tfds_dir, folder, seed)
-            if (differences := benchmark.differences(contents)) and not accept_counts:
-                raise DsiError(
-                    f"{name} from {tfds_dir or folder} has {', and '.join(differences)}; "
-                    "get the whole set, or give --accept-counts to prepare it as it is"
-                )
+        contents = inputs.read_benchmark(name, tfds_dir, folder, seed, accept_counts)
+        vectors = inputs.embeddings_for(contents, file) if contents and file else file
+        if contents:
             contents.write_beir(Path(scratch))
-            del contents  # The build reads the corpus again, and it can take gigabytes.
+        del contents  # The build reads the corpus again, and it can take gigabytes.
         dsi_t5x.Index.build(
             scratch if benchmark else remote.local_copy(str(folder)),
             root,
             recipe=recipe,
             model=model,
-            generated_queries=generated_queries
-            and (remote.local_file if generated_queries.endswith(".jsonl") else remote.local_copy)(
-                generated_queries
-            ),
+            generated_queries=inputs.local_queries(generated_queries),
             docids=remote.local_file(docids) if docids and remote.is_remote(docids) else docids,
-            embeddings=embeddings and remote.local_file(embeddings),
+            embeddings=vectors,
             seed=seed,
             gin=gin or (),
             prepare_only=True,
@@ -102,15 +103,6 @@ def prepare_benchmark(
             f"Report SPLIT='test', which holds the dev queries that {name} is published on. "
             "Here SPLIT='dev' holds queries that are left out of training to choose the checkpoint."
         )
-
-
-def _read(
-    benchmark: "Benchmark", tfds_dir: str | None, folder: str | None, seed: int
-) -> "Contents":
-    from tasks.benchmark import Contents
-
-    contents = benchmark.read(tfds_dir, seed) if tfds_dir else Contents.read_beir(str(folder))
-    return contents.with_dev_as_test(seed) if benchmark.reports_dev else contents
 
 
 def _published(benchmark: "Benchmark") -> dict[str, str]:

@@ -1,9 +1,11 @@
 """The benchmarks in tasks/, as tools.prepare_benchmark prepares them. No test downloads a set."""
 
 import dataclasses
+import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
@@ -96,6 +98,21 @@ def test_an_archive_with_another_checksum_is_refused(prepare, folder, tmp_path, 
     status, _, err = prepare("beir_scifact", "--tfds-dir", tmp_path / "tfds", "--accept-counts")
     assert status == 1
     assert "wrong checksum" in err.splitlines()[-1]
+
+
+def test_embeddings_in_the_files_order_reach_their_documents(dsi, source, folder, tmp_path):
+    ids = [json.loads(line)["_id"] for line in (folder / "corpus.jsonl").read_text().splitlines()]
+    assert sorted(ids[:6]) not in (sorted(ids)[:6], sorted(ids)[6:])
+    np.save(vectors := tmp_path / "vectors.npy", np.eye(2).repeat(6, axis=0))
+    options = "--embeddings", vectors, "--gin=Clustering.k=2", "--gin=Clustering.c=6"
+    options += "--accept-counts", "--out", tmp_path / "data"
+    status, _, notes = dsi("beir_scifact", *source, *options, app=prepare_benchmark.app)
+    assert status == 0, notes
+    table = StoredIndex.open(str(tmp_path / "data")).table
+    clusters = [table.docid(table.rows[name]).split()[0] for name in ids]
+    assert "".join(clusters) in ("000000111111", "111111000000")
+    # Models that were trained on a fetched set depend on this order.
+    assert list(table.ids) == (sorted(ids) if source[0] == "--tfds-dir" else ids)
 
 
 def test_the_real_scifact_has_the_published_counts(data_dir):
