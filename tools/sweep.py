@@ -1,5 +1,6 @@
 """A grid of experiments: python -m tools.sweep commands|run|table BENCHMARK --root DIR"""
 
+import contextlib
 import enum
 import itertools
 import re
@@ -17,12 +18,14 @@ from dsi_t5x.command_line import new_app, run
 from dsi_t5x.docids.schemes import SCHEMES
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
+from dsi_t5x.store.manifest import MANIFEST
 from dsi_t5x.store.stored_index import StoredIndex
-from tools.common import local_runs
+from tools.common import local_runs, provenance
 from tools.common.bindings import parsed, written
 from tools.common.experiments import experiments
 from tools.common.grids import Grid, Variant, digest, read_axes, recipe_settings
 from tools.common.sweep_plan import Sweep
+from tools.common.sweep_source import require_same_source
 from tools.common.sweep_table import print_table
 from tools.common.t5x_job import Short, T5xJob
 
@@ -112,6 +115,9 @@ def sweep(
         return
     if (tfds_dir is None) == (source is None) or (tpu is None) != (zone is None):
         raise DsiError("give either --tfds-dir or --source, and with --tpu a --zone")
+    if source:
+        prepared = [plan.data_dir(own) for own in _by_data(plan) if _is_prepared(plan, own)]
+        require_same_source(prepared, benchmark, source, generated_queries)
     origin = ["--tfds-dir", tfds_dir] if tfds_dir else ["--folder", str(source)]
     origin += ["--accept-counts"] * accept_counts
     commands = [*_preparations(plan, origin), *_runs(plan, tpu, zone, short)]
@@ -152,23 +158,41 @@ def _variants(
 def _run_here(plan: Sweep, source: str, steps: int | None, minutes: float | None) -> None:
     for variant in _by_data(plan):
         queries, bindings = plan.preparation(variant)
-        Index.build(
-            source,
-            plan.data_dir(variant),
-            recipe=variant.recipe,
-            model=plan.data_model(variant),
-            docids=plan.docids(variant),
-            generated_queries=queries,
-            gin=bindings,
-            prepare_only=True,
-        )
+        with _without_overwriting(plan.data_dir(variant)):
+            Index.build(
+                source,
+                plan.data_dir(variant),
+                recipe=variant.recipe,
+                model=plan.data_model(variant),
+                docids=plan.docids(variant),
+                generated_queries=queries,
+                gin=bindings,
+                prepare_only=True,
+            )
         StoredIndex.open(plan.data_dir(variant)).require_split(plan.split)
     for seed, variant in itertools.product(plan.seeds, plan.distinct):
         console.note(f"{plan.name(variant)}, seed {seed}:")
         data, folder = StoredIndex.open(plan.data_dir(variant)), Path(plan.model_dir(variant, seed))
         bindings, length = written(plan.training_bindings(variant)), TrainingLength(steps, minutes)
-        local_runs.train(data, folder / "index", variant.model, bindings, seed, length)
-        local_runs.score(data, folder, plan.split)
+        with _without_overwriting(str(folder)):
+            local_runs.train(data, folder / "index", variant.model, bindings, seed, length)
+            local_runs.score(data, folder, plan.split)
+
+
+@contextlib.contextmanager
+def _without_overwriting(folder: str) -> Iterator[None]:
+    """A sweep replaces nothing, so where a step advises `--overwrite` it gives another remedy."""
+    try:
+        yield
+    except DsiError as error:
+        if "--overwrite" not in str(error):
+            raise
+        cause = str(error).rpartition("; ")[0] or str(error).removesuffix(", and give --overwrite")
+        raise DsiError(f"{cause}; choose another --root, or delete {folder}") from error
+
+
+def _is_prepared(plan: Sweep, variant: Variant) -> bool:
+    return remote.exists(remote.join(plan.data_dir(variant), MANIFEST))
 
 
 def _by_data(plan: Sweep) -> list[Variant]:
@@ -182,7 +206,7 @@ def _by_data(plan: Sweep) -> list[Variant]:
 def _preparations(plan: Sweep, origin: list[str]) -> Iterator[list[str]]:
     for variant in _by_data(plan):
         (queries, bindings), data_dir = plan.preparation(variant), plan.data_dir(variant)
-        if not remote.exists(remote.join(data_dir, "manifest.json")):
+        if not _is_prepared(plan, variant):
             yield _tool(
                 *("prepare_benchmark", plan.benchmark, *origin),
                 *_options(recipe=variant.recipe, model=variant.model, docids=plan.docids(variant)),
@@ -194,8 +218,11 @@ def _preparations(plan: Sweep, origin: list[str]) -> Iterator[list[str]]:
 
 def _runs(plan: Sweep, tpu: str | None, zone: str | None, short: bool) -> Iterator[list[str]]:
     for variant, seed in itertools.product(plan.distinct, plan.seeds):
-        if plan.scores(variant, seed):
-            continue
+        folders = plan.data_dir(variant), plan.model_dir(variant, seed)
+        if _is_prepared(plan, variant):
+            provenance.require_same_training(*folders, short)
+            if plan.scores(variant, seed):
+                continue
         bindings = plan.training_bindings(variant) | {"SEED": str(seed)}
         bindings |= {} if plan.split == "test" else {"SPLIT": repr(plan.split)}
         if not (tpu or variant.is_the_papers or "TRAIN_STEPS" in bindings):
@@ -207,25 +234,28 @@ def _runs(plan: Sweep, tpu: str | None, zone: str | None, short: bool) -> Iterat
             model=variant.model,
             recipe=variant.recipe,
             pod=tpu and f"{variant.model if is_sized else 'small'}_{tpu}",
-            data_dir=plan.data_dir(variant),
-            model_dir=plan.model_dir(variant, seed),
+            data_dir=folders[0],
+            model_dir=folders[1],
             bindings=written(bindings),
             short=short,
         )
         job.resolve()  # A mistake is met now, and not after hours of preparing.
-        if job.pod is None:
-            yield from map(job.command, ("train", "eval"))
-            continue
-        label = re.sub("[^a-z0-9]+", "-", f"dsi-{variant.name}".lower())[:40].rstrip("-")
-        yield _tool(
-            "launch_tpu",
-            *("create", "install", "smoke", "train", "watch", "eval", "delete", "--run"),
-            *_options(name=f"{label}-{digest(job.model_dir.encode())}", zone=zone, pod=job.pod),
-            *_options(recipe=job.recipe, model=job.model),
-            *_options(data_dir=job.data_dir, model_dir=job.model_dir),
-            *["--short"] * short,
-            *(f"--gin={binding}" for binding in job.bindings),
-        )
+        yield _tool("common.provenance", "training", *folders, *["--short"] * short)
+        yield from [_launch(job, variant, zone)] if tpu else map(job.command, ("train", "eval"))
+        yield _tool("common.provenance", "scored", *folders, plan.split)
+
+
+def _launch(job: T5xJob, variant: Variant, zone: str | None) -> list[str]:
+    label = re.sub("[^a-z0-9]+", "-", f"dsi-{variant.name}".lower())[:40].rstrip("-")
+    return _tool(
+        "launch_tpu",
+        *("create", "install", "smoke", "train", "watch", "eval", "delete", "--run"),
+        *_options(name=f"{label}-{digest(job.model_dir.encode())}", zone=zone, pod=job.pod),
+        *_options(recipe=job.recipe, model=job.model),
+        *_options(data_dir=job.data_dir, model_dir=job.model_dir),
+        *["--short"] * job.short,
+        *(f"--gin={binding}" for binding in job.bindings),
+    )
 
 
 def _tool(name: str, *arguments: str) -> list[str]:

@@ -17,7 +17,11 @@ def logged_metrics(log_dir: str, task_kind: str) -> dict[int, dict[str, float]]:
     """By step, what SeqIO logged in `log_dir` for the `queries` or the `documents` task."""
     files = remote.glob(remote.join(log_dir, "inference_eval", f"*_{task_kind}-metrics.jsonl"))
     lines = (json.loads(line) for file in files for line in remote.read_text(file).splitlines())
-    return {metrics.pop("step"): metrics for metrics in lines}
+    logged: dict[int, dict[str, float]] = {}
+    for metrics in lines:
+        logged.pop(step := metrics.pop("step"), None)  # So that the latest scores come last.
+        logged[step] = metrics
+    return logged
 
 
 def evaluation_dir(model_dir: str, split: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from dsi_t5x import DsiError
+from dsi_t5x import DsiError, Index
 from dsi_t5x.nn import hub
 from dsi_t5x.nn.tokenizer import Tokenizer
 from tests import dummies
@@ -25,6 +25,34 @@ def test_a_sweep_runs_on_one_machine_and_does_nothing_twice(dsi, beir, tmp_path)
     _, again, notes = dsi(*command, app=sweep.app)
     assert again == table
     assert "Training" not in notes
+
+
+def test_a_local_score_belongs_to_the_weights_and_judgements_that_are_there(dsi, beir, tmp_path):
+    source = shutil.copytree(beir, tmp_path / "source")
+    options = "mine", "--source", source, "--root", tmp_path, "--docids=naive", "--model=tiny"
+    options += tuple(f"--gin={binding}" for binding in dummies.t5_bindings())
+    call = lambda output, *more: dsi(output, *options, *more, app=sweep.app)
+
+    def delete_as_advised(*more):
+        status, _, notes = call("run", *more)
+        assert (status, "--overwrite" in notes) == (1, False)
+        shutil.rmtree(notes.partition("or delete ")[2].strip())
+
+    def score_afresh(*more):
+        assert "0/1" in call("table")[1]
+        assert "1/1" in call("run", *more)[1]
+        [folder] = tmp_path.glob("mine/runs/*/seed-0")
+        scores = Index.load(folder / "index").evaluate(source, run=tmp_path / "fresh.run")
+        assert json.loads((folder / "scores.json").read_text())["queries"] == scores["queries"]
+        assert (folder / "test.run").read_text() == (tmp_path / "fresh.run").read_text()
+        return folder
+
+    shutil.rmtree(score_afresh("--steps=0") / "index")
+    score_afresh("--steps=1")
+    (source / "qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\nq1\tbicycle\t1\n")
+    delete_as_advised("--steps=1")
+    score_afresh("--steps=1")
+    delete_as_advised("--steps=0")
 
 
 @pytest.mark.parametrize(
@@ -85,3 +113,35 @@ def test_code_in_a_pickle_is_not_run(dsi, tmp_path):
     notes = dsi(tmp_path, "--out", tmp_path / "out", app=convert_model.app)[2]
     assert "holds more than tensors" in notes
     assert [path.name for path in tmp_path.iterdir()] == ["pytorch_model.bin"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model.safetensors": None}, "has no pytorch_model.bin or model.safetensors"),
+        ({"model.safetensors": ""}, "model.safetensors is damaged"),
+        ({"model.safetensors": None, "pytorch_model.bin": ""}, "pytorch_model.bin is damaged"),
+        ({"config.json": None}, "has no config.json"),
+        ({"config.json": ""}, "config.json is damaged"),
+        ({"config.json": "{}"}, "config.json names no model_type"),
+        ({"spiece.model": None}, "has no tokenizer.json, spiece.model or vocab.txt"),
+        ({"spiece.model": "not a model"}, "cannot be read"),
+        (
+            {"a.index.json": '{"weight_map": {"a": "model.safetensors", "b": "b.safetensors"}}'},
+            "lacks",
+        ),
+    ],
+)
+def test_a_model_that_is_not_whole_is_not_converted(dsi, tmp_path, changes, message):
+    pytest.importorskip("transformers")
+    (old := tmp_path / "old").mkdir()
+    shutil.copy(dummies.folder() / "model.safetensors", old)
+    for name in ("config.json", "spiece.model"):
+        shutil.copyfile(hub.model_file("google-t5/t5-small", name), old / name)
+    for name, text in changes.items():
+        (old / name).unlink(missing_ok=True)
+        if text is not None:
+            (old / name).write_text(text)
+    status, _, notes = dsi(old, "--out", tmp_path / "out", app=convert_model.app)
+    assert (status, list(tmp_path.iterdir())) == (1, [old])
+    assert message in notes.splitlines()[-1]

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import pytest
 
@@ -9,6 +10,7 @@ from dsi_t5x.store import remote
 from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tools import launch_tpu, prepare_benchmark, sweep
+from tools.common import provenance
 
 
 @pytest.fixture
@@ -34,10 +36,11 @@ def after(flag, commands):
     return {words[words.index(flag) + 1] for words in commands}
 
 
-def test_the_sweep_prints_what_is_left_and_gathers_what_is_done(dsi, commands, bucket, tmp_path):
+def test_the_sweep_prints_its_steps_and_gathers_what_is_done(dsi, commands, bucket, tmp_path):
     for seed, hits in ((0, 0.3), (1, 0.4)):
         folder = f"{bucket}/nq10k/runs/base-naive-unconstrained/seed-{seed}/eval-test"
-        scores = json.dumps({"step": 5, "hits@1": hits})
+        logged = (5, 0.9), (10, 0.8), (5, hits)  # SeqIO appends, and the latest line counts.
+        scores = "\n".join(json.dumps({"step": step, "hits@1": own}) for step, own in logged)
         remote.write_text(f"{folder}/inference_eval/dsi_queries-metrics.jsonl", scores)
     (table := tmp_path / "titles.tsv").write_text("a\t1\n")
     options = ["--seeds", 2, "--docid-table", table]
@@ -50,8 +53,7 @@ def test_the_sweep_prints_what_is_left_and_gathers_what_is_done(dsi, commands, b
         str(table),
     }
     assert all("--accept-counts" in words for words in left["prepare_benchmark"])
-    assert len(left["train"]) == 6
-    assert "base-naive" not in str(left["train"])
+    assert len(left["train"]) == 8  # With no data folder, no score is known to be up to date.
 
     found = [" ".join(row) for row in rows(dsi, "nq10k", "--root", bucket, *options)]
     assert "docids base-naive-unconstrained 2/2 35.0 ± 7.1 - - - - 28.1 48.0" in found
@@ -60,6 +62,77 @@ def test_the_sweep_prints_what_is_left_and_gathers_what_is_done(dsi, commands, b
     table.write_text("a\t2\n")
     changed = commands(*options, "--experiment=docids")["prepare_benchmark"]
     assert len(after("--out", changed) - after("--out", left["prepare_benchmark"])) == 1
+
+
+@pytest.fixture
+def source(beir, tmp_path):
+    return shutil.copytree(beir, tmp_path / "source")
+
+
+@pytest.fixture(params=["mine", "beir_scifact"])
+def own_sweep(request, dsi, source, tmp_path):
+    options = request.param, "--source", source, "--root", tmp_path, "--docids=naive"
+    options += "--model=tiny", "--accept-counts"
+    return lambda output, *more: dsi(output, *options, *more, app=sweep.app)
+
+
+def follow(dsi, script, hits, saved="once"):
+    """Runs a script's own steps, and leaves the files that are read of T5X's."""
+    for _, _, module, *words in map(shlex.split, script.splitlines()[1:]):
+        if module == "tools.prepare_benchmark":
+            assert dsi(*words, app=prepare_benchmark.app)[0] == 0
+        elif module == "tools.common.provenance":
+            status, _, notes = dsi(*words, app=provenance.app)
+            if status:
+                return notes
+            folder = words[2]
+        elif module == "t5x.train":
+            remote.write_text(f"{folder}/checkpoint_5/_CHECKPOINT_METADATA", saved)
+        elif module == "t5x.eval":
+            file = f"{folder}/eval-test/inference_eval/dsi_queries-metrics.jsonl"
+            remote.write_text(file, json.dumps({"step": 5, "hits@1": hits}))
+    return None
+
+
+def test_a_t5x_score_belongs_to_the_weights_and_judgements_that_are_there(
+    dsi, own_sweep, source, tmp_path
+):
+    follow(dsi, own_sweep("commands")[1], 0.3)
+    assert "30.0" in own_sweep("table")[1]
+    assert "t5x." not in own_sweep("commands")[1]
+    assert "differs in: --short;" in own_sweep("commands", "--short")[2]
+
+    [saved] = tmp_path.rglob("_CHECKPOINT_METADATA")
+    saved.write_text("again")
+    assert "0/1" in own_sweep("table")[1]
+    follow(dsi, own_sweep("commands")[1], 0.4, "again")
+    assert "40.0" in own_sweep("table")[1]
+
+    (source / "qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\nq1\tbicycle\t1\n")
+    status, _, notes = own_sweep("commands")
+    assert (status, "in: evaluation queries;" in notes) == (1, True)
+    shutil.rmtree(notes.partition("or delete ")[2].strip())
+    assert "0/1" in own_sweep("table")[1]
+    follow(dsi, own_sweep("commands")[1], 0.5, "again")
+    assert "50.0" in own_sweep("table")[1]
+
+
+def test_a_t5x_run_is_not_resumed_on_other_training_queries(dsi, own_sweep, source):
+    follow(dsi, own_sweep("commands")[1], 0.3)
+    (source / "qrels/train.tsv").write_text("query-id\tcorpus-id\tscore\nt1\tbicycle\t1\n")
+    shutil.rmtree(own_sweep("commands")[2].partition("or delete ")[2].strip())
+    assert "differs in: training queries;" in follow(dsi, own_sweep("commands")[1], 0.4)
+    assert "0/1" in own_sweep("table")[1]
+
+
+def test_a_recipes_schedule_reaches_the_sweeps_runs(dsi, commands):
+    options = "--recipe=tiger", "--gin=TRAIN_STEPS=9", "--vary=Training.learning_rate=[0.5]"
+    options += ("--model=small",)
+    launch = commands(*options, "--tpu=v5e", "--zone=z")["launch_tpu"][0]
+    launch.remove("--run")
+    for command in (str(commands(*options)["train"]), dsi(*launch, app=launch_tpu.app)[1]):
+        assert "runs/train_short.gin" in command
+        assert "Training.learning_rate=0.5" in command
 
 
 def test_every_pod_command_of_the_sweep_is_one_that_launch_accepts(dsi, commands):

@@ -16,12 +16,19 @@ from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.choice import create_model, unused_by_the_run
 from dsi_t5x.models.passages import TokenizedCorpus
-from dsi_t5x.store.manifest import UNTRAINED
+from dsi_t5x.store import remote
+from dsi_t5x.store.manifest import MANIFEST, UNTRAINED
 from dsi_t5x.store.stored_index import StoredIndex
+from tools.common import provenance
 
 
 def scores_file(split: str) -> str:
     return "scores.json" if split == "test" else f"{split}-scores.json"
+
+
+def has_index(model_dir: str) -> bool:
+    """Whether the run was made here, so that its scores are this module's and not T5X's."""
+    return remote.exists(remote.join(model_dir, "index", MANIFEST))
 
 
 def train(
@@ -64,10 +71,13 @@ def train(
 
 
 def score(data: StoredIndex, folder: Path, split: str) -> None:
-    """Leaves the TREC run and the scores of the index in `folder`."""
-    if not (path := folder / scores_file(split)).exists():
-        index = Index.load(folder / "index")
-        scores = index.evaluate(data.location, split, run=folder / f"{split}.run")
-        scores |= {f"unseen/{name}": value for name, value in scores["unseen"].items()}
-        with replacing(path) as file:
-            json.dump({name: value for name, value in scores.items() if value is not None}, file)
+    """Leaves the TREC run and the scores of the index in `folder`, unless they are up to date."""
+    path = folder / scores_file(split)
+    if path.exists() and provenance.is_current(data.location, str(folder), split):
+        return
+    index = Index.load(folder / "index")
+    scores = index.evaluate(data.location, split, run=folder / f"{split}.run")
+    scores |= {f"unseen/{name}": value for name, value in scores["unseen"].items()}
+    with replacing(path) as file:
+        json.dump({name: value for name, value in scores.items() if value is not None}, file)
+    provenance.scored(data.location, str(folder), split)

@@ -12,7 +12,7 @@ from dsi_t5x.settings import FOR_THE_DATA, Generation, Settings
 from dsi_t5x.store import remote
 from dsi_t5x.store.build_folder import GENERATED
 from dsi_t5x.t5x_bridge import model_folder
-from tools.common import local_runs
+from tools.common import local_runs, provenance
 from tools.common.bindings import is_among, written
 from tools.common.experiments import is_the_papers
 from tools.common.grids import Variant, as_name, digest, recipe_settings
@@ -124,18 +124,29 @@ class Sweep:
         return remote.join(self.root, self.benchmark, "runs", self.name(variant), f"seed-{seed}")
 
     def scores(self, variant: Variant, seed: int) -> dict[str, float] | None:
-        """The scores that were logged last, if the run has been evaluated."""
+        """The scores that were logged last, if the run has been evaluated as it is now."""
+        if self.is_outdated(variant, seed):
+            return None
         model_dir = self.model_dir(variant, seed)
-        if remote.exists(own := remote.join(model_dir, local_runs.scores_file(self.split))):
-            return json.loads(remote.read_text(own))
+        if local_runs.has_index(model_dir):
+            own = remote.join(model_dir, local_runs.scores_file(self.split))
+            return json.loads(remote.read_text(own)) if remote.exists(own) else None
         folder = model_folder.evaluation_dir(model_dir, self.split)
         return next(reversed(model_folder.logged_metrics(folder, "queries").values()), None)
 
     def run_file(self, variant: Variant, seed: int) -> str | None:
         model_dir = self.model_dir(variant, seed)
         of_t5x = remote.join(model_folder.evaluation_dir(model_dir, self.split), model_folder.RUN)
-        files = remote.join(model_dir, f"{self.split}.run"), of_t5x
-        return next(filter(remote.exists, files), None)
+        is_local = local_runs.has_index(model_dir)
+        file = remote.join(model_dir, f"{self.split}.run") if is_local else of_t5x
+        return file if remote.exists(file) and not self.is_outdated(variant, seed) else None
+
+    def is_outdated(self, variant: Variant, seed: int) -> bool:
+        """Whether the run's record shows that its weights and data have not been scored."""
+        folders = self.data_dir(variant), self.model_dir(variant, seed)
+        return provenance.is_recorded(folders[1]) and not provenance.is_current(
+            *folders, self.split
+        )
 
     def _generation(self, variant: Variant) -> Generation:
         own = [b for b in written(self.bindings(variant)) if b.startswith("Generation.")]

@@ -39,6 +39,11 @@ def print_table(plan: Sweep) -> None:
             row += _cells(paper_figures(plan.benchmark, name, variant))
             rows.append(row[: len(header)])
     console.print_table(rows, "<<" + ">" * (len(header) - 2))
+    if count := sum(plan.is_outdated(own, seed) for own in plan.distinct for seed in plan.seeds):
+        console.note(
+            f"{console.counted(count, 'run has', 'runs have')} no score for the weights and data "
+            "that are there now; repeat the sweep's run or commands."
+        )
     console.note(f"Scores are on {plan.split}. Each p is against its experiment's first row.")
 
 
