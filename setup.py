@@ -10,9 +10,9 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.11",
-    packages=find_packages(include=["dsi_t5x", "dsi_t5x.*"]),
+    packages=find_packages(include=["dsi_t5x", "dsi_t5x.*", "tasks"]),
     # dsi_t5x/gin is a link to the top-level gin folder.
-    package_data={"dsi_t5x": ["py.typed", "gin/*/*.gin", "app/cli/demo/*.t*", "app/**/*.html"]},
+    package_data={"dsi_t5x": ["py.typed", "gin/**/*.gin", "app/cli/demo/*.t*", "app/**/*.html"]},
     include_package_data=False,
     entry_points={"console_scripts": ["dsi = dsi_t5x.app.cli.commands:main"]},
     install_requires=[
@@ -21,7 +21,7 @@ setup(
         "filelock>=3.12",
         "flatbuffers",  # jax.export stores programs in it.
         "flax>=0.12.8,<0.13",
-        "gin-config>=0.5",
+        "gin-config>=0.5,<0.6",  # dsi_t5x.bindings reads its private state.
         "html-text>=0.7",
         "huggingface-hub>=1.0",
         "ir-measures>=0.4",

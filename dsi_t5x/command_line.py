@@ -3,12 +3,23 @@
 import os
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import typer
+from typer import Option
 
-from dsi_t5x import console
+from dsi_t5x import console, own_code
 from dsi_t5x.errors import DsiError
 from dsi_t5x.memory import keep_freed_memory
+
+Code = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FILE",
+        help="A Python file that the index needs. It will be run. May be repeated.",
+        callback=lambda files: [own_code.load(file) for file in files or ()],
+    ),
+]
 
 
 def new_app(description: str | None = None, completion: bool = False) -> typer.Typer:

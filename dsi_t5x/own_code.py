@@ -1,21 +1,24 @@
-"""A user's own loss, docid scheme or model, which is written `FILE.py:NAME`.
+"""A user's own function or class, which is written `FILE.py:NAME`.
 
 Only a file that the user names is ever run. An index records the file's bare name, which finds a
 file that has been run already, and never runs one.
 """
 
 import hashlib
+import inspect
 import os
 import re
 import sys
 import types
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from dsi_t5x.errors import DsiError
 
 _REFERENCE = re.compile(r"(.+\.py):(\w+)")
-_named: dict[str, types.ModuleType] = {}
+_named: dict[str, tuple[types.ModuleType, str]] = {}
+"""The files that have run, each with its module and its version."""
 
 
 def is_reference(value: object) -> bool:
@@ -30,8 +33,7 @@ def load(file: str | os.PathLike[str]) -> None:
     """Runs a file that the user has named, unless it has run with this very text."""
     if not (path := Path(file)).is_file():
         raise DsiError(f"{path} is no file; check the path of your code")
-    source = path.read_bytes()
-    name = f"own_code_{hashlib.sha256(source).hexdigest()}"
+    name = _version(source := path.read_bytes())
     if (module := sys.modules.get(name)) is None:
         module = sys.modules[name] = types.ModuleType(name)
         module.__file__ = str(path.absolute())
@@ -40,23 +42,28 @@ def load(file: str | os.PathLike[str]) -> None:
         except BaseException:
             del sys.modules[name]
             raise
-    _named[path.name] = module
+    _named[path.name] = module, name
 
 
-def adopt(reference: str) -> str:
-    """Runs the file of a reference that the user wrote, and returns it as an index records it."""
-    file, _, name = reference.rpartition(":")
-    load(file)
-    return f"{Path(file).name}:{name}"
+def adopt(code: str | Callable[..., Any]) -> str:
+    """Returns a reference as an index records it, once the file that the user named has run."""
+    if isinstance(code, str):
+        file, _, name = code.rpartition(":")
+        load(file)
+        return f"{Path(file).name}:{name}"
+    path = Path(inspect.getfile(module := sys.modules[code.__module__]))
+    _named[path.name] = module, _version(path.read_bytes())
+    return f"{path.name}:{code.__name__}"
 
 
 def find(reference: str) -> Any:
     file, _, name = reference.rpartition(":")
-    if (module := _named.get(file)) is None:
+    if file not in _named:
         raise DsiError(
             f"the index needs {name} from a file of its maker's, {file}, which is run only if you "
             "name it; give its path as --code, or as Index.load's code"
         )
+    module, _ = _named[file]
     if getattr(found := getattr(module, name, None), "__module__", None) != module.__name__:
         raise DsiError(f"{file} defines no function or class {name!r}; check the name")
     return found
@@ -64,4 +71,20 @@ def find(reference: str) -> Any:
 
 def version(reference: str) -> str:
     """What changes when the file is edited."""
-    return find(reference).__module__
+    find(reference)
+    return _named[reference.rpartition(":")[0]][1]
+
+
+def choose(name: str, known: Mapping[str, Any], kind: str) -> Any:
+    """One of the `known` parts of a kind by its name, or else the user's own."""
+    if is_reference(name):
+        return find(name)
+    if name not in known:
+        raise DsiError(
+            f"there is no {kind} {name!r}; choose from {', '.join(known)}, or FILE.py:NAME"
+        )
+    return known[name]
+
+
+def _version(source: bytes) -> str:
+    return f"own_code_{hashlib.sha256(source).hexdigest()}"

@@ -1,33 +1,41 @@
 """What `Pretrained` names: a model on the hub, in a folder or in a bucket, or a T5X checkpoint."""
 
-import dataclasses
+import functools
+from collections.abc import Callable
 
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Model, shapes
-from dsi_t5x.models.choice import model_class, with_own_code
+from dsi_t5x.models.choice import is_prepared_with_weights, model_class
+from dsi_t5x.models.passages import Embeddings, TokenizedCorpus
 from dsi_t5x.nn.params import Params, Tensors
 from dsi_t5x.nn.tokenizer import Tokenizer
-from dsi_t5x.settings import Bindings, Settings
+from dsi_t5x.sections import Bindings, scopes_of, selected
+from dsi_t5x.settings import Encoder, Settings
 from dsi_t5x.store import remote
+from dsi_t5x.store.build_files import CORPUS
+from dsi_t5x.store.data_folder import DataFolder
 from dsi_t5x.store.run_record import RunRecord
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint, read_tensors
 
 
 def complete(bindings: Bindings) -> Settings:
     """The settings that are bound. Those left open come with the weights, which may download."""
-    settings = Settings.of(bindings := with_own_code(bindings))
-    weights, model = settings.pretrained.weights, model_class(settings)
-    if weights and not is_checkpoint(weights):
-        return Settings.of(model.implied_settings(_local(weights)), bindings)
-    if weights and model.starts_from_corpus and (record := RunRecord.beside(weights)):
-        then = dataclasses.asdict(record.settings)
-        prompts = {name: then["tasks"][name] for name in ("query_prompt", "document_prompt")}
-        network = {"vocab_size": then["network"]["vocab_size"]}
-        implied = {"encoder": then["encoder"], "network": network, "tasks": prompts}
-        return Settings.of(implied, bindings)
+    settings = Settings.of(bindings)
+    if not (weights := settings.pretrained.weights):
+        return settings
+    if not is_checkpoint(weights):
+        return Settings.of(model_class(settings).implied_settings(_local(weights)), bindings)
+    if (record := RunRecord.beside(weights)) and record.settings.encoder != Encoder():
+        of_the_encoder = {*scopes_of(Encoder), "T5Config.vocab_size"}
+        of_the_encoder |= {"Tasks.query_prompt", "Tasks.document_prompt"}
+        return Settings.of(selected(record.settings.values(), of_the_encoder), bindings)
     return settings
+
+
+def with_teacher(bindings: Bindings) -> Bindings:
+    """A teacher's scores turn on a T5's ranking loss, unless its weight is bound."""
+    return {**bindings, "ranking": {"t5_weight": 1, **bindings["ranking"]}}
 
 
 def pretrained_tokenizer(settings: Settings) -> Tokenizer:
@@ -52,15 +60,39 @@ def require_same_docids(model: Model, table: DocidTable) -> None:
         record.require_data(weights, table.fingerprint, model.tokenizer.digest)
 
 
-def weights_for_run(model: Model, stored: StoredIndex, seed: int) -> Params:
-    """Where a run on a prepared folder starts. The folder holds any warm start."""
-    if model.starts_from_corpus and not is_checkpoint(str(model.settings.pretrained.weights)):
+def initial_weights(
+    model: Model,
+    table: DocidTable,
+    corpus: Callable[[], TokenizedCorpus],
+    embed: Callable[[], Embeddings],
+    seed: int,
+) -> Params:
+    """Where training starts, under both runners. The corpus is read only for a warm start."""
+    if table.trie.spans is None:  # Docids that are computed from passages are not in the weights.
+        require_same_docids(model, table)
+    params = model.first_weights(pretrained_tensors(model), table, seed)
+    if type(model).warm_start is Model.warm_start:
+        return params
+    return model.warm_start(params, corpus(), table, embed, seed)
+
+
+def weights_for_run(model: Model, stored: DataFolder, seed: int) -> Params:
+    """Where a run on a data folder starts."""
+    if is_prepared_with_weights(model.settings):
         return network_weights(model, stored)
-    require_same_docids(model, stored.table)
-    return model.first_weights(pretrained_tensors(model), stored.table, seed)
+    documents = functools.cache(lambda: stored.files_with(CORPUS).read_documents(stored.table))
+    corpus = lambda: TokenizedCorpus.stored(documents(), stored.table, stored.tokenizer)
+
+    def embed() -> Embeddings:
+        from dsi_t5x.nn.embedder import embed_with  # Few runs need BERT.
+
+        texts = [document.content for document in corpus().documents]
+        return embed_with(model.settings.clustering.encoder, texts, whole=False)
+
+    return initial_weights(model, stored.table, corpus, embed, seed)
 
 
-def network_weights(model: Model, stored: StoredIndex) -> Params:
+def network_weights(model: Model, stored: DataFolder) -> Params:
     """A folder's weights, without those that it keeps only for adding documents."""
     params = stored.read_weights()
     return {name: params[name] for name in shapes(model, stored.trie)}

@@ -1,38 +1,63 @@
-"""Every setting of a run, as plain data. Each class is a name that gin can bind."""
+"""The core's settings. Each class is a name that gin can bind, and a method adds its own."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    TypeAdapter,
-    ValidationError,
+import gin
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+
+from dsi_t5x import limits, own_code
+from dsi_t5x.sections import (
+    CODE,
+    SECTIONS,
+    Bindings,
+    NonNegative,
+    Positive,
+    Scope,
+    Section,
+    Share,
+    Size,
+    When,
+    by_name,
+    checked,
+    section,
 )
 
-from dsi_t5x import limits
-from dsi_t5x.errors import DsiError
 
-Bindings = Mapping[str, Mapping[str, Any]]
-"""Some settings' values, by their section's name in `Settings` and then by their own."""
-Section = TypeVar("Section")
-Size = Annotated[int, Field(gt=0, le=limits.SIZE)]
-Share = Annotated[float, Field(ge=0, lt=1)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+def _pairs(given: Any) -> Any:
+    """Settings are hashed, so a dict is kept as its sorted items."""
+    if not isinstance(given, dict):
+        return given
+    return sorted((key, _pairs(value)) for key, value in given.items())
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+Arguments = Annotated[
+    tuple[tuple[str, bool | int | float | str | None], ...], BeforeValidator(_pairs)
+]
+Rate = Annotated[NonNegative, Scope.RUN]
+_FIRST = Scope.DATA | Scope.RUN | Scope.PER_MODEL
+_SHAPE = Scope.RUN | Scope.PER_RUN | Scope.PER_MODEL
+
+
+def _with_docids(*schemes: str) -> When:
+    """A scheme of the user's own may read any of these settings."""
+    return When(lambda _, docids: docids in schemes or own_code.is_reference(docids))
+
+
+_WITH_MUON = When(lambda settings, _: settings.optimizer.name == "muon")
+_WITH_RANKING = When(lambda settings, _: settings.ranking.t5_weight > 0)
+
+
+@section("architecture", Scope.DATA | _SHAPE)
 class Architecture:
-    """Which model to use: by default `t5`. A model of your own is named `FILE.py:CLASS`."""
+    """The model, which is `t5` by default, and a Flax module to take the place of its T5."""
 
-    name: str | None = None
+    name: Annotated[str | None, CODE] = None
+    module: Annotated[str | None, CODE] = None
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("docids", Scope.DATA)
 class Docids:
     """The docids of a build that is given no `--docids`, and how a T5 writes a table's.
 
@@ -43,7 +68,7 @@ class Docids:
     as_text: bool = False
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("clustering", Scope.DATA)
 class Clustering:
     """How semantic docids are made: `k` clusters a split, until `c` documents or fewer remain.
 
@@ -51,37 +76,43 @@ class Clustering:
     cluster.
     """
 
-    k: Annotated[int, Field(ge=2)] = 10
-    c: PositiveInt = 100
-    balanced: bool = False
-    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    k: Annotated[int, Field(ge=2), _with_docids("semantic")] = 10
+    c: Annotated[PositiveInt, _with_docids("semantic")] = 100
+    balanced: Annotated[bool, _with_docids("semantic")] = False
+    encoder: Annotated[str, _with_docids("semantic", "rq", "pq")] = (
+        "sentence-transformers/all-MiniLM-L6-v2"
+    )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("tasks", Scope.RUN | Scope.PER_RUN)
 class Tasks:
-    """What the examples of each task look like, and how the tasks are mixed and batched."""
+    """What the examples of each task look like, and how the tasks are mixed and batched.
 
-    queries: Literal["texts", "histories"] = "texts"
-    indexing_method: Literal[
-        "inputs2targets", "targets2inputs", "bidirectional", "span_corruption"
+    From each step in `schedule` on, the tasks that it names there have those rates.
+    """
+
+    mixture: Annotated[str, Scope.RUN] = "dsi"
+    queries: Annotated[str, Scope.DATA] = "texts"
+    indexing_method: Annotated[
+        Literal["inputs2targets", "targets2inputs", "bidirectional", "span_corruption"], _SHAPE
     ] = "inputs2targets"
     representation: Literal["direct", "set", "inverted"] = "direct"
     document_length: Size = 32
     query_length: Size = 32
     held_out_length: NonNegativeInt = 0
-    document_prompt: str = "document:"
-    docid_prompt: str = "docid:"
-    query_prompt: str = "query:"
-    indexing_rate: NonNegative = 32
-    retrieval_rate: NonNegative = 1
-    chunk_rate: NonNegative = 0
-    generated_rate: NonNegative = 32
-    length_buckets: Annotated[int, Field(ge=1, le=64)] = 1
-
-    @property
-    def reads_histories(self) -> bool:
-        """Whether a query is a list of documents' ids, which the encoder reads as their docids."""
-        return self.queries == "histories"
+    document_prompt: Annotated[str, _SHAPE] = "document:"
+    docid_prompt: Annotated[str, _SHAPE] = "docid:"
+    query_prompt: Annotated[str, _SHAPE] = "query:"
+    indexing_rate: Rate = 32
+    retrieval_rate: Rate = 1
+    chunk_rate: Rate = 0
+    generated_rate: Rate = 32
+    schedule: Annotated[
+        tuple[tuple[NonNegativeInt, tuple[tuple[str, NonNegative], ...]], ...],
+        BeforeValidator(_pairs),
+        Scope.RUN,
+    ] = ()
+    length_buckets: Annotated[int, Field(ge=1, le=64), Scope.RUN] = 1
 
     @property
     def writes_text(self) -> bool:
@@ -89,7 +120,7 @@ class Tasks:
         return self.indexing_method != "inputs2targets"
 
     def rates(self, sizes: Mapping[str, int]) -> dict[str, float]:
-        """Each task's rate in the mixture, which is zero for a task that has no records."""
+        """Each task's own rate in the mixture, which is zero for a task that has no records."""
         return {
             "indexing": self.indexing_rate,
             "retrieval": self.retrieval_rate * bool(sizes["retrieval"]),
@@ -97,21 +128,29 @@ class Tasks:
             "generated": self.generated_rate * bool(sizes["generated"]),
         }
 
+    def trains_on(self, task: str) -> bool:
+        """Whether the task has a rate above zero, by itself or in some part of the schedule."""
+        own = self.rates({"retrieval": 1, "generated": 1})[task]
+        phases = {0: ()} | dict(self.schedule)
+        return any(dict(rates).get(task, own) for rates in phases.values())
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+
+@section("pretrained", Scope.RUN)
 class Pretrained:
     """Where training starts: a model on the Hugging Face hub or in a folder, or a T5X checkpoint.
 
     With no `weights` they are random. With no `tokenizer`, it is the one beside the weights.
+    If the model `retrieves` with its first weights already, training that does harm is undone.
     """
 
-    weights: str | None = "google-t5/t5-small"
-    tokenizer: str | None = None
+    weights: Annotated[str | None, _FIRST] = "google-t5/t5-small"
+    tokenizer: Annotated[str | None, _FIRST] = None
+    retrieves: bool = False
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("network", Scope.DATA | _SHAPE)
 class T5Config:
-    """A T5's size, under T5X's names, or that of pag's decoder. The default is T5 Small."""
+    """A T5's size, under T5X's names. The default is T5 Small."""
 
     vocab_size: PositiveInt = 32_128
     emb_dim: Size = 512
@@ -126,8 +165,9 @@ class T5Config:
     logits_via_embedding: bool = True
     relative_buckets: Annotated[int, Field(ge=4)] = 32
     relative_max_distance: Size = 128
-    dropout_rate: Share = 0.1
-    dtype: Literal["float32", "bfloat16"] = "float32"
+    dropout_rate: Annotated[Share, Scope.RUN] = 0.1
+    dtype: Annotated[Literal["float32", "bfloat16"], Scope.RUN] = "float32"
+    remat: Annotated[bool, Scope.RUN] = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -144,7 +184,7 @@ class BertConfig:
     layer_norm_eps: Positive = 1e-12
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("encoder", Scope.DATA)
 class Encoder:
     """A pretrained text encoder, as its files describe it. It is either a `bert` or a `t5`."""
 
@@ -156,96 +196,43 @@ class Encoder:
     projection_tanh: bool = False
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Fast:
-    """What a stored index of the retired recipe `fast` needs to search. It cannot be bound."""
-
-    memory_dim: Size = 256
-    memory_weight: NonNegative = 0.016
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("codes", Scope.DATA)
 class Codes:
     """Residual-quantised docids: `size` codes a position, first by k-means and then on grids."""
 
-    size: Annotated[int, Field(ge=2, le=4_096)] = 32
-    fitted_positions: Annotated[int, Field(ge=1, le=256)] = 4
-    grid_positions: Annotated[int, Field(ge=0, le=1_024)] = 128
+    size: Annotated[int, Field(ge=2, le=4_096), _with_docids("rq", "pq")] = 32
+    fitted_positions: Annotated[int, Field(ge=1, le=256), _with_docids("rq", "pq")] = 4
+    grid_positions: Annotated[int, Field(ge=0, le=1_024), _with_docids()] = 128
 
     @property
     def positions(self) -> int:
         return self.fitted_positions + self.grid_positions
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Sets:
-    """Set docids: each passage's `size` most telling words. `language` names their stemmer."""
-
-    size: NonNegativeInt = 96
-    language: str | None = "english"
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Pag:
-    """How the pag network starts, looks ahead and is trained."""
-
-    set_weight: Positive = 0.6
-    sentence_weight: NonNegative = 0.4
-    asked_weight: NonNegative = 1.0
-    query_pull: NonNegative = 0.3
-    background: NonNegative = 1_000
-    look_ahead: Size = 256
-    frozen: tuple[Literal["encoder", "vector_out", "word_gates", "log_scales"], ...] = ()
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Terms:
-    """How a T5 generates `length` of a passage's words, and learns to."""
-
-    length: Annotated[int, Field(ge=1, le=64)] = 3
-    candidate_words: Annotated[int, Field(ge=1, le=1_024)] = 48
-    candidate_passages: Size = 128
-    passage_length: Annotated[int, Field(ge=32)] = 512
-    evidence_weight: NonNegative = 1.0
-    asked_weight: NonNegative = 1.0
-    unasked_factor: Annotated[float, Field(ge=1)] = 1.2
-    novel_share: Share = 0.25
-    ranking_weight: NonNegative = 1.0
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("ranking", Scope.RUN)
 class Ranking:
     """The weights of the losses that rank: among the beam, by a teacher, and on each prefix.
 
     A T5 adds them all to its cross-entropy, times `t5_weight`.
     """
 
-    beam_weight: NonNegative = 1.0
-    teacher_weight: NonNegative = 0.05
-    prefix_weight: NonNegative = 1.0
+    beam_weight: Annotated[NonNegative, _WITH_RANKING] = 1.0
+    teacher_weight: Annotated[NonNegative, _WITH_RANKING] = 0.05
+    prefix_weight: Annotated[NonNegative, _WITH_RANKING] = 1.0
     t5_weight: NonNegative = 0.0
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("loss", Scope.RUN)
 class Loss:
-    """A loss of your own, `FILE.py:FUNCTION`, in place of the model's, and a dict of arguments."""
+    """T5X's two terms beside the cross-entropy, or a `function` in place of the model's loss."""
 
-    function: Annotated[str, Field(pattern=r"^.+\.py:\w+$")] | None = None
-    arguments: Annotated[
-        tuple[tuple[str, bool | int | float | str | None], ...],
-        BeforeValidator(lambda given: sorted(given.items()) if isinstance(given, dict) else given),
-    ] = ()
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Ripor:
-    """The ripor network's memory of words. They share its `word_rows` by their hashes."""
-
-    word_rows: Size = 32_768
-    dim: Size = 768
+    z_loss: NonNegative = 0.0
+    label_smoothing: Share = 0.0
+    function: Annotated[str | None, CODE] = None
+    arguments: Annotated[Arguments, When(lambda settings, _: settings.loss.function)] = ()
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("generation", Scope.DATA)
 class Generation:
     """Queries that a T5 writes for each document, by top-k sampling."""
 
@@ -257,21 +244,22 @@ class Generation:
     top_k: Size = 10
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("optimizer", Scope.RUN)
 class Optimizer:
-    """The paper's Adafactor, or Muon, which trains a network of random weights in fewer steps.
+    """The paper's Adafactor, Muon, or a function of the user's own with its `arguments`.
 
-    The others are Muon's. `weight_decay` is of the kernels, and `table_factor` multiplies the
-    learning rate of the embeddings.
+    Muon trains a network of random weights in fewer steps. Its `weight_decay` is of the kernels,
+    and its `table_factor` multiplies the learning rate of the embeddings.
     """
 
-    name: Literal["adafactor", "muon"] = "adafactor"
-    momentum: Share = 0.8
-    weight_decay: NonNegative = 0.05
-    table_factor: Positive = 4
+    name: Annotated[str, CODE, Scope.RUN | Scope.PER_RUN] = "adafactor"
+    arguments: Annotated[Arguments, When(lambda s, _: own_code.is_reference(s.optimizer.name))] = ()
+    momentum: Annotated[Share, _WITH_MUON] = 0.8
+    weight_decay: Annotated[NonNegative, _WITH_MUON] = 0.05
+    table_factor: Annotated[Positive, _WITH_MUON] = 4
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("training", Scope.LOOP)
 class Training:
     """The one-machine loop. With no `batch_size`, one is chosen to suit the machine.
 
@@ -283,8 +271,8 @@ class Training:
     """
 
     batch_size: Size | None = None
-    learning_rate: Positive = 1e-2
-    warmup: Share = 0.05
+    learning_rate: Annotated[Positive, Scope.SCHEDULE] = 1e-2
+    warmup: Annotated[Share, Scope.SCHEDULE] = 0.05
     epochs: Positive = 50
     query_epochs: Positive | None = None
     min_steps: NonNegativeInt = 100
@@ -294,9 +282,9 @@ class Training:
     replay: Share = 0.5
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@section("decoding", Scope.RUN)
 class Decoding:
-    """Beam search. A `beam_size` of None grows with the corpus.
+    """Beam search, or a `function` in its place. A `beam_size` of None grows with the corpus.
 
     A document that has several docids scores its best one's, or with `sum_docids` all the beam's.
     """
@@ -304,11 +292,13 @@ class Decoding:
     beam_size: Annotated[int, Field(ge=1, le=limits.K)] | None = 10
     constrained: bool = True
     sum_docids: bool = False
+    function: Annotated[str | None, CODE] = None
+    arguments: Annotated[Arguments, When(lambda settings, _: settings.decoding.function)] = ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """All of the above, as a recipe resolves to and as the manifest stores them."""
+    """All the settings of a run, as a recipe resolves to and as the manifest stores them."""
 
     architecture: Architecture = Architecture()
     docids: Docids = Docids()
@@ -317,95 +307,49 @@ class Settings:
     pretrained: Pretrained = Pretrained()
     network: T5Config = T5Config()
     encoder: Encoder = Encoder()
-    fast: Fast = Fast()
     codes: Codes = Codes()
-    sets: Sets = Sets()
-    pag: Pag = Pag()
-    ripor: Ripor = Ripor()
-    terms: Terms = Terms()
     ranking: Ranking = Ranking()
     loss: Loss = Loss()
     generation: Generation = Generation()
     optimizer: Optimizer = Optimizer()
     training: Training = Training()
     decoding: Decoding = Decoding()
+    others: frozenset[Any] = frozenset()
+    """The methods' sections that differ from their defaults. Read one as `settings[Class]`."""
 
     @classmethod
     def of(cls, *layers: Bindings) -> Self:
-        """Each layer overrides those before it."""
+        """Checks the values. Each layer overrides those before it."""
         values = lambda name: {k: v for layer in layers for k, v in layer.get(name, {}).items()}
-        return cls(**{name: checked(section, values(name)) for name, section in SECTIONS.items()})
+        return cls._of({name: checked(kind, values(name)) for name, kind in SECTIONS.items()})
 
-    @property
-    def word_memory(self) -> Ripor | None:
-        """The option of the pag network that makes it ripor."""
-        return self.ripor if self.architecture.name == "ripor" else None
-
-    def by_name(self) -> dict[str, Any]:
-        return by_name(dataclasses.asdict(self))
-
-    def sections(self, without: tuple[str, ...]) -> Bindings:
-        """The values, less those whose names in gin begin as one of `without` does."""
-        return selected(dataclasses.asdict(self), lambda name: not name.startswith(without))
+    def __getitem__(self, kind: type[Section]) -> Section:
+        every = (*vars(self).values(), *self.others)
+        return next((own for own in every if type(own) is kind), None) or kind()
 
     def changed(self, section: str, **values: object) -> Self:
-        return dataclasses.replace(
-            self, **{section: dataclasses.replace(getattr(self, section), **values)}
-        )
+        sections = {name: self[kind] for name, kind in SECTIONS.items()}
+        return self._of(sections | {section: dataclasses.replace(sections[section], **values)})
+
+    def values(self) -> Bindings:
+        return {name: dataclasses.asdict(self[kind]) for name, kind in SECTIONS.items()}
+
+    def by_name(self) -> dict[str, Any]:
+        return by_name(self.values())
+
+    def differences(self, other: Self, names: Iterable[str]) -> list[str]:
+        """Those of `names` that have another value in `other`."""
+        ours, theirs = self.by_name(), other.by_name()
+        return [name for name in names if ours[name] != theirs[name]]
+
+    @classmethod
+    def _of(cls, sections: Mapping[str, Any]) -> Self:
+        core = {name: own for name, own in sections.items() if name in cls.__annotations__}
+        others = (own for name, own in sections.items() if name not in core)
+        return cls(**core, others=frozenset(own for own in others if own != type(own)()))
 
 
-SECTIONS: dict[str, Any] = Settings.__annotations__
-FOR_THE_DATA = (
-    "Tasks.queries",
-    "Docids.",
-    "Clustering.",
-    "Codes.",
-    "Sets.",
-    "Ripor.",
-    "Generation.",
-    "Encoder.",
-    "Pag.set_weight",
-    "Pag.query_pull",
-    "Pag.background",
-    "Terms.passage_length",
-    "Terms.asked_weight",
-)
-"""How the names begin of the settings that a data folder is prepared with."""
-FOR_THE_RUN = (
-    "Tasks.",
-    "Optimizer.",
-    "Training.",
-    "Ranking.",
-    "Terms.length",
-    "Terms.candidate",
-    "Terms.evidence",
-    "Terms.novel",
-    "Terms.ranking",
-    "Loss.",
-    "Decoding.",
-    "T5Config.dropout_rate",
-    "T5Config.dtype",
-)
-"""Likewise of those that act only when it is trained or searched."""
-
-
-def by_name(bindings: Bindings) -> dict[str, Any]:
-    """The values under gin's names for them, such as `Clustering.c`."""
-    return {
-        f"{SECTIONS[section].__name__}.{name}": value
-        for section, values in bindings.items()
-        for name, value in values.items()
-    }
-
-
-def selected(bindings: Bindings, is_wanted: Callable[[str], bool]) -> Bindings:
-    """The bindings whose names in gin pass the test."""
-    return {
-        section: {n: v for n, v in values.items() if is_wanted(f"{SECTIONS[section].__name__}.{n}")}
-        for section, values in bindings.items()
-    }
-
-
+@gin.register(module="dsi")
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Run:
     """Where and how T5X runs. `gin/runs/defaults.gin` binds these to macros, and describes them."""
@@ -413,7 +357,6 @@ class Run:
     recipe: str
     data_dir: str
     model_dir: str
-    mixture: str
     cache_dir: str | None
     use_cache: bool
     split: str
@@ -424,18 +367,10 @@ class Run:
     seed: NonNegativeInt
 
 
+@gin.register(module="dsi")
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pod:
     """A TPU slice, by gcloud's name for it, and the block of its chips that shares one model."""
 
     slice: str | None = None
     model_parallel_submesh: tuple[PositiveInt, ...] | None = None
-
-
-def checked(section: type[Section], values: Mapping[str, Any]) -> Section:
-    try:
-        return TypeAdapter(section).validate_python(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = f"{section.__name__}.{first['loc'][0]}"
-        raise DsiError(f"{name} cannot be {first['input']!r}: {first['msg']}") from error

@@ -1,1 +1,1 @@
-"""A module for each benchmark. Importing one registers its SeqIO tasks, and reads no data."""
+"""The SeqIO tasks, and a module for each benchmark. Importing one registers its tasks."""

@@ -8,9 +8,9 @@ import functools
 from pathlib import PurePosixPath
 
 from dsi_t5x.errors import DsiError
-from dsi_t5x.mixture.registry import register
 from dsi_t5x.store import remote
 from tasks.benchmark import Benchmark, Contents
+from tasks.dsi import register
 
 _PUBLISHED = {
     "arguana": {"documents": 8_674, "test": 1_406},

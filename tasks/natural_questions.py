@@ -16,10 +16,10 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from dsi_t5x.mixture.registry import register
 from dsi_t5x.records import Document, Judgement, Query
 from tasks import nq_files
 from tasks.benchmark import Benchmark, Contents, Tfds, seeded_key
+from tasks.dsi import register
 
 _CHARACTERS = 4_000
 

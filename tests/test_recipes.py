@@ -2,9 +2,9 @@ import gin
 import pytest
 
 from dsi_t5x import DsiError
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.nn import hub
 from dsi_t5x.recipes import as_gin, choose, read
-from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tests.dummies import resolve
 

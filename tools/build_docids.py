@@ -29,7 +29,7 @@ def build_docids(
         str | None,
         Option(metavar="DIR", help="Keeps the shards of embeddings.  [default: FILE.embeddings]"),
     ] = None,
-    pipeline_option: options.PipelineOptions = None,
+    pipeline_option: beam_jobs.PipelineOptions = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
     **reading: Any,
 ) -> None:
@@ -43,8 +43,10 @@ def build_docids(
     from dsi_t5x.app.corpus.sources import stream_corpus
     from dsi_t5x.app.indexing.docid_choice import DocidChoice
     from dsi_t5x.app.store.embeddings import EmbeddingShards
-    from dsi_t5x.models.choice import unused_settings
+    from dsi_t5x.bindings import require_applied
+    from dsi_t5x.models.choice import applied
     from dsi_t5x.nn.embedder import Vectors, embed_with
+    from dsi_t5x.sections import Scope
     from dsi_t5x.settings import Settings
     from dsi_t5x.store import remote
 
@@ -55,9 +57,9 @@ def build_docids(
     settings = Settings.of(read.bindings)
     places, documents = stream_corpus(source, ReadOptions.of("documents", **reading))
     choice = DocidChoice.read(places, docids or settings.docids.default, embeddings, seed)
-    unused = unused_settings(settings, choice.kind)
-    unused += ("Clustering.encoder",) * bool(embeddings) + ("Docids.",) * bool(docids)
-    read.refuse(unused, f"does nothing to these {choice.kind} docids; leave it out")
+    replaced = ["Clustering.encoder"] * bool(embeddings) + ["Docids.default"] * bool(docids)
+    scopes = {n: own for n, own in applied(settings, choice.kind).items() if n not in replaced}
+    require_applied(read.given, scopes, Scope.DATA, f"these {choice.kind} docids")
     out.parent.mkdir(parents=True, exist_ok=True)
 
     encoder, folder = settings.clustering.encoder, work_dir or f"{out}.embeddings"

@@ -1,14 +1,17 @@
 """Caches a data folder's tasks with SeqIO and Beam: python -m tools.cache_tasks DATA_DIR"""
 
+import contextlib
 import functools
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from dsi_t5x import console
-from dsi_t5x.app.cli import options
-from dsi_t5x.command_line import new_app, run
+from dsi_t5x.command_line import Code, new_app, run
 from tools.common import beam_jobs
+
+if TYPE_CHECKING:
+    from dsi_t5x.mixture.task_data import TaskData
 
 app = new_app()
 
@@ -19,23 +22,18 @@ def cache_tasks(
     cache_dir: Annotated[
         str | None, Option(metavar="DIR", help="Where to write.  [default: DATA_DIR/cache]")
     ] = None,
-    pipeline_option: options.PipelineOptions = None,
+    pipeline_option: beam_jobs.PipelineOptions = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished cache.")] = False,
-    code: options.Code = None,
+    code: Code = None,
 ) -> None:
     """Write the one cache that serves every indexing method, representation and rate."""
     beam_jobs.require_beam()
-    from dsi_t5x.mixture import cache, registry
-    from dsi_t5x.mixture.examples import restore_examples
+    from dsi_t5x.mixture import cache, task_data
     from dsi_t5x.mixture.record_files import write_sizes
     from dsi_t5x.store import remote
-    from dsi_t5x.store.stored_index import StoredIndex
 
-    stored = StoredIndex.open(data_dir)
-    manifest = stored.manifest
-    if not remote.is_remote(data_dir) and not stored.files.examples.exists():
-        restore_examples(stored)
-    cache_dir = registry.cache_dir_of(data_dir, cache_dir)
+    manifest = (data := _data(data_dir)).stored.manifest
+    cache_dir = task_data.cache_dir_of(data_dir, cache_dir)
     if cache.is_finished(cache_dir) and not overwrite:
         cache.require_usable(cache_dir, manifest)
         console.note(f"{cache_dir} is up to date.")
@@ -43,7 +41,8 @@ def cache_tasks(
     for kind in cache.KINDS:
         if remote.exists(cache.task_dir(cache_dir, kind)):
             remote.remove(cache.task_dir(cache_dir, kind))
-    _run_job(data_dir, cache_dir, pipeline_option or [])
+    with task_data.using(data):
+        _run_job(data_dir, cache_dir, pipeline_option or [])
     for kind in cache.KINDS:
         for file in cache.record_files(cache_dir, kind):
             write_sizes(file)
@@ -51,15 +50,31 @@ def cache_tasks(
     console.note(f"Cached {data_dir} in {cache_dir}.")
 
 
+def _data(data_dir: str) -> "TaskData":
+    """What precedes the cache depends on no settings but the folder's own."""
+    from dsi_t5x.mixture import cache, rates, task_data
+    from dsi_t5x.store.data_folder import DataFolder
+
+    with contextlib.suppress(ModuleNotFoundError):  # The paper's own model needs none of them.
+        import dsi_t5x.app.models  # noqa: F401
+    rates.named(cache.NAME)
+    return task_data.TaskData.of(DataFolder.open(data_dir))
+
+
+def _set_up_worker(data_dir: str) -> None:
+    from dsi_t5x.mixture import task_data
+
+    task_data.use(_data(data_dir))
+
+
 def _run_job(data_dir: str, cache_dir: str, beam_options: list[str]) -> None:
     """The transforms of SeqIO's own job, which has no argument for setting up its workers."""
     import seqio
     from seqio import beam_utils
 
-    from dsi_t5x.mixture import cache, registry
+    from dsi_t5x.mixture import cache
 
-    setup = functools.partial(registry.register_folder, data_dir)
-    setup()
+    setup = functools.partial(_set_up_worker, data_dir)
     with beam_jobs.pipeline(beam_options) as pipeline:
         for kind in cache.KINDS:
             task = seqio.TaskRegistry.get(f"{cache.NAME}_{kind}")

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from dsi_t5x import console
 from dsi_t5x.app.cli import options
-from dsi_t5x.command_line import new_app, run
+from dsi_t5x.command_line import Code, new_app, run
 from dsi_t5x.errors import DsiError
 from tools.common.new_folder import new_folder
 
@@ -21,13 +21,15 @@ def to_t5x(
     model: options.Model = None,
     gin: options.Gin = None,
     seed: options.Seed = 0,
-    code: options.Code = None,
+    code: Code = None,
 ) -> None:
     """Write an index's weights, or for a prepared folder a pretrained model's with docid rows."""
     from dsi_t5x import recipes
+    from dsi_t5x.app.store.stored_index import StoredIndex
+    from dsi_t5x.bindings import require_applied
     from dsi_t5x.mixture.run_settings import run_settings
-    from dsi_t5x.models.choice import unused_by_the_run
-    from dsi_t5x.store.stored_index import StoredIndex
+    from dsi_t5x.models.choice import applied
+    from dsi_t5x.sections import Scope
     from tools.common.t5x_checkpoints import to_checkpoint
 
     stored = StoredIndex.open(folder, whole=True)
@@ -35,14 +37,10 @@ def to_t5x(
     if stored.manifest.training is None:
         read = recipes.read(stored.manifest.recipe, model, gin or ())
         settings = run_settings(read.bindings, stored)
-        read.refuse(
-            (
-                "Training.",
-                "Loss.",
-                "Ranking.",
-                *unused_by_the_run(settings, stored.manifest.docids),
-            ),
-            "does nothing to a checkpoint's first weights; leave it out",
+        scopes = applied(settings, stored.manifest.docids)
+        recorded = {name: own for name, own in scopes.items() if own & (Scope.DATA | Scope.PER_RUN)}
+        require_applied(
+            read.given, recorded, Scope.DATA | Scope.RUN, "a checkpoint's first weights"
         )
     elif model or gin:
         raise DsiError(f"{folder} has weights and settings of its own; leave out --model and --gin")
@@ -57,10 +55,10 @@ def to_index(
     data_dir: Annotated[str, Option(metavar="DIR", help="The folder that it was trained on.")],
     out: Annotated[str, Option(metavar="DIR", help="The index folder to write.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the index in DIR.")] = False,
-    code: options.Code = None,
+    code: Code = None,
 ) -> None:
     """Make an index folder that dsi search opens."""
-    from dsi_t5x.store.stored_index import StoredIndex
+    from dsi_t5x.app.store.stored_index import StoredIndex
     from tools.common import t5x_checkpoints as convert
 
     used = convert.to_index(
@@ -75,7 +73,7 @@ def to_transformers(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
 ) -> None:
     """Write a model for Transformers, with its tokenizer and its table of docids."""
-    from dsi_t5x.store.stored_index import StoredIndex
+    from dsi_t5x.app.store.stored_index import StoredIndex
     from tools.common.to_transformers import write_model
 
     with new_folder(out) as staged:

@@ -1,5 +1,6 @@
 """Does a model fit a TPU slice? python -m tools.plan_pod --model xxl --pod xxl_v5e"""
 
+import functools
 import importlib.util
 import logging
 import os
@@ -17,7 +18,7 @@ _GIB = 2**30
 _NQ320K = 228_000
 _OF_A_STEP = (
     *("BATCH_SIZE", "Pod", "Architecture", "Pretrained", "T5Config", "Tasks", "Decoding"),
-    *("Ranking", "Loss", "Pag"),
+    *("Ranking", "Loss", "Pag", "Terms", "Optimizer", "Z_LOSS", "LABEL_SMOOTHING", "DROPOUT_RATE"),
 )
 
 app = new_app()
@@ -58,21 +59,22 @@ def plan_pod(
             "this needs T5X, which is not on PyPI; in a checkout, run: pip install -c "
             "constraints.txt '.[t5x]' && pip install --no-deps -r requirements-t5x.txt"
         )
-    import dsi_t5x.mixture  # noqa: F401  (quiets TensorFlow before T5X imports it)
+    import dsi_t5x.mixture.libraries  # noqa: F401  (quiets TensorFlow before T5X imports it)
     from dsi_t5x.t5x_bridge.planning import plan
 
     if importlib.util.find_spec("libtpu") is None:
         raise DsiError("this needs the TPU compiler; run: pip install -c constraints.txt '.[tpu]'")
 
-    import seqio
+    from t5x.adafactor import Adafactor
 
+    from dsi_t5x.app.store.stored_index import StoredIndex
     from dsi_t5x.docids.trie import Trie
-    from dsi_t5x.mixture.preprocessors import ExampleMaker
+    from dsi_t5x.mixture.task_data import feature_lengths
     from dsi_t5x.models.choice import create_model, model_class
     from dsi_t5x.pretrained import pretrained_tokenizer
     from dsi_t5x.settings import Clustering
-    from dsi_t5x.store.stored_index import StoredIndex
     from dsi_t5x.t5x_bridge.model import DsiModel
+    from dsi_t5x.t5x_bridge.optimizer import factor_rules, of_the_recipe
     from tools.common.made_up_docids import made_up_docids
     from tools.common.t5x_job import T5xJob
 
@@ -96,7 +98,7 @@ def plan_pod(
         stored = StoredIndex.open(data_dir)
         settings = launch.settings_on(stored)
         trie, tokenizer, documents = stored.trie, stored.tokenizer, stored.manifest.documents
-    elif model_class(settings).own_docids:
+    elif model_class(settings).docid_kind:
         raise DsiError("this recipe makes its docids from a corpus; give --data-dir")
     else:
         clustering = Clustering(c=documents) if atomic else settings.clustering
@@ -104,15 +106,14 @@ def plan_pod(
         tokenizer = pretrained_tokenizer(settings)
 
     network = create_model(settings, tokenizer)
-    maker = ExampleMaker(network, trie.depth)
-    vocabulary = seqio.PassThroughVocabulary(maker.first_docid + trie.num_tokens)
-    planned = DsiModel(network, trie, vocabulary)
+    adafactor = functools.partial(Adafactor, logical_factor_rules=factor_rules())
+    planned = DsiModel(network, trie, of_the_recipe(network, adafactor))
     console.note(
         f"Compiling for {tpu.name} ({tpu.topology}): a batch of {job.batch_size}, and "
         f"{documents:,} docids of up to {console.counted(trie.depth, 'token')}."
     )
     rows, fits = [("step", "GiB a chip", "of", "TFLOP", "fits")], True
-    for step in plan(planned, tpu, job.batch_size, maker.lengths):
+    for step in plan(planned, tpu, job.batch_size, feature_lengths(network, trie.depth)):
         gib = step.bytes_per_chip / _GIB
         verdict = "yes" if not step.refusal and gib <= tpu.gib_per_chip else "no"
         figures = ("", "") if step.refusal else (f"{gib:.2f}", f"{step.flops / 1e12:.2f}")

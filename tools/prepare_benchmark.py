@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-import dsi_t5x
 from dsi_t5x import console
 from dsi_t5x.app.cli import options, printing
 from dsi_t5x.command_line import new_app, run
@@ -48,9 +47,11 @@ def prepare_benchmark(
 ) -> None:
     """Prepare a benchmark, docids included, and print its counts beside the published ones."""
     from dsi_t5x import recipes
+    from dsi_t5x.app.arguments import BuildArguments
+    from dsi_t5x.app.indexing.build import build
+    from dsi_t5x.app.store.stored_index import StoredIndex
     from dsi_t5x.store import remote
-    from dsi_t5x.store.build_folder import BENCHMARK
-    from dsi_t5x.store.stored_index import StoredIndex
+    from dsi_t5x.store.build_files import BENCHMARK
     from tools.common import benchmark_inputs as inputs
 
     benchmarks = inputs.benchmarks()
@@ -73,9 +74,7 @@ def prepare_benchmark(
         if contents:
             contents.write_beir(Path(scratch))
         del contents  # The build reads the corpus again, and it can take gigabytes.
-        dsi_t5x.Index.build(
-            scratch if benchmark else remote.local_copy(str(folder)),
-            root,
+        given = BuildArguments(
             recipe=recipe,
             model=model,
             generated_queries=inputs.local_queries(generated_queries),
@@ -86,6 +85,7 @@ def prepare_benchmark(
             prepare_only=True,
             overwrite=overwrite,
         )
+        build(scratch if benchmark else remote.local_copy(str(folder)), root, given)
         stored = StoredIndex.open(str(root))
         counts = {"documents": stored.manifest.documents} | {
             split: len(stored.split(split).queries) for split in ("train", "dev", "test")

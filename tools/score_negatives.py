@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from dsi_t5x import console
 from dsi_t5x.app.cli import options
-from dsi_t5x.command_line import new_app, run
+from dsi_t5x.command_line import Code, new_app, run
 
 app = new_app()
 
@@ -22,11 +22,11 @@ def score_negatives(
     negatives: Annotated[int, Option(min=1, max=500, metavar="N", help="For each query.")] = 8,
     workers: options.Workers = 1,
     worker: options.Worker = 0,
-    code: options.Code = None,
+    code: Code = None,
 ) -> None:
     """Write scores for --teacher-scores. The same command resumes."""
     from dsi_t5x.app.generation.negatives import score_negatives
-    from dsi_t5x.store.stored_index import StoredIndex
+    from dsi_t5x.app.store.stored_index import StoredIndex
 
     score_negatives(StoredIndex.open(index, whole=True), teacher, negatives, out, worker, workers)
     console.note(f"This worker's shards are in {out}.")

@@ -13,13 +13,13 @@ from typer import Argument, Option
 
 from dsi_t5x import Index, console, own_code
 from dsi_t5x.app.cli import options
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.command_line import new_app, run
 from dsi_t5x.docids.schemes import SCHEMES
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
 from dsi_t5x.store.manifest import MANIFEST
-from dsi_t5x.store.stored_index import StoredIndex
 from tools.common import local_runs, provenance
 from tools.common.bindings import parsed, written
 from tools.common.experiments import experiments

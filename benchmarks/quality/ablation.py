@@ -1,4 +1,4 @@
-"""What training adds to `pag` or `ripor`: python -m benchmarks.quality.ablation CORPUS --out DIR"""
+"""What training adds to `pag`: python -m benchmarks.quality.ablation CORPUS --out DIR"""
 
 import re
 import shutil
@@ -14,6 +14,8 @@ from dsi_t5x.app.cli import options
 from dsi_t5x.app.cli.comparisons import print_comparison
 from dsi_t5x.app.evaluation.comparison import compare
 from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.store.build_folder import fixed_sample
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.app.training.fit import Fit
 from dsi_t5x.command_line import new_app, run
@@ -23,15 +25,12 @@ from dsi_t5x.models.choice import create_model
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.pretrained import complete
 from dsi_t5x.records import Query
-from dsi_t5x.store.build_folder import fixed_sample
-from dsi_t5x.store.stored_index import StoredIndex
 
 _QUERIES = 2_000
 VARIANTS = {
     "trained": [],
     "warm start": [],
     "trained, without the prefix loss": ["Ranking.prefix_weight = 0"],
-    "trained, with a decoder": ["T5Config.num_decoder_layers = 1"],
 }
 """Each variant's bindings. Those named "trained" are trained."""
 
@@ -43,7 +42,6 @@ def answers(stored: StoredIndex, bindings: list[str], steps: int, asked: list[Qu
     settings = complete(recipes.read(stored.manifest.recipe, None, bindings).bindings)
     model = create_model(settings, stored.tokenizer)
     params = jax.device_put(stored.read_weights())
-    params |= model.random_params(stored.trie, stored.manifest.seed, without=tuple(params))
     if steps:
         # Or this variant would resume from the last one's weights.
         shutil.rmtree(stored.files.checkpoints, ignore_errors=True)
@@ -58,14 +56,13 @@ def answers(stored: StoredIndex, bindings: list[str], steps: int, asked: list[Qu
 def ablation(
     corpus: Annotated[Path, Argument(help="A BEIR folder with train and dev splits.")],
     out: Annotated[Path, Option(metavar="DIR", help="A folder for the warm start.")],
-    recipe: Annotated[str, Option(metavar="NAME", help="pag or ripor.")] = "pag",
     steps: Annotated[int, Option(min=1, help="For each trained variant.")] = 300,
     only: Annotated[str, Option(metavar="PATTERN", help="Of the variants' names.")] = "",
     gin: options.Gin = None,
 ) -> None:
     """Compare each variant with the trained recipe. All share a warm start and docids."""
     common = ["Training.checkpoint_minutes = 1e9", *(gin or ())]
-    Index.build(corpus, out, recipe=recipe, gin=gin or (), prepare_only=True)
+    Index.build(corpus, out, recipe="pag", gin=gin or (), prepare_only=True)
     stored = StoredIndex.open(str(out))
     stored.require_split("dev")
     dev = stored.split("dev")

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.measures import label
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.t5x_bridge.model_folder import logged_metrics
 
 app = new_app()

@@ -13,8 +13,8 @@ from dsi_t5x.app.cli import options
 from dsi_t5x.app.corpus.sources import read_corpus
 from dsi_t5x.app.corpus.splits import read_dataset
 from dsi_t5x.app.evaluation.baselines import bm25
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.command_line import new_app, run
-from dsi_t5x.store.stored_index import StoredIndex
 
 Corpus = Annotated[Path, Argument(help="A BEIR folder, with one relevant document a query.")]
 Questions = list[tuple[str, str]]

@@ -13,11 +13,11 @@ from dsi_t5x.app.corpus.splits import read_dataset
 from dsi_t5x.app.evaluation.baselines import bm25, with_queries
 from dsi_t5x.app.evaluation.comparison import compare
 from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.command_line import new_app, run
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.pretrained import weights_for_run
-from dsi_t5x.store.stored_index import StoredIndex
 
 app = new_app()
 

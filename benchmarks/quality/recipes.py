@@ -13,8 +13,8 @@ from typer import Argument, Context, Option
 from dsi_t5x import Index
 from dsi_t5x.app.evaluation.answers import Answers, read_judged
 from dsi_t5x.app.search.snapshot import Snapshot
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.command_line import new_app, run
-from dsi_t5x.store.stored_index import StoredIndex
 
 app = new_app()
 

@@ -14,12 +14,12 @@ from dsi_t5x.app.corpus.splits import read_dataset
 from dsi_t5x.app.evaluation.baselines import FUSED_DEPTH, bm25, fused
 from dsi_t5x.app.pag.model import PagModel
 from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.command_line import new_app, run
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.records import Query
-from dsi_t5x.store.stored_index import StoredIndex
 
 app = new_app()
 

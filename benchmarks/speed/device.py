@@ -1,6 +1,6 @@
 """Real training on any JAX device: python -m benchmarks.speed.device --help
 
-`train` starts from random weights, so it needs no download, and neither TensorFlow nor gin.
+`train` starts from random weights, so it needs no download, and no TensorFlow.
 """
 
 import dataclasses
@@ -21,6 +21,8 @@ from typer import Argument, Option
 from benchmarks.speed.common.timing import side_by_side
 from benchmarks.speed.common.training import stepper, useful_flops
 from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.store.build_folder import SAMPLE_SIZE
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training import loop
 from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.app.training.checks import HitsCheck
@@ -29,8 +31,6 @@ from dsi_t5x.command_line import new_app, run
 from dsi_t5x.models.base import Batch
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.nn.params import Params
-from dsi_t5x.store.build_folder import SAMPLE_SIZE
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.pace import peak_flops
 
 _BASE = {"emb_dim": 768, "num_heads": 12, "mlp_dim": 2_048, "mlp_activations": ("gelu", "linear")}
@@ -44,8 +44,8 @@ app = new_app()
 @app.command()
 def write(data: Data, file: File, examples: Annotated[int, Option(min=1)] = 200_000) -> None:
     """Write the mixture's first examples to a file. This needs TensorFlow."""
+    from dsi_t5x.mixture.batches import batches
     from dsi_t5x.mixture.task_data import TaskData
-    from dsi_t5x.mixture.training_tasks import batches
 
     batch = next(batches(TaskData.of(StoredIndex.open(data)), examples, seed=0))
     np.savez_compressed(file, allow_pickle=False, **batch)

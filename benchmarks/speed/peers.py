@@ -27,12 +27,12 @@ from dsi_t5x import Index
 from dsi_t5x.app.cli import options
 from dsi_t5x.app.corpus.sources import beir_queries, read_corpus, read_queries
 from dsi_t5x.app.evaluation.baselines import DUAL_ENCODER
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.step import TrainStep, choose_batch_size
 from dsi_t5x.command_line import new_app, run
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.nn.embedder import Embedder
-from dsi_t5x.store.stored_index import StoredIndex
 
 OUT = Path(__file__).parents[1] / "out"
 _K = 10

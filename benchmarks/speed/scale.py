@@ -22,18 +22,19 @@ from benchmarks.speed.common.timing import side_by_side
 from dsi_t5x import Index, recipes
 from dsi_t5x.app.corpus.sources import beir_queries, read_corpus, read_queries
 from dsi_t5x.app.search.retriever import Retriever, generate
-from dsi_t5x.app.search.shapes import beam_width, with_room
+from dsi_t5x.app.search.shapes import with_room
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.command_line import new_app, run
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.choice import create_model
-from dsi_t5x.models.growth import NewCorpus
+from dsi_t5x.models.decoding import beam_width
+from dsi_t5x.models.growth import GrowingModel, NewCorpus
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn.matmul import transpose_kernels
 from dsi_t5x.nn.params import Params
 from dsi_t5x.pretrained import complete, pretrained_tokenizer
 from dsi_t5x.settings import Clustering, Settings
-from dsi_t5x.store.stored_index import StoredIndex
 from tools.common.made_up_docids import made_up_docids
 
 _DIM, _SMALL_TRIE = 384, 10_000
@@ -140,7 +141,7 @@ def terms(corpus: Beir, distractors: Distractors, count: Count) -> None:
     settings, trie = complete(recipes.read("terms", None, []).bindings), _small_trie()
     model = create_model(settings, pretrained_tokenizer(settings))
 
-    def searching(model: Model, trie: Trie) -> Callable[[str], object]:
+    def searching(model: GrowingModel, trie: Trie) -> Callable[[str], object]:
         params = transpose_kernels(model.random_params(trie, 0), "float32")
         retriever = Retriever(model, params, with_room(model, trie))
         return lambda text: retriever.search([text], 10)
@@ -162,8 +163,8 @@ def terms(corpus: Beir, distractors: Distractors, count: Count) -> None:
 def mixture(count: Count) -> None:
     """Time each T5 recipe's batches of 128 on made-up text, from step 100,000 on."""
     # These import TensorFlow, which would count in the other commands' peak memory.
+    from dsi_t5x.mixture.batches import batches
     from dsi_t5x.mixture.task_data import TaskData
-    from dsi_t5x.mixture.training_tasks import batches
     from tools.cache_tasks import cache_tasks
 
     numbers = np.random.default_rng(0).integers(100, size=(count, 60))

@@ -29,10 +29,11 @@ from dsi_t5x.app.search.filters import Filter, Where
 from dsi_t5x.app.search.hits import Hit
 from dsi_t5x.app.search.snapshot import Asked, Snapshot, checked_queries
 from dsi_t5x.app.store import writer
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.errors import DsiError
+from dsi_t5x.methods.tiger import reads_histories
 from dsi_t5x.records import Changes, Document, SyncChanges
 from dsi_t5x.store.remote import is_remote
-from dsi_t5x.store.stored_index import StoredIndex
 
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
@@ -320,7 +321,7 @@ class Index:
 
     def _checked(self, queries: Iterable[Asked], k: int) -> list[str]:
         settings = self._current.read(lambda snapshot: snapshot.stored.manifest.settings)
-        return checked_queries(queries, k, settings.tasks.reads_histories)
+        return checked_queries(queries, k, reads_histories(settings))
 
     def _change(
         self, change: Callable[[StoredIndex], Result], only_removes: bool = False

@@ -112,7 +112,10 @@ class DocidTable:
 
     def id_of(self, docid: str) -> str | None:
         """The document that a written docid names, if any."""
-        return self._ids_by_docid.get(docid)
+        return None if (row := self.row_of(docid)) is None else self.ids[row]
+
+    def row_of(self, docid: str) -> int | None:
+        return self._rows_by_docid.get(docid)
 
     def without(self, ids: Container[str]) -> Self:
         """The table with these documents' rows retired."""
@@ -153,8 +156,8 @@ class DocidTable:
         return dataclasses.replace(self, vocabulary=spelt)
 
     @functools.cached_property
-    def _ids_by_docid(self) -> dict[str, str]:
-        return {self.docid(row): self.ids[row] for row in self.live}
+    def _rows_by_docid(self) -> dict[str, int]:
+        return {self.docid(row): row for row in self.live.tolist()}
 
 
 class Entry(NamedTuple):

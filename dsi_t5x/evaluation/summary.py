@@ -8,9 +8,8 @@ from dsi_t5x import console
 from dsi_t5x.evaluation.measures import MEASURES, Measures, depth_of, score
 from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.models.base import Model
-from dsi_t5x.models.inputs import count_cut
 from dsi_t5x.records import Query
-from dsi_t5x.store.splits import Split, plain
+from dsi_t5x.store.splits import Split
 from dsi_t5x.store.training_queries import GeneratedQueries
 
 Ranked = TypeVar("Ranked", bound=tuple[str | None, float])
@@ -57,7 +56,7 @@ def summary(
         "judgements_of_unknown_documents": len(split.unknown_documents),
         "judgements_of_unknown_queries": len(split.unknown_queries),
         "queries_trained_on": len(trained_on(split.queries, training.queries, generated, model)),
-        "queries_cut": count_cut(model, [query.text for query in split.queries]),
+        "queries_cut": model.reader.count_cut([query.text for query in split.queries]),
         "queries_left_out": len(split.unanswered),
         "queries_that_are_documents": len(split.own_documents),
     }
@@ -88,14 +87,10 @@ def seen_queries(split: Split, training: Split) -> set[str]:
 def trained_on(
     queries: Sequence[Query], training: Sequence[Query], generated: GeneratedQueries, model: Model
 ) -> list[str]:
-    """The queries that have a training query's id, or the text of one or of a generated one.
-
-    Two users may have the same history, so there only the id counts.
-    """
-    ids = {query.id for query in training}
-    texts = {plain(query.text) for query in training if not model.settings.tasks.reads_histories}
-    texts.update(plain(text) for own in generated.values() for text in own)
-    leaked = [query.id for query in queries if query.id in ids or plain(query.text) in texts]
+    """The queries that are the same as a training query or as a generated one."""
+    made = (Query("", text) for own in generated.values() for text in own)
+    known = {own for query in (*training, *made) for own in model.reader.identities(query)}
+    leaked = [query.id for query in queries if model.reader.identities(query) & known]
     if leaked:
         console.note(
             f"{len(leaked):,} of {len(queries):,} queries were trained on, by id or by text, "

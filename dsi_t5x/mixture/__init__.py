@@ -1,3 +1,1 @@
-"""SeqIO tasks, their mixtures and their cache."""
-
-import dsi_t5x.store.quiet_tensorflow  # noqa: F401  (must come before SeqIO imports TensorFlow)
+"""What SeqIO's tasks are made of, and the batches that both runners take from them."""

@@ -1,10 +1,11 @@
 """SeqIO's cache of a prepared folder: where it is, and whether it may be used."""
 
 import json
-
-import seqio
+from typing import Any
 
 from dsi_t5x.errors import DsiError
+from dsi_t5x.mixture.libraries import seqio, tf
+from dsi_t5x.mixture.task_data import current
 from dsi_t5x.store import remote
 from dsi_t5x.store.manifest import FURTHER, TEACHER, Manifest
 
@@ -51,3 +52,26 @@ def require_usable(cache_dir: str, manifest: Manifest) -> None:
 
 def completed_file(cache_dir: str, kind: str) -> str:
     return remote.join(task_dir(cache_dir, kind), "COMPLETED")
+
+
+class FolderTask(seqio.Task):
+    """A task on a data folder. All tasks that read one kind of record share its cache."""
+
+    @property
+    def cache_dir(self) -> str | None:
+        if (data := current()).cache_dir is None:
+            return None
+        require_usable(data.cache_dir, data.stored.manifest)
+        return task_dir(data.cache_dir, self.source.records.name)
+
+    def get_dataset(
+        self,
+        sequence_length: Any = None,
+        split: str = "train",
+        use_cached: bool = False,
+        *args: Any,
+        **options: Any,
+    ) -> tf.data.Dataset:
+        """Only `train` is cached, since the other splits are small."""
+        use_cached = use_cached and split == "train" and bool(self.num_input_examples(split))
+        return super().get_dataset(sequence_length, split, use_cached, *args, **options)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from dsi_t5x.mixture.rows import Random
+from dsi_t5x.nn.rows import Random
 
 Positions = Int[np.ndarray, " positions"]
 
@@ -72,7 +72,7 @@ def turns_taken(
     """
     taken, left = [], positions
     for task, rate in enumerate(rates):
-        taken.append((left * (rate / sum(rates[task:])) + phase).astype(np.int64))
+        taken.append((left * (rate / (sum(rates[task:]) or 1)) + phase).astype(np.int64))
         left = left - taken[-1]
     return np.stack(taken)
 

@@ -1,142 +1,167 @@
-"""Records into inputs and targets: the paper's document representations and indexing methods."""
+"""From records to inputs and targets: the paper's document representations and indexing methods.
 
-import dataclasses
-import functools
-from collections.abc import Callable, Sequence
+The steps before the cache depend on no setting of the run, so one cache serves them all.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from dsi_t5x.docids.trie import END
-from dsi_t5x.mixture.rows import Lists, Random, Rows, distinct, fitted, joined
-from dsi_t5x.mixture.span_corruption import corrupt_spans, longest_spans
-from dsi_t5x.models.base import NEGATIVES, QUERY_WORDS, Model
-from dsi_t5x.models.inputs import Input, document_words, word_features
+from dsi_t5x.mixture.blocks import Block, OverBlocks
+from dsi_t5x.mixture.span_corruption import corrupt_spans
+from dsi_t5x.mixture.task_data import TaskData
+from dsi_t5x.models.base import NEGATIVES
+from dsi_t5x.models.reader import Input, feature_lists
+from dsi_t5x.models.representations import indexing_inputs, term_set
+from dsi_t5x.nn.rows import Lists, Random, Rows, distinct, joined
 
-Records = Callable[[str], Lists]
-"""Reads one feature of a batch of records."""
-Examples = dict[str, Rows]
-NUMBERS = ("is_document", "words", "positions", "negatives", "margins")
-"""The features beside the inputs and targets. An example that has no use for one has zeros."""
+Features = Mapping[str, Lists]
 
 
-@dataclasses.dataclass(frozen=True)
-class ExampleMaker:
-    """Makes examples in the joint vocabulary. Each begins with a prompt that names its task."""
+@OverBlocks
+def tokenize_documents(block: Block, data: TaskData, random: Random) -> Features:
+    """Tokenises the whole text, the set of its terms, and the docid."""
+    terms = data.stored.tokenizer.encode(map(term_set, block["text"]))
+    text = data.tokens_of(block["text"])
+    return {"text": Lists.of(text), "terms": Lists.of(terms), "docid": _docids(block, data)}
 
-    model: Model
-    depth: int
-    """The length of the longest docid."""
 
-    @property
-    def first_docid(self) -> int:
-        return self.model.settings.network.vocab_size
+@OverBlocks
+def tokenize_queries(block: Block, data: TaskData, random: Random) -> Features:
+    """Tokenises the whole query, its docid, and the docids of a teacher's negatives."""
+    reader, table = data.model.reader, data.stored.table
+    rows = ([table.row_of(docid) for docid in own.splitlines()] for own in block["negatives"])
+    return {
+        "text": Lists.of(reader.tokenize(block["text"])),
+        "docid": _docids(block, data),
+        "negatives": Lists.of(table.tokens[np.array(own, int)].ravel() for own in rows),
+        **feature_lists(list(map(reader.query_features, block["text"])), reader.features),
+    }
 
-    @functools.cached_property
-    def prompts(self) -> dict[str, Sequence[int]]:
-        tasks, encode = self.model.settings.tasks, self.model.tokenizer.encode_prompt
-        return {k: encode(getattr(tasks, f"{k}_prompt")) for k in ("document", "docid", "query")}
 
-    @functools.cached_property
-    def lengths(self) -> dict[str, int]:
-        """Sequence lengths that cut no example."""
-        tasks, depth, prompts = self.model.settings.tasks, self.depth, self.prompts
-        text = tasks.document_length
-        document, docid = len(prompts["document"]) + text, len(prompts["docid"]) + depth
-        inputs, targets = {
-            "inputs2targets": (document, 0),
-            "targets2inputs": (docid, text + 1),
-            "bidirectional": (max(document, docid), text + 1),
-            "span_corruption": (document + depth, longest_spans(depth + text) + 1),
-        }[tasks.indexing_method]
-        query = len(prompts["query"]) + tasks.query_length
-        chunk = document if tasks.chunk_rate else 0
-        inputs, targets = max(inputs, query, chunk) + 1, max(targets, depth)
-        widths = 1, QUERY_WORDS, QUERY_WORDS, NEGATIVES * depth, NEGATIVES
-        return {"inputs": inputs, "targets": targets, **dict(zip(NUMBERS, widths, strict=True))}
+@OverBlocks
+def target_docid(block: Block, data: TaskData, random: Random) -> Features:
+    """Makes the docid the target, with its tokens numbered after the text tokens."""
+    docids = block["docid"]
+    if data.settings.docids.as_text:  # Each has ended already, in `</s>`.
+        docids = Lists.unpadded(docids.rows())
+    is_held = np.arange(data.stored.trie.depth) < docids.lengths[:, None]
+    rows = (docids.rows(data.stored.trie.depth) + data.first_docid) * is_held
+    return {"targets": Lists.unpadded(rows)}
 
-    def retrieval(self, records: Records, random: Random) -> Examples:
-        """A query and its document's docid, with a few of a teacher's negatives."""
-        tasks, query = self.model.settings.tasks, records("text")
-        if tasks.reads_histories:
-            latest = np.maximum(query.lengths - tasks.query_length, 0)
-            text = self._joint(query).rows(tasks.query_length, latest)
-        else:
-            text = query.rows(tasks.query_length)
-        examples = self._examples("query", text, self._docids(records))
-        for name in {"words", "positions"}.intersection(self.model.features):
-            examples[name] = records(name).rows(QUERY_WORDS)
-        if "margins" in self.model.features:
-            margins, negatives = records("margins"), records("negatives")
-            drawn = distinct(random(NEGATIVES), margins.lengths).T
-            drawn = np.where(
-                np.arange(NEGATIVES)[:, None] < margins.lengths, drawn, margins.lengths
-            )
-            examples["margins"] = np.hstack([margins.rows(1, own) for own in drawn])
-            examples["negatives"] = np.hstack(
-                [negatives.rows(self.depth, self.depth * own) for own in drawn]
-            )
-        return examples
 
-    def chunk(self, records: Records, random: Random) -> Examples:
-        """A random run of a document's tokens, and its docid."""
-        text = self._random_run(self._trained_on(records("text")), random)
-        return self._examples("document", text, self._docids(records))
+@OverBlocks
+def represent_document(block: Block, data: TaskData, random: Random) -> Features:
+    """Takes the first tokens (direct), the first terms (set), or a random run (inverted)."""
+    tasks = data.settings.tasks
+    if tasks.representation == "inverted":
+        return take_random_run.step(block, data, random)
+    tokens = _trained_on(block["terms" if tasks.representation == "set" else "text"], data)
+    return {"inputs": Lists.unpadded(tokens.rows(tasks.document_length))}
 
-    def indexing(self, records: Records, random: Random) -> Examples:
-        """The examples of the chosen indexing method."""
-        tokenizer, end = self.model.tokenizer, [self.model.tokenizer.end]
-        text, docid = self._represent(records, random), self._docids(records)
 
-        def inputs2targets() -> Examples:
-            return self._examples("document", text, docid)
+@OverBlocks
+def take_random_run(block: Block, data: TaskData, random: Random) -> Features:
+    tokens, length = _trained_on(block["text"], data), data.settings.tasks.document_length
+    starts = random(1)[:, 0] * (np.maximum(tokens.lengths - length, 0) + 1)
+    return {"inputs": Lists.unpadded(tokens.rows(length, starts.astype(int)))}
 
-        def targets2inputs() -> Examples:
-            return self._examples("docid", docid, joined(text, end))
 
-        def bidirectional() -> Examples:
-            is_heads, heads, tails = random(1) < 0.5, inputs2targets(), targets2inputs()
-            return {name: np.where(is_heads, heads[name], tails[name]) for name in heads}
+@OverBlocks
+def cut_query(block: Block, data: TaskData, random: Random) -> Features:
+    rows = data.model.reader.cut(block["text"], data.settings.tasks.query_length)
+    return {"inputs": Lists.unpadded(rows)}
 
-        def span_corruption() -> Examples:
-            kept, spans = corrupt_spans(joined(docid, text), tokenizer.size - 1, random)
-            return self._examples("document", kept, joined(spans, end))
 
-        methods = (inputs2targets, targets2inputs, bidirectional, span_corruption)
-        return {m.__name__: m for m in methods}[self.model.settings.tasks.indexing_method]()
+@OverBlocks
+def draw_negatives(block: Block, data: TaskData, random: Random) -> Features:
+    """Keeps a few of a teacher's negatives, if the loss reads any."""
+    if "margins" not in data.lengths:
+        return {}
+    margins, negatives, depth = block["margins"], block["negatives"], data.stored.trie.depth
+    drawn = distinct(random(NEGATIVES), margins.lengths).T
+    drawn = np.where(np.arange(NEGATIVES)[:, None] < margins.lengths, drawn, margins.lengths)
+    return {
+        "margins": Lists.unpadded(np.hstack([margins.rows(1, own) for own in drawn])),
+        "negatives": Lists.unpadded(
+            np.hstack([negatives.rows(depth, depth * own) for own in drawn])
+        ),
+    }
 
-    def _represent(self, records: Records, random: Random) -> Rows:
-        """The first tokens (direct), the first of the term set (set) or a random run (inverted)."""
-        tasks = self.model.settings.tasks
-        tokens = self._trained_on(records("terms" if tasks.representation == "set" else "text"))
-        if tasks.representation == "inverted":
-            return self._random_run(tokens, random)
-        return tokens.rows(tasks.document_length)
 
-    def _trained_on(self, tokens: Lists) -> Lists:
-        """All but the held-out span. A document that is no more than that keeps it."""
-        kept = tokens.lengths - self.model.settings.tasks.held_out_length
-        return tokens._replace(lengths=np.where(kept > 0, kept, tokens.lengths))
+@OverBlocks
+def add_query_prompt(block: Block, data: TaskData, random: Random) -> Features:
+    return {"inputs": Lists.unpadded(_prompted("query", block["inputs"].rows(), data))}
 
-    def _random_run(self, tokens: Lists, random: Random) -> Rows:
-        length = self.model.settings.tasks.document_length
-        starts = np.maximum(tokens.lengths - length, 0) + 1
-        return tokens.rows(length, (random(1)[:, 0] * starts).astype(int))
 
-    def _docids(self, records: Records) -> Rows:
-        docids = self._joint(records("docid")).rows(self.depth)
-        if self.model.settings.docids.as_text:  # Each has ended already, in `</s>`.
-            docids[docids == self.first_docid + END] = 0
-        return docids
+@OverBlocks
+def add_document_prompt(block: Block, data: TaskData, random: Random) -> Features:
+    return _of_document(
+        _prompted("document", block["inputs"].rows(), data), block["targets"].rows()
+    )
 
-    def _joint(self, docids: Lists) -> Lists:
-        return docids._replace(values=docids.values + self.first_docid)
 
-    def _examples(self, prompt: str, inputs: Rows, targets: Rows) -> Examples:
-        inputs = joined(self.prompts[prompt], inputs, [self.model.tokenizer.end])
-        examples = {"inputs": inputs, "targets": targets}
-        examples |= {name: np.zeros((len(inputs), 1), np.int32) for name in NUMBERS}
-        examples["is_document"][:] = prompt != "query"
-        if prompt != "query" and self.model.reads_document_words:
-            found = document_words(self.model, inputs.tolist())
-            examples |= word_features([Input([], *own) for own in found], QUERY_WORDS)
-        return {name: fitted(examples[name], width) for name, width in self.lengths.items()}
+@OverBlocks
+def apply_indexing_method(block: Block, data: TaskData, random: Random) -> Features:
+    """Turns a text and its docid into the chosen method's example, after that method's prompt."""
+    method, tokenizer = data.settings.tasks.indexing_method, data.model.tokenizer
+    text, docid = (
+        block["inputs"].rows(data.settings.tasks.document_length),
+        block["targets"].rows(data.stored.trie.depth),
+    )
+    if method == "span_corruption":
+        kept, spans = corrupt_spans(joined(docid, text), tokenizer.size - 1, random)
+        return _of_document(_prompted("document", kept, data), joined(spans, [tokenizer.end]))
+    forward = _prompted("document", text, data), docid
+    if method == "inputs2targets":
+        return _of_document(*forward)
+    backward = _prompted("docid", docid, data), joined(text, [tokenizer.end])
+    is_forward = random(1) < 0.5 if method == "bidirectional" else False
+    either = lambda one, other: joined(one * is_forward, other * np.logical_not(is_forward))
+    return _of_document(*map(either, forward, backward))
+
+
+@OverBlocks
+def read_as_query(block: Block, data: TaskData, random: Random) -> Features:
+    """Makes the inputs that a search makes of a query."""
+    return _to_decode(data.model.reader.queries(block["text"]), data)
+
+
+@OverBlocks
+def read_as_document(block: Block, data: TaskData, random: Random) -> Features:
+    """Makes the inputs by which each document should find itself."""
+    return _to_decode(indexing_inputs(block["text"], data.model), data)
+
+
+def _docids(block: Block, data: TaskData) -> Lists:
+    table = data.stored.table
+    return Lists.of(table.target(table.row_of(docid) or 0) for docid in block["docid"])
+
+
+def _trained_on(tokens: Lists, data: TaskData) -> Lists:
+    """All but the held-out span. A document that is no more than that keeps it."""
+    kept = tokens.lengths - data.settings.tasks.held_out_length
+    return tokens._replace(lengths=np.where(kept > 0, kept, tokens.lengths))
+
+
+def _prompted(kind: str, tokens: Rows, data: TaskData) -> Rows:
+    return joined(data.prompt(kind), tokens, [data.model.tokenizer.end])
+
+
+def _of_document(inputs: Rows, targets: Rows) -> Features:
+    rows = {
+        "inputs": inputs,
+        "targets": targets,
+        "is_document": np.ones((len(inputs), 1), np.int32),
+    }
+    return {name: Lists.unpadded(own) for name, own in rows.items()}
+
+
+def _to_decode(inputs: list[Input], data: TaskData) -> Features:
+    """Metrics find the answers by id. The targets are there for SeqIO's feature converter."""
+    return {
+        "inputs": Lists.of(own.tokens for own in inputs),
+        "targets": Lists.of([[data.first_docid + END]] * len(inputs)),
+        **feature_lists([own.features for own in inputs], data.model.reader.features),
+    }

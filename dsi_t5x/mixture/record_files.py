@@ -1,13 +1,14 @@
 """Any run of the records in TFRecord files, read without those before it."""
 
+import collections
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-import tensorflow as tf
 from jaxtyping import Int
 
-from dsi_t5x.mixture.rows import Lists
+from dsi_t5x.mixture.libraries import tf
+from dsi_t5x.nn.rows import Lists
 from dsi_t5x.store import remote
 
 # A record's bytes stand between its length with a checksum, and their own checksum.
@@ -35,16 +36,25 @@ class RecordFiles:
         view, spans = memoryview(self._bytes), zip(starts.tolist(), stops.tolist(), strict=True)
         return [view[start:stop].tobytes() for start, stop in spans]
 
-    def reader(self, indices: Int[np.ndarray, " records"]) -> Callable[[str], Lists]:
-        """Parses a feature of these records only when it is asked for."""
-        records = tf.constant(self.serialised(indices))
+    def take(self, indices: Int[np.ndarray, " records"]) -> Mapping[str, Lists]:
+        return _Parsed(self.serialised(indices))
 
-        def read(name: str) -> Lists:
-            found = tf.io.parse_example(records, {name: tf.io.RaggedFeature(tf.int64)})[name]
-            splits = found.row_splits.numpy()
-            return Lists(found.values.numpy(), splits[:-1], np.diff(splits))
 
-        return read
+class _Parsed(collections.UserDict[str, Lists]):
+    """Records' features, each of which is parsed only when it is asked for."""
+
+    def __init__(self, records: list[bytes]) -> None:
+        super().__init__()
+        self._records, self._first = tf.constant(records), tf.train.Example.FromString(records[0])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._first.features.feature
+
+    def __missing__(self, name: str) -> Lists:
+        found = tf.io.parse_example(self._records, {name: tf.io.RaggedFeature(tf.int64)})[name]
+        return self.data.setdefault(
+            name, Lists.split(found.values.numpy(), found.row_splits.numpy())
+        )
 
 
 def write_sizes(file: str) -> None:

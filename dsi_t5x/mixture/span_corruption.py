@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool
 
-from dsi_t5x.mixture.rows import Counts, Random, Rows, distinct, joined
+from dsi_t5x.nn.rows import Counts, Random, Rows, distinct, joined
 
 _NOISE_PERCENT = 15
 _MEAN_SPAN_LENGTH = 3

@@ -1,44 +1,40 @@
-"""What SeqIO tasks are made from. Tasks ask for it only when they are used."""
+"""The data folder and the model that SeqIO's tasks read. They ask only when they are used."""
 
+import contextlib
+import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Self
 
-import seqio
-import tensorflow as tf
-
-from dsi_t5x.docids.trie import END
-from dsi_t5x.errors import DsiError
-from dsi_t5x.mixture.preprocessors import NUMBERS, ExampleMaker
-from dsi_t5x.models.base import Model
+from dsi_t5x import bindings, recipes
+from dsi_t5x.mixture.run_settings import run_settings
+from dsi_t5x.mixture.span_corruption import longest_spans
+from dsi_t5x.models.base import NEGATIVES, Model
 from dsi_t5x.models.choice import model_for
-from dsi_t5x.models.inputs import count_cut
-from dsi_t5x.nn.tokenizer import EOS
-from dsi_t5x.settings import Settings
-from dsi_t5x.store.stored_index import StoredIndex
-
-RECORDS = {
-    "indexing": "indexing",
-    "retrieval": "retrieval",
-    "chunks": "indexing",
-    "generated": "generated",
-}
-"""The training tasks, and the kind of record that each is made from."""
+from dsi_t5x.models.losses import reads_teacher
+from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.nn.batching import Tokens
+from dsi_t5x.records import Query
+from dsi_t5x.settings import Run, Settings
+from dsi_t5x.store import remote
+from dsi_t5x.store.build_files import CACHE, CORPUS
+from dsi_t5x.store.data_folder import DataFolder
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TaskData:
-    stored: StoredIndex
+    stored: DataFolder
     model: Model
     cache_dir: str | None = None
-    queries: str | None = None
-    """A file of queries to run, which becomes the split `infer`."""
-    written: Mapping[str, int] | None = None
-    """How many records there are of each kind, if not one for each item in the manifest."""
+    corpus: TokenizedCorpus | None = None
+    """The passages to train on, if they are in memory. One that is there twice counts twice."""
+    asked: dict[str, list[Query]] = dataclasses.field(default_factory=dict)
+    """Queries that the folder does not hold, as splits of their own."""
+    given_lengths: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of(cls, stored: StoredIndex) -> Self:
+    def of(cls, stored: DataFolder) -> Self:
         """A folder's data, under its own settings."""
         return cls(stored, model_for(stored.manifest.settings, stored))
 
@@ -46,90 +42,96 @@ class TaskData:
     def settings(self) -> Settings:
         return self.model.settings
 
+    @property
+    def first_docid(self) -> int:
+        """The id of docid token 0, which follows the text tokens."""
+        return self.settings.network.vocab_size
+
     @functools.cached_property
-    def maker(self) -> ExampleMaker:
-        return ExampleMaker(self.model, self.stored.trie.depth)
+    def passages(self) -> TokenizedCorpus:
+        if self.corpus:
+            return self.corpus
+        documents = self.stored.files_with(CORPUS).read_documents(self.stored.table)
+        return TokenizedCorpus.stored(documents, self.stored.table, self.stored.tokenizer)
 
-    @property
-    def sizes(self) -> Mapping[str, int]:
-        return self.written or self.stored.manifest.sizes
+    def tokens_of(self, texts: Iterable[str]) -> Iterable[Tokens]:
+        """The tokens of passages' texts. Those in memory are not tokenised again."""
+        if not self.corpus:
+            return self.stored.tokenizer.encode(texts)
+        return (self._tokens.get(text, ()) for text in texts)
 
-    @property
-    def rates(self) -> dict[str, float]:
-        if not any((rates := self.settings.tasks.rates(self.sizes)).values()):
-            raise DsiError(
-                "there is nothing to train on; give queries, or raise Tasks.indexing_rate"
-            )
-        return rates
+    @functools.cached_property
+    def _tokens(self) -> Mapping[str, Tokens]:
+        texts = (document.content for document in self.passages.documents)
+        return dict(zip(texts, self.passages.tokens, strict=True))
+
+    def prompt(self, kind: str) -> list[int]:
+        """The tokens before a `document`, a `docid` or a `query`."""
+        return self.model.tokenizer.encode_prompt(getattr(self.settings.tasks, f"{kind}_prompt"))
+
+    @functools.cached_property
+    def lengths(self) -> dict[str, int]:
+        needed = feature_lengths(self.model, self.stored.trie.depth)
+        return {name: self.given_lengths.get(name, length) for name, length in needed.items()}
 
     def count_cut(self) -> int:
         """How many of the queries that a run trains on are cut. It says so if any are."""
         tasks = self.settings.tasks
         texts = [query.text for query in self.stored.trained_on(tasks).queries]
         texts += [text for own in self.stored.generated_for(tasks).values() for text in own]
-        return count_cut(self.model, texts, training=True)
-
-    @property
-    def lengths(self) -> dict[str, int]:
-        return self.maker.lengths
+        return self.model.reader.count_cut(texts, training=True)
 
 
-GetData = Callable[[], TaskData]
+def feature_lengths(model: Model, depth: int) -> dict[str, int]:
+    """The features that a model trains on, each with a length that cuts no example."""
+    tasks, prompt = model.settings.tasks, model.tokenizer.encode_prompt
+    text = tasks.document_length
+    document, docid = (
+        len(prompt(tasks.document_prompt)) + text,
+        len(prompt(tasks.docid_prompt)) + depth,
+    )
+    inputs, targets = {
+        "inputs2targets": (document, 0),
+        "targets2inputs": (docid, text + 1),
+        "bidirectional": (max(document, docid), text + 1),
+        "span_corruption": (document + depth, longest_spans(depth + text) + 1),
+    }[tasks.indexing_method]
+    inputs = max(inputs, document * tasks.trains_on("chunks")) + 1
+    lengths = {"inputs": max(inputs, model.reader.framed_length(tasks.query_length))}
+    lengths |= {"targets": max(targets, depth), "is_document": 1, **model.reader.features}
+    teacher = {"negatives": NEGATIVES * depth, "margins": NEGATIVES}
+    return lengths | teacher if reads_teacher(model) else lengths
 
 
-class JointVocabulary(seqio.Vocabulary):
-    """Text tokens, then docid tokens. Examples arrive as ids, so it serves to decode docids."""
-
-    def __init__(self, data: GetData) -> None:
-        super().__init__()
-        self._data = data
-
-    @property
-    def eos_id(self) -> int:
-        return EOS
-
-    @property
-    def unk_id(self) -> None:
-        return None
-
-    @property
-    def _base_vocab_size(self) -> int:
-        return self._data().maker.first_docid + len(self._data().stored.table.vocabulary)
-
-    def _encode(self, s: str) -> Sequence[int]:
-        return next(self._data().stored.tokenizer.encode([s]))
-
-    def _decode(self, ids: Sequence[int]) -> str:
-        """A docid as it is written, and "" for all padding. Text cannot pass for a docid."""
-        if not any(ids):
-            return ""
-        first, names = self._data().maker.first_docid, self._data().stored.table.vocabulary
-        tokens = (
-            names[i - first] if i >= first else f"<text {i}>" for i in ids if i != first + END
-        )
-        return " ".join(tokens) or "<no tokens>"
-
-    def _encode_tf(self, s: tf.Tensor) -> tf.Tensor:
-        return tf.py_function(lambda text: [self._encode(text.numpy().decode())], [s], tf.int32)
-
-    def _decode_tf(self, ids: tf.Tensor) -> tf.Tensor:
-        return tf.py_function(lambda row: self._decode(row.numpy().tolist()), [ids], tf.string)
+_current = contextvars.ContextVar[TaskData | None]("data", default=None)
 
 
-def features(data: GetData) -> dict[str, seqio.Feature]:
-    """One vocabulary for both sides and all tasks, as a mixture requires."""
-    tokens = seqio.Feature(JointVocabulary(data), add_eos=False)
-    numbers = seqio.Feature(seqio.PassThroughVocabulary(2**31 - 1), add_eos=False)
-    return {"inputs": tokens, "targets": tokens, **dict.fromkeys(NUMBERS, numbers)}
+use = _current.set
+"""Has the tasks read this data from now on, in this thread."""
 
 
-class FeatureConverter(seqio.EncDecFeatureConverter):
-    """Pads and checks the inputs and targets, and those other features that a model reads."""
+@contextlib.contextmanager
+def using(data: TaskData) -> Iterator[None]:
+    """Within this, the tasks read `data`, whatever gin binds."""
+    token = use(data)
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
-    def __init__(self, model: Model, **options: Any) -> None:
-        own = dict.fromkeys(model.features, self.FeatureSpec(tf.int32))
-        super().__init__(passthrough_features=own, **options)
-        self._read = (*self.TASK_FEATURES, *own)
 
-    def __call__(self, ds: tf.data.Dataset, task_feature_lengths: Mapping[str, int]) -> Any:
-        return super().__call__(ds, {name: task_feature_lengths[name] for name in self._read})
+def current() -> TaskData:
+    """The data in use, or else that of gin's `DATA_DIR`."""
+    return _current.get() or _from_gin()
+
+
+def cache_dir_of(data_dir: str, cache_dir: str | None) -> str:
+    return cache_dir or remote.join(data_dir, CACHE)
+
+
+@bindings.cached
+def _from_gin() -> TaskData:
+    stored = DataFolder.open((run := recipes.bound(Run)).data_dir)
+    model = model_for(run_settings(recipes.bound_values(), stored), stored)
+    cache_dir = cache_dir_of(run.data_dir, run.cache_dir) if run.use_cache else None
+    return TaskData(stored, model, cache_dir)

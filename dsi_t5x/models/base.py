@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import ClassVar, Self
 
@@ -12,26 +13,38 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
+from dsi_t5x import own_code
 from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END, Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.passages import Embeddings, TokenizedCorpus
-from dsi_t5x.nn.embedder import Embedder
+from dsi_t5x.models.reader import READERS, Reader
 from dsi_t5x.nn.params import Params, Tensors, matching
 from dsi_t5x.nn.tokenizer import Tokenizer
-from dsi_t5x.settings import Bindings, Settings
+from dsi_t5x.sections import DECLARED, SECTIONS, Bindings, Scopes, scopes_of
+from dsi_t5x.settings import (
+    Architecture,
+    Decoding,
+    Generation,
+    Loss,
+    Optimizer,
+    Pretrained,
+    Settings,
+    Tasks,
+    Training,
+)
 
 Batch = Mapping[str, Array | np.ndarray]
 """SeqIO's encoder-decoder features, and the model's own. Search gives none of the decoder's.
 
 In the decoder's features, docid token `t` has the id `settings.network.vocab_size + t`.
 """
-QUERY_WORDS = 64
-"""The width of the feature `words` in training."""
 NEGATIVES, MARGIN_UNIT = 4, 1_000
 """The feature `negatives` has that many docids, padded with END. `margins` has how far a teacher
 puts the right docid above each, in thousandths."""
+_BEAM_STEP, _NODES_OF_ONE_STEP, _WIDEST_BEAM = 16, 10_000, 64
+"""Memory sets the widest: under T5X, each beam of a whole batch holds its children's rows."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,19 +56,13 @@ class Model(abc.ABC):
     training_key: PRNGKeyArray | None = dataclasses.field(default=None, compare=False, repr=False)
     """In a training step, its key for dropout. `log_probs` then reads a batch as `loss` does."""
 
-    table: DocidTable | None = dataclasses.field(default=None, compare=False, repr=False)
-    """Where queries are histories, the docids that their items are read as."""
+    table: Callable[[], DocidTable] | None = dataclasses.field(
+        default=None, compare=False, repr=False
+    )
+    """Gives the docids, for a reader whose queries name documents."""
 
-    warm_starts: ClassVar[bool] = False
-    """Whether its first weights retrieve already. Training is then undone if it does harm."""
-    starts_from_corpus: ClassVar[bool] = False
-    """Whether those weights are computed with the docids, and so are kept in a prepared folder."""
-    reads_document_words: ClassVar[bool] = False
-    """Whether the indexing task has the feature `words`, as queries have."""
     scales_updates: ClassVar[bool] = True
     """Whether Adafactor moves each tensor in proportion to its size, so that zeros stay zero."""
-    own_docids: ClassVar[str | None] = None
-    """The name of its docids, if it computes them from each passage's text and takes no others."""
 
     def __post_init__(self) -> None:
         if self.tokenizer.size > (size := self.settings.network.vocab_size):
@@ -87,25 +94,31 @@ class Model(abc.ABC):
     ) -> Float[Array, ""]:
         """The model's own loss. `key` is for dropout."""
 
-    @property
-    def features(self) -> tuple[str, ...]:
-        """What its loss reads of the mixture, beside the inputs and targets."""
-        is_ranked = self.settings.ranking.t5_weight or self.settings.loss.function
-        return ("is_document", "negatives", "margins") if is_ranked else ()
+    @functools.cached_property
+    def reader(self) -> Reader:
+        """What it reads of a query."""
+        kind = own_code.choose(self.settings.tasks.queries, READERS, "kind of query")
+        return kind(self.settings, self.tokenizer, self.table)
 
     def docids(self, batch: Batch) -> Int[Array, "batch targets"]:
         """Each example's docid, as the trie's tokens."""
         return jnp.maximum(batch["decoder_target_tokens"] - self.settings.network.vocab_size, END)
 
+    def beam_size(self, nodes: int) -> int:
+        """The beam for a trie of this size, if `Decoding.beam_size` leaves it open."""
+        steps = max(1, round(math.sqrt(nodes / _NODES_OF_ONE_STEP)))
+        return min(_BEAM_STEP * steps, _WIDEST_BEAM)
+
     def frozen(self) -> set[str]:
         """The top-level parameters that training leaves as they are, where there are such."""
         return set()
 
-    def embedder(self, params: Params, for_queries: bool) -> Embedder:
-        """The network's encoder, as it reads a query or a document."""
-        raise DsiError("this model has no encoder to embed with")
+    # Its settings and first weights.
 
-    # First weights.
+    @classmethod
+    def scopes(cls, settings: Settings, docids: str) -> Scopes:
+        """The settings that act on this model with this kind of docid, and where each does."""
+        return scopes_of(*SECTIONS.values(), without={"Architecture.module"})
 
     @classmethod
     def implied_settings(cls, pretrained: str) -> Bindings:
@@ -117,8 +130,8 @@ class Model(abc.ABC):
         weights = self.settings.pretrained.weights
         raise DsiError(f"this model cannot start from {weights!r}; bind Pretrained.weights = None")
 
-    def random_params(self, trie: Trie, seed: int, without: tuple[str, ...] = ()) -> Params:
-        return _random_params(self, trie, jax.random.key(seed), without)
+    def random_params(self, trie: Trie, seed: int) -> Params:
+        return _random_params(self, trie, jax.random.key(seed))
 
     def first_weights(self, pretrained: Tensors, table: DocidTable, seed: int) -> Params:
         """The weights before any warm start. With no pretrained ones, they are random."""
@@ -134,7 +147,7 @@ class Model(abc.ABC):
         embed: Callable[[], Embeddings],
         seed: int,
     ) -> Params:
-        """The first weights, with whatever can be computed from the corpus."""
+        """The first weights, with whatever can be computed from the corpus before training."""
         return params
 
 
@@ -148,7 +161,15 @@ def shapes(model: Model, trie: Trie) -> Params:
     return jax.eval_shape(lambda: random_variables(model, trie, jax.random.key(0)))["params"]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 3))
-def _random_params(model: Model, trie: Trie, key: PRNGKeyArray, without: tuple[str, ...]) -> Params:
-    params = random_variables(model, trie, key)["params"]
-    return {name: value for name, value in params.items() if name not in without}
+@functools.partial(jax.jit, static_argnums=0)
+def _random_params(model: Model, trie: Trie, key: PRNGKeyArray) -> Params:
+    return random_variables(model, trie, key)["params"]
+
+
+def acting(settings: Settings, docids: str, scopes: Scopes) -> Scopes:
+    """Those of `scopes` whose conditions hold, with the sections that every model applies."""
+    common = Architecture, Pretrained, Tasks, Generation, Loss, Optimizer, Training, Decoding
+    optional = {"Architecture.module", "Tasks.queries", "Tasks.docid_prompt"}
+    optional |= {"Loss.z_loss", "Loss.label_smoothing"}
+    every = scopes_of(*common, without=optional) | scopes
+    return {name: own for name, own in every.items() if DECLARED[name].when.holds(settings, docids)}

@@ -1,15 +1,19 @@
-"""The interface through which a model takes in documents, and lets them go."""
+"""The second interface, by which an index on one machine takes in documents and lets them go."""
 
 import dataclasses
 from collections.abc import Callable, Sequence, Set
+from typing import TYPE_CHECKING, ClassVar
 
 import jax
 
-from dsi_t5x.docids.schemes import Docids
 from dsi_t5x.docids.table import DocidTable
+from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.passages import Embeddings, Pairs, TokenizedCorpus
 from dsi_t5x.nn.params import Params, Tensors
+
+if TYPE_CHECKING:
+    from dsi_t5x.nn.embedder import Embedder
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,7 +54,7 @@ class Addition:
     whole: Callable[[], TokenizedCorpus]
     """All that the index will hold, with the new passages last."""
     pairs: Pairs
-    wanted: Callable[[], Docids]
+    wanted: Callable[[], Sequence[Sequence[object]]]
     """For each new document, the docid that its scheme gives it, or else its neighbour's."""
     seed: int
 
@@ -63,19 +67,22 @@ class Addition:
 class GrowingModel(Model):
     """By default a document has one docid from a scheme, and new ones get random rows."""
 
+    docid_kind: ClassVar[str | None] = None
+    """The name of its docids, if `begin` computes them in place of those that the user chose."""
+    beams_at_once: ClassVar[int] = 320
+    """The beams of all the queries in a batch, at which a CPU searches fastest."""
+
     def passages(self, corpus: TokenizedCorpus) -> TokenizedCorpus:
         """The texts that each get a docid."""
         return corpus
 
-    def begin(self, new: NewCorpus) -> tuple[DocidTable, Callable[[], Params]]:
-        """A new index's docids, and the way to its first weights."""
-        table = new.chosen_table()
+    def begin(self, new: NewCorpus) -> tuple[DocidTable, Params]:
+        """A new index's docids, and its first weights if they are computed along with those."""
+        return new.chosen_table(), {}
 
-        def weights() -> Params:
-            params = self.first_weights(new.pretrained(), table, new.seed)
-            return self.warm_start(params, new.passages, table, new.embed, new.seed)
-
-        return table, weights
+    def embedder(self, params: Params, for_queries: bool) -> "Embedder":
+        """The network's encoder, as it reads a query or a document."""
+        raise DsiError("this model has no encoder to embed with")
 
     def after_training(self, start: Callable[[], Params], trained: Params) -> Params:
         """The trained weights, and any from the start that later documents will need."""

@@ -1,35 +1,83 @@
 """What training minimises, and the losses that rank against the beam and against a teacher."""
 
+import contextvars
 import dataclasses
 import inspect
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jax.extend.core import get_opaque_trace_state
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 
 from dsi_t5x import own_code
 from dsi_t5x.decoding.beam_search import Scorer, hold_paths
 from dsi_t5x.docids.trie import END, Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import MARGIN_UNIT, Batch, Model
+from dsi_t5x.nn.layers import MASKED
 from dsi_t5x.nn.params import Params
 from dsi_t5x.settings import Loss, Ranking
 
 TRAINING_BEAMS = 16
+Summaries = dict[str, tuple[Array, Array]]
+_collecting = contextvars.ContextVar[tuple[object, Summaries] | None]("summaries", default=None)
 
 
 def objective(
     model: Model, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
-) -> Float[Array, ""]:
-    """The user's loss if there is one, and otherwise the model's."""
-    if not (own := model.settings.loss).function:
-        return model.loss(params, trie, batch, key)
-    in_training = dataclasses.replace(model, training_key=key)
-    return own_code.find(own.function)(in_training, params, trie, batch, key, **dict(own.arguments))
+) -> tuple[Float[Array, ""], Summaries]:
+    """The user's loss if there is one and otherwise the model's, with what it summarised."""
+    own, summaries = model.settings.loss, Summaries()
+    token = _collecting.set((get_opaque_trace_state(), summaries))
+    try:
+        if not own.function:
+            return model.loss(params, trie, batch, key), summaries
+        function, training = (
+            own_code.find(own.function),
+            dataclasses.replace(model, training_key=key),
+        )
+        return function(training, params, trie, batch, key, **dict(own.arguments)), summaries
+    finally:
+        _collecting.reset(token)
+
+
+def summarise(name: str, totals: Float[Array, " batch"], counts: Real[Array, " batch"]) -> None:
+    """Called within a loss, has T5X log each task's `totals` over its `counts`.
+
+    The first call with a name counts. One within a loop or another transformation does not, since
+    its arrays cannot leave that.
+    """
+    if (own := _collecting.get()) and own[0] == get_opaque_trace_state():
+        own[1].setdefault(name, (totals, counts))
+
+
+def reads_teacher(model: Model) -> bool:
+    """Whether the loss may read a teacher's negatives, which the mixture then draws."""
+    settings = model.settings
+    return bool(settings.loss.function) or "Ranking.teacher_weight" in model.scopes(settings, "")
+
+
+def cross_entropy(
+    logits: Float[Array, "*shape outputs"], labels: Int[Array, "*shape"], terms: Loss
+) -> Float[Array, "*shape"]:
+    """With T5X's label smoothing and z-loss. A label that is no output gives NaN."""
+    log_z = jax.nn.logsumexp(logits, axis=-1)
+    right = jnp.take_along_axis(logits, labels[..., None], axis=-1, mode="fill")[..., 0]
+    loss = log_z - jnp.where(labels < 0, jnp.nan, right)
+    if smoothing := terms.label_smoothing:
+        is_output = logits > MASKED / 2
+        others = jnp.maximum(is_output.sum(axis=-1) - 1, 1)
+        mean_wrong = (jnp.where(is_output, logits, 0).sum(axis=-1) - right) / others
+        entropy = -(1 - smoothing) * jnp.log1p(-smoothing) - smoothing * jnp.log(smoothing / others)
+        loss += smoothing * (right - mean_wrong) - entropy
+    return loss + terms.z_loss * jnp.square(log_z) if terms.z_loss else loss
 
 
 def require_callable(own: Loss) -> None:
     if own.function:
+        if not own_code.is_reference(own.function):
+            raise DsiError(f"Loss.function cannot be {own.function!r}; write it as FILE.py:NAME")
         try:
             inspect.signature(own_code.find(own.function)).bind(*range(5), **dict(own.arguments))
         except TypeError as error:
@@ -37,8 +85,6 @@ def require_callable(own: Loss) -> None:
                 f"{own.function} must take model, params, trie, batch, key and Loss.arguments "
                 f"({error})"
             ) from error
-    elif own.arguments:
-        raise DsiError("Loss.arguments are for a loss of your own; bind Loss.function too")
 
 
 class LevelLosses(NamedTuple):
@@ -63,6 +109,7 @@ def level_losses(
     docids = jnp.concatenate([right, negatives], axis=1)
     scores, log_probs = hold_paths(scorer, trie.walk(docids), num_beams=TRAINING_BEAMS)
 
+    summarise("loss", -log_probs[:, 0].sum(axis=1), jnp.full(len(right), trie.depth))
     shares = jnp.arange(1, trie.depth + 1) / trie.depth
     errors = scores[:, :1] - scores[:, 1:] - margins[..., None] * shares
     is_scored = negatives[..., :1] != END

@@ -12,15 +12,12 @@ from jaxtyping import Float, Int
 
 from dsi_t5x.docids import passages
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.methods.word_sets.word_choice import PassageWords
-from dsi_t5x.methods.word_sets.words import words
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.records import Document
 
 Embeddings = Float[np.ndarray, "passages dim"]
 Pairs = Sequence[tuple[str, str]]
 """Queries' texts, each with the id of a document that answers it."""
-_TITLE_REPEATS = 3
 
 
 class _Passage(NamedTuple):
@@ -97,9 +94,7 @@ class TokenizedCorpus:
 
         A passage that has several docids shares its queries among them.
         """
-        own, found = collections.defaultdict(list), []
-        for place, document in enumerate(self.documents):
-            own[document.id].append(place)
+        own, found = self._places_by_id, []
         for ids, (text, name) in zip(tokenizer.encode(t for t, _ in pairs), pairs, strict=True):
             shared = [len(set(ids).intersection(self.tokens[p].tolist())) for p in own[name]]
             start = self.starts[own[name][np.argmax(shared)]]
@@ -115,17 +110,16 @@ class TokenizedCorpus:
             found[place].append(text)
         return dict(found)
 
-    def words(
-        self, pairs: Pairs, tokenizer: Tokenizer, language: str | None
-    ) -> Iterator[PassageWords]:
-        read, queries = functools.partial(words, language=language), self.queries(pairs, tokenizer)
+    @functools.cached_property
+    def _places_by_id(self) -> dict[str, list[int]]:
+        places = collections.defaultdict(list)
         for place, document in enumerate(self.documents):
-            sentences = list(map(read, passages.sentences(document.text)))
-            title, asked = read(document.title), read(" ".join(queries.get(place, ())))
-            yield PassageWords(sentences, title * _TITLE_REPEATS, asked)
+            places[document.id].append(place)
+        return places
 
     def _passage(self, place: int) -> _Passage:
-        return _Passage(*(column[place] for column in vars(self).values()))
+        columns = self.documents, self.tokens, self.unknown_shares, self.numbers, self.starts
+        return _Passage._make(column[place] for column in columns)
 
     @classmethod
     def _join(cls, items: Iterable[_Passage]) -> Self:

@@ -3,18 +3,16 @@
 import re
 from collections.abc import Iterable
 
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
 from dsi_t5x.models.base import Model
-from dsi_t5x.models.inputs import Input, document_inputs
-from dsi_t5x.models.passages import TokenizedCorpus
-from dsi_t5x.nn.tokenizer import Tokenizer
+from dsi_t5x.models.reader import Input
 
 _WORD = re.compile(r"\w+(?:['\u2019.-]\w+)*")
 
 
 def term_set(text: str) -> str:
     """A text without its stop words and repeats: "The cat saw the other Cat" is "cat saw"."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # It is slow to import.
+
     terms: dict[str, str] = {}
     for word in _WORD.findall(text):
         if word.lower() not in ENGLISH_STOP_WORDS:
@@ -22,11 +20,7 @@ def term_set(text: str) -> str:
     return " ".join(terms.values())
 
 
-def indexing_inputs(corpus: TokenizedCorpus, model: Model) -> list[Input]:
+def indexing_inputs(texts: Iterable[str], model: Model) -> list[Input]:
     """The input by which each document should find itself. For `inverted`, its first run."""
     is_set = model.settings.tasks.representation == "set"
-    return document_inputs(model, term_sets(corpus, model.tokenizer) if is_set else corpus.tokens)
-
-
-def term_sets(corpus: TokenizedCorpus, tokenizer: Tokenizer) -> Iterable[list[int]]:
-    return tokenizer.encode(term_set(document.content) for document in corpus.documents)
+    return model.reader.documents(model.tokenizer.encode(map(term_set, texts) if is_set else texts))

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from dsi_t5x.nn import matmul
 from dsi_t5x.settings import T5Config
 
-_MASKED = -1e9
+MASKED = -1e9
 _ROW_MULTIPLE = 64
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
@@ -41,7 +41,12 @@ def vector(name: str, size: int, axis: str, value: float = 0.0) -> Float[Array, 
 
 def mask_bias(visible: Bool[Array, "*shape"]) -> Float[Array, "*shape"]:
     """What to add to attention logits so that only `visible` positions are attended to."""
-    return jnp.where(visible, 0.0, _MASKED)
+    return jnp.where(visible, 0.0, MASKED)
+
+
+def sharded(x: Float[Array, "*batch dim"], axis: str) -> Float[Array, "*batch dim"]:
+    """Under T5X, lays activations out by their batch and by their last logical axis."""
+    return nn.with_logical_constraint(x, ("batch", *[None] * (x.ndim - 2), axis)[-x.ndim :])
 
 
 def dropout(x: Float[Array, "*batch length dim"], rate: float) -> Float[Array, "*batch length dim"]:
@@ -69,7 +74,7 @@ class Dense(nn.Module):
         is_transposed = self.has_variable("params", matmul.TRANSPOSED)
         multiply = matmul.for_search if is_transposed else matmul.for_training
         rows = multiply(x.reshape(-1, self.inputs), self.kernel())
-        return rows.astype(x.dtype).reshape(*x.shape[:-1], self.features)
+        return sharded(rows.astype(x.dtype).reshape(*x.shape[:-1], self.features), self.axes[1])
 
 
 class Table(nn.Module):

@@ -7,7 +7,16 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
-from dsi_t5x.nn.layers import Attention, KeysValues, Mlp, PositionBias, RMSNorm, dropout, mask_bias
+from dsi_t5x.nn.layers import (
+    Attention,
+    KeysValues,
+    Mlp,
+    PositionBias,
+    RMSNorm,
+    dropout,
+    mask_bias,
+    sharded,
+)
 from dsi_t5x.settings import T5Config
 
 PaddingBias = Float[Array, "batch 1 1 inputs"]
@@ -48,9 +57,10 @@ class EncoderStack(nn.Module):
     ) -> Float[Array, "batch inputs dim"]:
         positions = PositionBias(self.config, causal=False, name="relpos_bias")
         bias = positions(x.shape[1]) + padding
-        x = dropout(x, rate)
+        x = dropout(sharded(x, "embed"), rate)
+        layer = nn.remat(EncoderLayer, static_argnums=(3,)) if self.config.remat else EncoderLayer
         for i in range(self.config.num_encoder_layers):
-            x = EncoderLayer(self.config, name=f"layers_{i}")(x, bias, rate)
+            x = layer(self.config, name=f"layers_{i}")(x, bias, rate)
         return dropout(RMSNorm(name="encoder_norm")(x), rate)
 
 
@@ -117,7 +127,8 @@ class DecoderStack(nn.Module):
 
     def setup(self) -> None:
         self.relpos_bias = PositionBias(self.config, causal=True)
-        self.layers = [DecoderLayer(self.config) for _ in range(self.config.num_decoder_layers)]
+        layer = nn.remat(DecoderLayer, static_argnums=(5,)) if self.config.remat else DecoderLayer
+        self.layers = [layer(self.config) for _ in range(self.config.num_decoder_layers)]
         self.decoder_norm = RMSNorm()
 
     def memorise(self, encoded: Float[Array, "batch inputs dim"]) -> list[KeysValues]:
@@ -139,7 +150,7 @@ class DecoderStack(nn.Module):
         rate: float,
     ) -> Float[Array, "batch targets dim"]:
         bias = self.relpos_bias(x.shape[1])
-        x = dropout(x, rate)
+        x = dropout(sharded(x, "embed"), rate)
         for layer in self.layers:
             x = layer(x, bias, encoded, padding, rate)
         return dropout(self.decoder_norm(x), rate)

@@ -1,70 +1,21 @@
-"""An index's documents, mapped into memory. Only those that a search returns are parsed."""
+"""The documents of a data folder, as JSON Lines."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.records import Document, SourceFile
 from dsi_t5x.store.integrity import parsing
 
 
-def write_documents(
-    path: Path, offsets: Path, documents: Iterable[Document], table: DocidTable
-) -> None:
-    """Writes a line for each document, and where each row of the table starts among the lines.
-
-    The line goes with a document's first row. Its other rows, and retired ones, take no bytes.
-    """
-    sizes = np.zeros(len(table.ids) + 1, np.int64)
-    with path.open("wb") as file:
-        for document in documents:
-            name, text, title = document.core
-            row, *others = table.rows_of(name)
-            record: dict[str, object] = {"_id": name, "text": text, "title": title}
-            record["docid"] = table.docid(row)
-            if others:
-                record["other_docids"] = [table.docid(other) for other in others]
-            record |= {key: v for key in ("fields", "file") if (v := getattr(document, key))}
-            sizes[row + 1] = file.write(f"{json.dumps(record, ensure_ascii=False)}\n".encode())
-    np.save(offsets, np.cumsum(sizes))
-
-
-def read_documents(path: Path) -> list[Document]:
+def read_documents(path: Path) -> Iterator[Document]:
     with parsing(path), path.open("rb") as file:
-        return [_document(json.loads(line)) for line in file]
+        yield from (as_document(json.loads(line)) for line in file)
 
 
-def _document(record: dict[str, Any]) -> Document:
+def as_document(record: dict[str, Any]) -> Document:
     core, file = (record["_id"], record["text"], record["title"]), record.get("file")
     if not all(type(value) is str for value in core):
         raise TypeError("not a string")
     return Document(*core, dict(record.get("fields", {})), file and SourceFile(*file))
-
-
-class MappedDocuments:
-    """They stay readable after a newer build has replaced the files."""
-
-    def __init__(self, path: Path, offsets: Path) -> None:
-        self._names = f"{path} or {offsets.name}"
-        with parsing(self._names):
-            self._bytes = np.asarray(np.memmap(path, np.uint8, "r"))
-            self._offsets = np.asarray(np.lib.format.open_memmap(offsets, "r"))
-            if self._offsets.dtype != np.int64 or self._offsets[-1] != len(self._bytes):
-                raise ValueError("their sizes differ")
-
-    def __iter__(self) -> Iterator[tuple[int, Document]]:
-        """Each document, with its first row."""
-        return ((row, self[row][0]) for row in np.flatnonzero(np.diff(self._offsets)).tolist())
-
-    def __getitem__(self, row: int) -> tuple[Document, str]:
-        """The document in a row of the docid table, and its docid."""
-        with parsing(self._names):
-            first = int(np.searchsorted(self._offsets, self._offsets[row + 1])) - 1
-            start, end = self._offsets[first : first + 2]
-            record = json.loads(self._bytes[start:end].tobytes())
-            docids = [record["docid"], *record.get("other_docids", ())]
-            return _document(record), str(docids[row - first])

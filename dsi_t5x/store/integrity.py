@@ -1,7 +1,6 @@
 """Whether a build's files are as they were written, and all inside its folder."""
 
 import contextlib
-import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -61,13 +60,3 @@ def require_plain(paths: Iterable[Path]) -> None:
             )
         if path.is_dir():
             require_plain(path.iterdir())
-
-
-def flush(paths: Iterable[Path]) -> None:
-    """Waits until these files and folders would outlast a power cut."""
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import pydantic
 
-from dsi_t5x.app.corpus.options import USUAL, ReadOptions
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import upgrades
 from dsi_t5x.store.integrity import REMEDY, Checksum, parsing, require_plain
@@ -51,7 +50,7 @@ class SourceRecord:
     """Absolute, or a data set's name. Documents that were in memory have none."""
     index: str | None
     """Where the index was then, if it has files. When it moves, they may move with it."""
-    reading: ReadOptions = USUAL
+    reading: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -95,7 +94,7 @@ class Manifest:
         }
 
     def to_json(self) -> str:
-        content = dataclasses.asdict(self)
+        content = dataclasses.asdict(self) | {"settings": self.settings.values()}
         return json.dumps(content | {_CHECKSUM: _checksum(content)}, indent=2) + "\n"
 
 

@@ -39,6 +39,10 @@ def is_remote(location: str | os.PathLike[str]) -> bool:
     return "://" in os.fspath(location)
 
 
+def absolute(location: str) -> str:
+    return location if is_remote(location) else str(Path(location).resolve())
+
+
 def join(location: str, *names: str) -> str:
     return posixpath.join(location, *names)
 

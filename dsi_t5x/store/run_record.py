@@ -3,16 +3,26 @@
 import dataclasses
 import json
 import posixpath
+from collections.abc import Container
 from typing import Self
 
 import pydantic
 
 from dsi_t5x.errors import DsiError
+from dsi_t5x.sections import selected
 from dsi_t5x.store import integrity, remote
 from dsi_t5x.store.t5x_checkpoint import is_checkpoint
 from dsi_t5x.store.upgrades import StoredSettings
 
 RECORD = "dsi-run.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Phase:
+    """Each task's rate, from one step until the next phase's."""
+
+    first_step: int
+    rates: dict[str, float]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,6 +36,8 @@ class RunRecord:
     """The tokenizer's digest."""
     converted: bool = False
     """Whether the checkpoint was converted from other weights, and so has no optimizer state."""
+    rates: tuple[Phase, ...] = ()
+    """The rates that the run has had and will have, over all its restarts."""
 
     @classmethod
     def read(cls, model_dir: str) -> Self | None:
@@ -45,9 +57,9 @@ class RunRecord:
             return record
         raise DsiError(f"{checkpoint} has no {RECORD} beside it; copy that from its model folder")
 
-    def write(self, model_dir: str, unapplied: tuple[str, ...] = ()) -> None:
-        """Leaves out the settings whose names begin as one of `unapplied` does."""
-        content = dataclasses.asdict(self) | {"settings": self.settings.sections(unapplied)}
+    def write(self, model_dir: str, applied: Container[str]) -> None:
+        """Of the settings, it writes only those that were `applied`."""
+        content = dataclasses.asdict(self) | {"settings": selected(self.settings.values(), applied)}
         remote.write_text(remote.join(model_dir, RECORD), json.dumps(content, indent=2))
 
     def require_data(self, where: str, docid_fingerprint: str, tokenizer: str) -> None:

@@ -1,57 +1,57 @@
-"""Which settings `t5x.train` applies. It refuses to be given any other, and records no other."""
+"""Which bindings a T5X program applies. It refuses any other, and records no other."""
 
-import gin
+from collections.abc import Container, Sequence
 
-from dsi_t5x import recipes
+from dsi_t5x import bindings, recipes
+from dsi_t5x.bindings import Binding
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import unused_by_the_run, unused_settings
+from dsi_t5x.mixture.run_settings import require_for_run
+from dsi_t5x.models.choice import applied
+from dsi_t5x.sections import Scope
 from dsi_t5x.settings import Settings
+from dsi_t5x.store.data_folder import DataFolder
 from dsi_t5x.store.run_record import RunRecord
-from dsi_t5x.store.stored_index import StoredIndex
 
-_OF_THE_SCHEDULE = ("Training.learning_rate", "Training.warmup")
-_OF_THE_LOOP = tuple(
-    f"Training.{n}" for n in ("batch", "epochs", "query", "min", "max", "check", "dev", "replay")
-)
-_MACROS = "BATCH_SIZE, TRAIN_STEPS, PERIOD"
-_OF_OTHER_RUNS = ("INFER_DIR",)
-_FIXED = ("Architecture.", "Encoder.", "Optimizer.name", "T5Config.", "Tasks.")
-"""How the names begin of the settings that weights depend on."""
-_FREE = ("dtype", "_rate", "_buckets")
-"""How the names of the exceptions end."""
+_PROGRAMS = ("train", "evaluate", "infer")
+_REMEDY = "nothing in this run refers to it, and gin/runs has the names that are used"
 
 
-def unapplied_settings(recipe: str, settings: Settings, docids: str) -> tuple[str, ...]:
-    """How their names begin. Only a recipe or a model's file may bind them."""
-    files = [f"gin/recipes/{recipe}.gin"] if recipe in recipes.names("recipes") else []
-    read = recipes.overriding({n: v for file in files for n, v in recipes.values_in(file).items()})
-    unused, of_the_run = unused_settings(settings, docids), unused_by_the_run(settings, docids)
-    read.refuse(of_the_run, f"does nothing with the recipe {recipe}; leave it out")
-    read.refuse(_OF_THE_LOOP, f"is for dsi index; under T5X, set {_MACROS} or another macro")
-    for macro in set(recipes.unused_macros()).difference(_OF_OTHER_RUNS):
-        raise DsiError(f"nothing uses the gin macro {macro}; gin/runs has the names that are used")
-
-    if "one_machine_schedule" not in gin.config_str():
-        read.refuse(_OF_THE_SCHEDULE, "is for train_short.gin; set LEARNING_RATE or WARMUP_STEPS")
-        return *unused, "Training."
-    usual = recipes.values_in("gin/runs/train.gin")
-    for macro in usual.keys() & {"LEARNING_RATE", "WARMUP_STEPS"}:
-        if gin.query_parameter(f"%{macro}") != usual[macro]:
-            raise DsiError(
-                f"train_short.gin has no use for {macro}; bind {' or '.join(_OF_THE_SCHEDULE)}"
-            )
-    return *unused, *_OF_THE_LOOP
+def require_reached(recipe: str, macros: Container[str]) -> set[str]:
+    """Refuses what neither the program nor these `macros` reach. Returns the functions that do."""
+    given, every = recipes.users_bindings(recipe), bindings.every()
+    programs = {own.selector for own in every if own.selector.rpartition(".")[2] in _PROGRAMS}
+    found = _reached_by_us(given).union(*map(bindings.reached, programs))
+    for macro in (own for own in every if own.is_macro and own.name in macros):
+        found |= {macro, *bindings.reached_from(macro)}
+    bindings.require_reached(given, found, _REMEDY)
+    return {own.selector.rpartition(".")[2] for binding in found for own in binding.references}
 
 
-def require_match(record: RunRecord, where: str, stored: StoredIndex, settings: Settings) -> None:
+def require_called(recipe: str) -> None:
+    """Once a run is set up, refuses a binding that T5X has passed over or has overridden itself."""
+    given = recipes.users_bindings(recipe)
+    ours = _reached_by_us([own for own in given if not own.selector.startswith("t5x.")])
+    called = [own for own in given if own in ours or own.is_macro or bindings.was_applied(own)]
+    bindings.require_reached(given, called, "this run sets that itself, or never calls it")
+
+
+def _reached_by_us(given: Sequence[Binding]) -> set[Binding]:
+    return recipes.reached_by_settings(given).union(*map(bindings.reached, ["dsi.Run", "dsi.Pod"]))
+
+
+def applied_settings(
+    recipe: str, settings: Settings, docids: str, here: Scope, unread: Container[str] = ()
+) -> list[str]:
+    """The settings that act in this run. Any other that the user has bound is refused."""
+    scopes = {name: own for name, own in applied(settings, docids).items() if name not in unread}
+    require_for_run(recipes.settings_among(recipes.users_bindings(recipe)), scopes, here, recipe)
+    return [name for name, scope in scopes.items() if scope & (Scope.DATA | here)]
+
+
+def require_match(record: RunRecord, where: str, stored: DataFolder, settings: Settings) -> None:
     """The data, the network's shape and the form of its inputs must be as in training."""
     record.require_data(where, stored.table.fingerprint, stored.tokenizer.digest)
-    unused, now = unused_settings(record.settings, stored.manifest.docids), settings.by_name()
-    changed = [
-        f"{name} = {then!r}"
-        for name, then in record.settings.by_name().items()
-        if name.startswith(_FIXED) and not name.startswith(unused) and not name.endswith(_FREE)
-        if then != now[name]
-    ]
-    if changed:
+    scopes, then = applied(record.settings, stored.manifest.docids), record.settings.by_name()
+    kept = [name for name, scope in scopes.items() if Scope.PER_RUN in scope]
+    if changed := [f"{n} = {then[n]!r}" for n in settings.differences(record.settings, kept)]:
         raise DsiError(f"{where} was trained with {', '.join(changed)}; use the same gin files")

@@ -7,9 +7,8 @@ from typing import Any
 import seqio
 import tensorflow as tf
 
-from dsi_t5x.mixture.evaluation_tasks import ranking
+from dsi_t5x.mixture.metrics import ranking
 from dsi_t5x.store import remote
-from dsi_t5x.t5x_bridge import run
 
 
 def write_rankings(
@@ -25,7 +24,7 @@ def write_rankings(
     for example, beams, scores in zip(
         task_ds.as_numpy_iterator(), decodes, aux["scores"], strict=True
     ):
-        ranked = ranking(run.data(), [vocabulary.decode(beam) for beam in beams])
+        ranked = ranking([vocabulary.decode(beam) for beam in beams])
         hits = [
             {"id": name, "docid": docid, "score": score}
             for (name, docid), score in zip(ranked, reversed(scores), strict=False)

@@ -1,26 +1,25 @@
 """Our network, loss and beam search, in the shape that T5X trains and decodes."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax
 import jax
 import jax.numpy as jnp
-import seqio
+from clu.metrics import Average
 from flax.linen.partitioning import AxisMetadata
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from t5x import metrics, models
+from t5x import metrics, models, optimizers
 
-from dsi_t5x.app.search.retriever import generate
-from dsi_t5x.app.search.shapes import beam_width
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.evaluation.measures import DEPTH
-from dsi_t5x.mixture.task_data import FeatureConverter
+from dsi_t5x.mixture.vocabularies import FEATURES, FeatureConverter
 from dsi_t5x.models.base import Batch, Model, random_variables
+from dsi_t5x.models.decoding import beam_width, decode
 from dsi_t5x.models.losses import objective
 from dsi_t5x.nn.params import Params
-from dsi_t5x.t5x_bridge.optimizer import PLAIN_AXES, t5x_optimizer
+from dsi_t5x.t5x_bridge.optimizer import PLAIN_AXES
 
 Variables = Mapping[str, Any]
 
@@ -29,10 +28,17 @@ class DsiModel(models.EncoderDecoderModel):
     """The trie travels in `flax_mutables`, so that it is no constant of the compiled program."""
 
     def __init__(
-        self, model: Model, trie: Trie, vocabulary: seqio.Vocabulary, hits: int = DEPTH
+        self,
+        model: Model,
+        trie: Trie,
+        optimizer_def: optimizers.OptimizerDef | None = None,
+        hits: int = DEPTH,
+        tasks: Sequence[str] = (),
     ) -> None:
-        super().__init__(model.network(trie), vocabulary, vocabulary, t5x_optimizer(model))
-        self.model, self.trie, self._hits = model, trie, hits
+        """`tasks` has the names that a batch's feature `task` counts through."""
+        vocabularies = FEATURES["inputs"].vocabulary, FEATURES["targets"].vocabulary
+        super().__init__(model.network(trie), *vocabularies, optimizer_def)
+        self.model, self.trie, self._hits, self._tasks = model, trie, hits, tasks
         self.FEATURE_CONVERTER_CLS = functools.partial(FeatureConverter, model)
 
     def get_initial_variables(
@@ -58,14 +64,27 @@ class DsiModel(models.EncoderDecoderModel):
         dropout_rng: PRNGKeyArray | None,
         flax_mutables: Variables | None = None,
     ) -> tuple[Float[Array, ""], Any]:
+        """T5X adds up the microbatches, so each counts for its share of the batch's tokens."""
         trie = self.trie.with_arrays(flax_mutables["trie"]) if flax_mutables else self.trie
         frozen = {n: jax.lax.stop_gradient(params[n]) for n in self.model.frozen() & set(params)}
-        loss = objective(self.model, {**params, **frozen}, trie, batch, dropout_rng)
-        summaries = {
+        loss, summaries = objective(self.model, {**params, **frozen}, trie, batch, dropout_rng)
+        loss *= jnp.sum(batch.get("share", 1.0))
+        logged = {
             "loss": metrics.AveragePerStep(total=loss),
             "timing/steps_per_second": metrics.StepsPerTime.from_model_output(),
         }
-        return loss, summaries if flax_mutables is None else (summaries, flax_mutables)
+        for name, (totals, counts) in summaries.items():
+            logged.setdefault(name, Average(totals.sum(), counts.sum()))
+            for number, task in enumerate(self._tasks if dropout_rng is not None else ()):
+                is_own = batch.get("task", -1) == number
+                logged[f"{name}/{task}"] = Average((totals * is_own).sum(), (counts * is_own).sum())
+        return loss, logged if flax_mutables is None else (logged, flax_mutables)
+
+    def eval_fn(
+        self, params: Params, batch: Batch, flax_mutables: Variables | None = None
+    ) -> tuple[Float[Array, ""], Any]:
+        loss, logged = self.loss_fn(params, batch, None, flax_mutables)
+        return loss, logged if flax_mutables is None else logged[0]
 
     def score_batch(self, params: Params, batch: Batch) -> Float[Array, " batch"]:
         return self.model.log_probs(params, self.trie, batch)
@@ -81,6 +100,6 @@ class DsiModel(models.EncoderDecoderModel):
         """All beams, best last as T5X has it. An unfilled one is all padding, and scores -inf."""
         trie, settings = self.trie.with_arrays(flax_mutables["trie"]), self.model.settings
         beams = beam_width(self.model, trie, self._hits)
-        _, scores, tokens = generate(self.model, params, trie, batch, beams)
+        _, scores, tokens = decode(self.model, beams, params, trie, batch)
         ids = jnp.where(jnp.isneginf(scores)[..., None], 0, tokens + settings.network.vocab_size)
         return ids[:, ::-1], {"scores": scores[:, ::-1]}

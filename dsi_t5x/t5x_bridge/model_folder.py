@@ -2,8 +2,9 @@
 
 import json
 
+from dsi_t5x import own_code
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import model_class
+from dsi_t5x.models.reader import READERS
 from dsi_t5x.settings import Settings
 from dsi_t5x.store import remote
 from dsi_t5x.store.run_record import RunRecord
@@ -42,7 +43,7 @@ def delete_unfinished(model_dir: str) -> None:
 def choose_checkpoint(location: str) -> str:
     """A checkpoint as it is named, or a model folder's best on `dev`, or else its latest.
 
-    Step 0 competes only where it is a warm start.
+    Step 0 competes only where the first weights retrieve already.
     """
     if is_checkpoint(location):
         return location.rstrip("/")
@@ -50,15 +51,14 @@ def choose_checkpoint(location: str) -> str:
         raise DsiError(f"{location} holds no checkpoint; train first")
     dev = logged_metrics(location, "queries")
     by_step = {step_of(path): path for path in found}
-    is_warm = (record := RunRecord.read(location)) and model_class(record.settings).warm_starts
-    trained = [step for step in by_step if step or is_warm] or [0]
-    measure = deciding_measure(record.settings if record else Settings())
+    settings = record.settings if (record := RunRecord.read(location)) else Settings()
+    trained = [step for step in by_step if step or settings.pretrained.retrieves] or [0]
+    measure = deciding_measure(settings)
     return by_step[max(trained, key=lambda step: (dev.get(step, {}).get(measure, -1), step))]
 
 
 def deciding_measure(settings: Settings) -> str:
-    """The next item is seldom the first hit, so there Hits@1 is mostly noise."""
-    return "hits@10" if settings.tasks.reads_histories else "hits@1"
+    return own_code.choose(settings.tasks.queries, READERS, "kind of query").measure
 
 
 def _is_whole(path: str) -> bool:

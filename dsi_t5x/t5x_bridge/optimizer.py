@@ -1,5 +1,6 @@
 """The model's optimizer, as T5X updates and shards one."""
 
+from collections.abc import Callable
 from typing import Any
 
 import flax
@@ -15,16 +16,18 @@ PLAIN_AXES = ("length", "stack")
 """Those of the tensors that are never sharded or factored."""
 
 
-def t5x_optimizer(model: Model) -> optimizers.OptimizerDef:
-    """Adafactor is T5X's own, whose factors follow a tensor's shards."""
+def of_the_recipe(
+    model: Model, adafactor_cls: Callable[..., optimizers.OptimizerDef]
+) -> optimizers.OptimizerDef:
+    """The one that `Optimizer.name` names. Adafactor is T5X's, whose factors follow the shards."""
     if model.settings.optimizer.name != "adafactor":
         return _Optax(optimizer_for(model))
+    return adafactor_cls(**{} if model.scales_updates else {"multiply_by_parameter_scale": False})
+
+
+def factor_rules() -> Any:
     plain_axes = dict.fromkeys(PLAIN_AXES, adafactor.FactorDim.NONE)
-    return adafactor.Adafactor(
-        decay_rate=0.8,
-        logical_factor_rules=adafactor.standard_logical_factor_rules().copy(plain_axes),
-        multiply_by_parameter_scale=model.scales_updates,
-    )
+    return adafactor.standard_logical_factor_rules().copy(plain_axes)
 
 
 class _Optax(optimizers.OptaxWrapper):

@@ -7,7 +7,10 @@ from typing import Any
 import jax
 from t5x.trainer import ArrayMapFuture, BaseTrainer
 
+from dsi_t5x import recipes
 from dsi_t5x.models.base import Batch
+from dsi_t5x.settings import Run
+from dsi_t5x.t5x_bridge import applied
 from dsi_t5x.training.pace import Pace
 from dsi_t5x.training.widths import CompiledSteps, trimmed
 
@@ -28,8 +31,13 @@ def paced(trainer_cls: Callable[..., BaseTrainer], **arguments: Any) -> BaseTrai
         trainer.train_metrics_manager.write_scalars(start_step + steps, pace.summary())
         return metrics
 
-    trainer.train, trainer._compiled_train_step = train, compiled
-    trainer.compile_train = lambda batch: compiled.compile_ahead(
-        trainer.train_state, batch, buckets
+    def compile_train(batch: Batch) -> None:
+        applied.require_called(recipes.bound(Run).recipe)
+        compiled.compile_ahead(trainer.train_state, batch, buckets)
+
+    trainer.train, trainer.compile_train, trainer._compiled_train_step = (
+        train,
+        compile_train,
+        compiled,
     )
     return trainer

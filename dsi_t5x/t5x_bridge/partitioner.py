@@ -34,7 +34,7 @@ class Partitioner(partitioning.PjitPartitioner):
         """No host saves or restores a data iterator, even in a gin file that sets `save_dataset`.
 
         T5X would restore it on the first host of each model alone, and the others would then feed
-        that model other batches. `run.training_dataset` starts every host at the right step.
+        that model other batches. `datasets.training_batches` starts every host at the right step.
         """
         layout = super().get_data_layout(*args, **kwargs)
         return dataclasses.replace(layout, is_first_host_in_replica_set=False)

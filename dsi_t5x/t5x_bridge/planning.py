@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import seqio
 from jax.experimental import topologies
 from t5x import partitioning, trainer, utils
 
@@ -48,7 +49,8 @@ def plan(
         model.optimizer_def, model.get_initial_variables, {}, partitioner
     )
     state, axes = initializer.global_train_state_shape, initializer.train_state_axes
-    widths = model.FEATURE_CONVERTER_CLS(pack=False).get_model_feature_lengths(lengths)
+    widths = {name: n for name, n in lengths.items() if name not in ("inputs", "targets")}
+    widths |= seqio.EncDecFeatureConverter(pack=False).get_model_feature_lengths(lengths)
     batch = {name: jax.ShapeDtypeStruct((batch_size, n), jnp.int32) for name, n in widths.items()}
     rate = utils.create_learning_rate_scheduler("constant")
     training = trainer.Trainer(

@@ -1,49 +1,69 @@
 """What the gin files in `runs/` ask for, worked out from the data folder and the settings."""
 
+import dataclasses
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
+from types import TracebackType
 
 import jax
 import jax.numpy as jnp
-import seqio
-import tensorflow as tf
 from jax.experimental import multihost_utils
 from jaxtyping import Array, Float, Int
-from t5x import utils
+from t5x import optimizers
 
-from dsi_t5x import recipes
-from dsi_t5x.app.training.loop import schedule
+from dsi_t5x import console, recipes
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation import summary
 from dsi_t5x.memory import keep_freed_memory
-from dsi_t5x.mixture import cache, evaluation_tasks, registry
-from dsi_t5x.mixture.evaluation_tasks import INFER
-from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import Mixture
-from dsi_t5x.models.inputs import count_cut
+from dsi_t5x.mixture import rates
+from dsi_t5x.mixture.task_data import current
+from dsi_t5x.models.base import Model
 from dsi_t5x.models.losses import require_callable
-from dsi_t5x.settings import Pod, Run
-from dsi_t5x.store.run_record import RunRecord
+from dsi_t5x.sections import Scope, scopes_of
+from dsi_t5x.settings import Optimizer, Pod, Run
+from dsi_t5x.store import remote
+from dsi_t5x.store.run_record import Phase, RunRecord
 from dsi_t5x.store.t5x_checkpoint import step_of
-from dsi_t5x.t5x_bridge import model_folder
-from dsi_t5x.t5x_bridge.applied import require_match, unapplied_settings
+from dsi_t5x.t5x_bridge import applied, model_folder
 from dsi_t5x.t5x_bridge.model import DsiModel
+from dsi_t5x.t5x_bridge.optimizer import of_the_recipe
 from dsi_t5x.t5x_bridge.partitioner import Partitioner
 from dsi_t5x.t5x_bridge.slices import require_divisible
+from dsi_t5x.training.optimizers import schedule
 
+
+def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """A user's mistake ends the program with one line. Gin has added its calls after that."""
+    if not isinstance(error, DsiError):
+        return _report_any(kind, error, trace)
+    return console.note(f"error: {str(error).splitlines()[0]}")
+
+
+_report_any, sys.excepthook = sys.excepthook, _report
 keep_freed_memory()
-registry.register(cache.NAME)
 
 
-def data() -> TaskData:
-    return registry.data_from_gin(_run().mixture)
+def settings() -> Run:
+    """Orbax takes only absolute paths."""
+    run = recipes.bound(Run)
+    checkpoint = run.checkpoint and remote.absolute(run.checkpoint)
+    return dataclasses.replace(run, model_dir=remote.absolute(run.model_dir), checkpoint=checkpoint)
 
 
-def model() -> DsiModel:
-    require_callable(data().settings.loss)
-    stored = data().stored
-    hits = max(summary.depth(stored.split(name)) for name in ("dev", _run().split))
-    return DsiModel(data().model, stored.trie, registry.vocabulary(_run().mixture), hits)
+def retriever() -> Model:
+    """The model that `Architecture` names, with its module, its loss and its decoding function."""
+    rates.benchmark_of(data := current())
+    require_callable(data.settings.loss)
+    return data.model
+
+
+def model(
+    optimizer_def: optimizers.OptimizerDef | None = None, tasks: Sequence[str] = ()
+) -> DsiModel:
+    stored = current().stored
+    hits = max(summary.depth(stored.split(name)) for name in ("dev", settings().split))
+    return DsiModel(retriever(), stored.trie, optimizer_def, hits, tasks)
 
 
 def partitioner() -> Partitioner:
@@ -51,19 +71,24 @@ def partitioner() -> Partitioner:
     if jax.process_count() > 1 and not jax.distributed.is_initialized():
         raise DsiError("this slice has several hosts; start T5X through python -m tools.on_hosts")
     submesh = recipes.bound(Pod).model_parallel_submesh or (1, 1, 1, 1)
-    require_divisible(
-        jax.device_count(), math.prod(submesh), _run().batch_size, data().settings.network.num_heads
-    )
+    heads = current().settings.network.num_heads
+    require_divisible(jax.device_count(), math.prod(submesh), settings().batch_size, heads)
     return Partitioner(model_parallel_submesh=submesh)
 
 
 def model_dir() -> str:
     """The folder to train in. A new one gets a record of the run, and an old one must match it."""
-    run, settings, stored = _run(), data().settings, data().stored
-    unapplied = unapplied_settings(run.recipe, settings, stored.manifest.docids)
-    data().count_cut()
+    run, data = settings(), current()
+    functions, stored = applied.require_reached(run.recipe, ["INFER_DIR"]), data.stored
+    here = Scope.RUN | Scope.SCHEDULE if one_machine_schedule.__name__ in functions else Scope.RUN
+    unread = rates.unread_rates(data.settings.tasks)
+    unread.update(() if of_the_recipe.__name__ in functions else scopes_of(Optimizer))
+    names = applied.applied_settings(
+        run.recipe, data.settings, stored.manifest.docids, here, unread
+    )
+    data.count_cut()
     if record := RunRecord.read(run.model_dir):
-        require_match(record, run.model_dir, stored, settings)
+        applied.require_match(record, run.model_dir, stored, data.settings)
         if record.converted:
             raise DsiError(
                 f"{run.model_dir} holds a converted checkpoint; train in a new MODEL_DIR, "
@@ -73,98 +98,62 @@ def model_dir() -> str:
         raise DsiError(
             f"{run.model_dir} holds the checkpoints of another program; choose a new one"
         )
+    record = RunRecord(
+        recipe=run.recipe,
+        settings=data.settings,
+        seed=run.seed,
+        batch_size=run.batch_size,
+        docid_fingerprint=stored.table.fingerprint,
+        tokenizer=stored.tokenizer.digest,
+        rates=tuple(phases()),
+    )
     multihost_utils.sync_global_devices("run record read")
     if jax.process_index() == 0:
         model_folder.delete_unfinished(run.model_dir)
-        RunRecord(
-            recipe=run.recipe,
-            settings=settings,
-            seed=run.seed,
-            batch_size=run.batch_size,
-            docid_fingerprint=stored.table.fingerprint,
-            tokenizer=stored.tokenizer.digest,
-        ).write(run.model_dir, unapplied)
+        record.write(run.model_dir, names)
     multihost_utils.sync_global_devices("run record written")
     return run.model_dir
 
 
+def first_step() -> int:
+    """The step of the latest checkpoint, which is the one that T5X restores."""
+    return max(map(step_of, model_folder.checkpoints_in(settings().model_dir)), default=0)
+
+
+def phases() -> list[Phase]:
+    """The rates that the run has had so far, and those that gin gives it from here on."""
+    record = RunRecord.read(settings().model_dir)
+    return rates.continued(record.rates if record else (), rates.phases(current()), first_step())
+
+
+def trained_tasks() -> list[str]:
+    return rates.trained(phases())
+
+
 def checkpoint() -> str:
     """The checkpoint to decode with: the one named, or the model folder's best on `dev`."""
-    chosen = model_folder.choose_checkpoint(_run().checkpoint or _run().model_dir)
-    require_match(RunRecord.require_beside(chosen), chosen, data().stored, data().settings)
+    run, data = settings(), current()
+    # It may be given the macros and the schedule of the run that it decodes.
+    applied.require_reached(run.recipe, dict(recipes.statements_in("gin/runs/train.gin")))
+    docids = data.stored.manifest.docids
+    applied.applied_settings(run.recipe, data.settings, docids, Scope.RUN | Scope.SCHEDULE)
+    chosen = model_folder.choose_checkpoint(run.checkpoint or run.model_dir)
+    applied.require_match(RunRecord.require_beside(chosen), chosen, data.stored, data.settings)
     return chosen
 
 
 def evaluation_dir() -> str:
-    return model_folder.evaluation_dir(_run().model_dir, _run().split)
+    return model_folder.evaluation_dir(settings().model_dir, settings().split)
 
 
 def watched_metric() -> str | None:
     """The summary by which the best checkpoints are chosen. With no `dev`, the latest are kept."""
-    measure = model_folder.deciding_measure(data().settings)
-    return f"inference_eval/{_run().mixture}_queries/eval/{measure}" if _has_dev() else None
-
-
-def training_dataset() -> utils.DatasetConfig:
-    """The mixture from the step of the latest checkpoint, which is the one that T5X restores."""
-    run = _run()
-    step = max(map(step_of, model_folder.checkpoints_in(run.model_dir)), default=0)
-    seqio.MixtureRegistry.get(run.mixture).skip = step * run.batch_size
-    return _dataset(run.mixture, "train", shuffle=True, use_cached=data().cache_dir is not None)
-
-
-def training_batches(
-    cfg: utils.DatasetConfig, shard_id: int, num_shards: int, converter: type
-) -> tf.data.Dataset:
-    """What `utils.get_dataset` gives, but a block at a time, which is many times as fast."""
-    mixture = seqio.get_mixture_or_task(cfg.mixture_or_task_name)
-    if not isinstance(mixture, Mixture):
-        return utils.get_dataset(cfg, shard_id, num_shards, converter)
-    shard = seqio.ShardInfo(shard_id, num_shards)
-    return mixture.batches(cfg.batch_size // num_shards, cfg.seed, shard)
-
-
-def watched_dataset() -> utils.DatasetConfig:
-    """What is decoded during training: `dev` if there is one, and a sample of the documents."""
-    return _dataset(_scored() if _has_dev() else f"{_run().mixture}_documents", "dev")
-
-
-def evaluation_dataset() -> utils.DatasetConfig:
-    split = _run().split
-    data().stored.require_split(split)
-    return _dataset(_scored(), split)
-
-
-def inference_dataset() -> utils.DatasetConfig:
-    split = INFER if data().queries else _run().split
-    count_cut(data().model, [query.text for query in evaluation_tasks.queries_of(data(), split)])
-    return _dataset(f"{_run().mixture}_queries", split)
+    name, measure = rates.benchmark_of(data := current()), data.model.reader.measure
+    has_dev = "dev" in data.stored.manifest.splits
+    return f"inference_eval/{name}_queries/eval/{measure}" if has_dev else None
 
 
 def one_machine_schedule() -> Callable[[Int[Array, ""]], Float[Array, ""]]:
     """The learning rate of `dsi index --steps`."""
-    steps, corners = _run().steps, schedule(data().settings.training)
+    steps, corners = settings().steps, schedule(current().settings.training)
     return lambda step: jnp.interp(step / steps, *corners)
-
-
-def _dataset(
-    name: str, split: str, shuffle: bool = False, use_cached: bool = False
-) -> utils.DatasetConfig:
-    run = _run()
-    lengths = data().lengths if shuffle else evaluation_tasks.lengths(data(), split)
-    return utils.DatasetConfig(
-        name, lengths, split, run.batch_size, shuffle, run.seed, use_cached=use_cached
-    )
-
-
-def _scored() -> str:
-    """The queries, and the documents unless they are not indexed."""
-    return _run().mixture + ("_eval" if data().rates["indexing"] else "_queries")
-
-
-def _has_dev() -> bool:
-    return "dev" in data().stored.manifest.splits
-
-
-def _run() -> Run:
-    return recipes.bound(Run)

@@ -10,9 +10,9 @@ import seqio
 from dsi_t5x import console
 from dsi_t5x.evaluation.summary import as_run, scored
 from dsi_t5x.evaluation.trec import format_run
+from dsi_t5x.mixture.task_data import current
 from dsi_t5x.store import remote
 from dsi_t5x.t5x_bridge.model_folder import RUN
-from dsi_t5x.t5x_bridge.run import data
 
 
 class ScoreTable(seqio.Logger):
@@ -33,7 +33,7 @@ class ScoreTable(seqio.Logger):
             target["id"]: [(name, -float(rank)) for rank, (name, _) in enumerate(hits, start=1)]
             for target, hits in zip(targets, inferences["prediction"], strict=True)
         }
-        run = as_run(scored(rankings, data().stored.split(targets[0]["split"])))
+        run = as_run(scored(rankings, current().stored.split(targets[0]["split"])))
         file = remote.join(posixpath.dirname(self.output_dir.rstrip("/")), RUN)
         remote.write_text(file, "".join(format_run(run, "dsi")))
         rows = [(f"Step {step or 0:,}", "Queries", "Hits@1", "Hits@10")]

@@ -9,16 +9,16 @@ from jaxtyping import PRNGKeyArray, PyTree
 from t5x import utils
 
 from dsi_t5x import recipes
+from dsi_t5x.mixture.task_data import current
 from dsi_t5x.pretrained import weights_for_run
 from dsi_t5x.settings import Run
-from dsi_t5x.t5x_bridge import run
 
 
 class StateInitializer(utils.TrainStateInitializer):
     """Starts a new run at step 0, from the weights that the one-machine loop would start from."""
 
     def from_scratch(self, init_rng: PRNGKeyArray) -> Any:
-        state, data = super().from_scratch(init_rng), run.data()
+        state, data = super().from_scratch(init_rng), current()
         stored = data.stored
         params = weights_for_run(data.model, stored, recipes.bound(Run).seed)
         return state.replace_params(_laid_out_like(state.params, params)).replace_flax_mutables(

@@ -5,18 +5,28 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, PyTree
 
+from dsi_t5x import own_code
 from dsi_t5x.models.base import Model
-from dsi_t5x.settings import Settings
+from dsi_t5x.settings import Training
 
 _LEAST_SIZE = 1e-3
 
 
 def optimizer_for(model: Model) -> optax.GradientTransformation:
-    if model.settings.optimizer.name == "muon":
-        return _muon(model.settings)
+    own = model.settings.optimizer
+    return own_code.choose(own.name, OPTIMIZERS, "optimizer")(model, **dict(own.arguments))
+
+
+def schedule(training: Training) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of the learning rate, by progress: up from a tenth, then down to zero."""
+    return np.array([0, training.warmup, 1]), training.learning_rate * np.array([0.1, 1, 0])
+
+
+def adafactor(model: Model) -> optax.GradientTransformation:
     scales_updates = model.scales_updates
 
     def scaled(update: Float[Array, "*shape"], param: Float[Array, "*shape"]) -> Array:
@@ -31,18 +41,20 @@ def _root_mean_square(tensor: Float[Array, "*shape"]) -> Float[Array, ""]:
     return jnp.sqrt(jnp.vdot(tensor, tensor) / tensor.size)
 
 
-def _muon(settings: Settings) -> optax.GradientTransformation:
+def muon(model: Model) -> optax.GradientTransformation:
     """Muon (Jordan et al. 2024) for the kernels, and Adam for the tables and norms.
 
     T5 leaves attention logits unscaled, and starts its query kernels that much smaller instead. So
     their updates are scaled down alike.
     """
-    own = settings.optimizer
+    own = model.settings.optimizer
     kernels, queries, tables = (_named(end) for end in ("kernel", "query/kernel", "embedding"))
-    muon = optax.chain(optax.trace(own.momentum, nesterov=True), optax.stateless(_orthogonalised))
+    of_kernels = optax.chain(
+        optax.trace(own.momentum, nesterov=True), optax.stateless(_orthogonalised)
+    )
     return optax.chain(
-        optax.partition({True: muon, False: optax.nadam(1.0, b2=0.99)}, kernels),
-        optax.masked(optax.scale(settings.network.head_dim**-0.5), queries),
+        optax.partition({True: of_kernels, False: optax.nadam(1.0, b2=0.99)}, kernels),
+        optax.masked(optax.scale(model.settings.network.head_dim**-0.5), queries),
         optax.masked(optax.scale(own.table_factor), tables),
         optax.add_decayed_weights(-own.weight_decay, kernels),
     )
@@ -52,11 +64,11 @@ def _orthogonalised(momenta: PyTree, _params: PyTree) -> PyTree:
     """Muon's updates. Kernels of one shape are stacked, or an accelerator would idle on each."""
     leaves, structure = jax.tree.flatten(momenta)
     stack = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
-    muon = optax.contrib.muon(1.0, beta=0.0, muon_weight_dimension_numbers=stack)
+    once = optax.contrib.muon(1.0, beta=0.0, muon_weight_dimension_numbers=stack)
     shapes = sorted({leaf.shape for leaf in leaves})
     stacks = [jnp.stack([leaf for leaf in leaves if leaf.shape == shape]) for shape in shapes]
     updates = dict(
-        zip(shapes, map(iter, muon.update(stacks, muon.init(stacks), stacks)[0]), strict=True)
+        zip(shapes, map(iter, once.update(stacks, once.init(stacks), stacks)[0]), strict=True)
     )
     return jax.tree.unflatten(structure, [next(updates[leaf.shape]) for leaf in leaves])
 
@@ -68,3 +80,10 @@ def _named(end: str) -> Callable[[PyTree], PyTree]:
         return jax.tree_util.keystr(path, simple=True, separator="/").endswith(end)
 
     return lambda tree: jax.tree.map_with_path(is_named, tree)
+
+
+OPTIMIZERS: dict[str, Callable[..., optax.GradientTransformation]] = {
+    "adafactor": adafactor,
+    "muon": muon,
+}
+"""The values of `Optimizer.name`. A method adds its own."""

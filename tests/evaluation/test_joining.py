@@ -8,7 +8,7 @@ import pytest
 from dsi_t5x import DsiError, Index
 from dsi_t5x.app.corpus.options import ReadOptions
 from dsi_t5x.app.corpus.splits import read_split
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.app.store.stored_index import StoredIndex
 from tests.corpus.test_folders import write
 from tests.dummies import TOPICS, build_pag
 

@@ -3,7 +3,7 @@
 import json
 import zlib
 
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.app.store.stored_index import StoredIndex
 from tests.dummies import TOPICS
 
 NOTES = {f"{'ab'[i % 2]}/{name}.md": text for i, (name, text) in enumerate(TOPICS.items())}

@@ -2,17 +2,17 @@ import shutil
 
 import jax.numpy as jnp
 import pytest
+from dsi_t5x.mixture.examples import restore_examples
 
 from dsi_t5x import Changes, Document, DsiError, Index
 from dsi_t5x.app.generation.query_sampler import Sampler
 from dsi_t5x.app.indexing.inspection import told_from_twins
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.mixture.examples import restore_examples
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.settings import Tasks
-from dsi_t5x.store.stored_index import StoredIndex
 from tests.dummies import TOPICS, build_pag, build_t5, t5_model
 from tests.indexing import folders
 

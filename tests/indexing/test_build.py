@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from dsi_t5x import Document, DsiError, Index
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.app.store.stored_index import StoredIndex
 from tests import dummies
 from tests.dummies import TOPICS, build_pag, build_t5, t5_bindings
 from tests.indexing.folders import NOTES, held, write

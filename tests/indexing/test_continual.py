@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from dsi_t5x import DsiError, Index
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training import fit
 from dsi_t5x.mixture import training_tasks
-from dsi_t5x.store.stored_index import StoredIndex
 from tests.dummies import TOPICS, build_t5
 
 NEW = {"tea": "Steep the leaves for three minutes.", "egg": "Boil it for six minutes."}

@@ -7,8 +7,8 @@ import pytest
 
 from dsi_t5x import Document, DsiError, Index
 from dsi_t5x.app.store import writer
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.methods.word_sets.words import words
-from dsi_t5x.store.stored_index import StoredIndex
 from tests.conftest import write_jsonl
 from tests.dummies import TOPICS, build_pag, build_t5
 from tests.indexing.folders import as_version_2, docids, files_with, write

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dsi_t5x import DsiError, Index
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.step import TrainStep
-from dsi_t5x.store.stored_index import StoredIndex
 from tests.conftest import write_jsonl
 from tests.dummies import TOPICS, build_pag, build_t5
 from tests.stored.make import QUERY, STORED

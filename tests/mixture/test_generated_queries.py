@@ -9,10 +9,10 @@ from dsi_t5x import Document, DsiError, Index
 from dsi_t5x.app.corpus.generated import read_generated, read_generated_for
 from dsi_t5x.app.generation import query_shards
 from dsi_t5x.app.generation.query_sampler import Sampler
+from dsi_t5x.app.store.stored_index import StoredIndex
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.settings import Generation
-from dsi_t5x.store.stored_index import StoredIndex
 from tools import generate_queries
 
 MODEL = "google/flan-t5-small"

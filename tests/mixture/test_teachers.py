@@ -8,12 +8,12 @@ from dsi_t5x import DsiError, Index, recipes
 from dsi_t5x.app.corpus.teacher import read_scores
 from dsi_t5x.app.generation import negatives
 from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.store.stored_index import StoredIndex
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.run_settings import run_settings
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.nn.cross_encoder import CrossEncoder
-from dsi_t5x.store.stored_index import StoredIndex
 from tests.conftest import TRAIN
 from tests.dummies import build_pag, build_t5, folder, t5_bindings
 from tests.models.scores import scores_of

@@ -3,18 +3,17 @@ import itertools
 import numpy as np
 import pytest
 import seqio
+from dsi_t5x.mixture.training_tasks import Mixture, batches
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dsi_t5x import Index, Query
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.mixture import order, record_files
 from dsi_t5x.mixture.task_data import FeatureConverter, TaskData
-from dsi_t5x.mixture.training_tasks import Mixture, batches
-from dsi_t5x.models.inputs import query_inputs
 from dsi_t5x.models.representations import term_set
 from dsi_t5x.nn.tokenizer import EOS
 from dsi_t5x.store import remote
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.training.widths import trimmed
 
 FIRST_DOCID = 32_128
@@ -129,7 +128,7 @@ def test_training_and_search_tokenise_alike(pipeline):
     texts = ["Où est le CAFÉ?", "  spaced\tout\n", "東京 2020", "a </s> b <pad> <extra_id_0>", TEXT]
     pairs = [(Query(str(row), text), str(row)) for row, text in enumerate(texts)]
     made = pipeline(texts, pairs, indexing_rate=1e-9)
-    inputs = query_inputs(made.data.model, texts)
+    inputs = made.data.model.reader.queries(texts)
     searched = [(own.tokens, made.docid(row)) for row, own in enumerate(inputs)]
     assert sorted(made.examples(len(texts))) == sorted(searched)
     assert all(ids.count(EOS) == 1 and max(ids) < 32_000 for ids, _ in searched)

@@ -3,17 +3,14 @@
 import numpy as np
 
 from dsi_t5x.decoding.beam_search import hold_paths
-from dsi_t5x.models.base import QUERY_WORDS
-from dsi_t5x.models.inputs import query_inputs, word_features
+from dsi_t5x.models.reader import feature_lists
 
 
 def query_batch(model, text):
-    inputs = query_inputs(model, [text])
-    tokens = np.array([inputs[0].tokens])
-    return {
-        "encoder_input_tokens": tokens,
-        **{n: a for n, a in word_features(inputs, QUERY_WORDS).items() if n in model.features},
-    }
+    [own], widths = model.reader.queries([text]), model.reader.features
+    columns = feature_lists([own.features], widths).items()
+    features = {name: lists.rows(widths[name]) for name, lists in columns}
+    return {"encoder_input_tokens": np.array([own.tokens]), **features}
 
 
 def path_log_probs(scorer, paths, num_beams):

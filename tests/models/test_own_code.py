@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from dsi_t5x import DsiError, Index, own_code
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.store.manifest import read_manifest
-from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tests.dummies import TOPICS, build_t5
 from tools import sweep

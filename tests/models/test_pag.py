@@ -7,15 +7,15 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
+from dsi_t5x.app.pag.decoder import PrefixDecoder
 
 from dsi_t5x import Document, DsiError, Index, recipes
 from dsi_t5x.app.pag.common_words import common_words
-from dsi_t5x.app.pag.decoder import PrefixDecoder
 from dsi_t5x.app.pag.docids import PassageDocids
 from dsi_t5x.app.pag.model import PagModel
 from dsi_t5x.app.pag.packing import pack, unpack
 from dsi_t5x.app.search.retriever import Retriever, generate
-from dsi_t5x.app.search.shapes import beam_width
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import usual_steps
 from dsi_t5x.app.training.checks import HitsCheck
 from dsi_t5x.docids.quantisation import fit_codebooks, quantise
@@ -24,13 +24,12 @@ from dsi_t5x.methods.word_sets.postings import WordSets
 from dsi_t5x.methods.word_sets.set_scores import set_scores
 from dsi_t5x.methods.word_sets.word_choice import PassageWords
 from dsi_t5x.methods.word_sets.words import words
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.run_settings import run_settings
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
-from dsi_t5x.models.inputs import query_inputs
+from dsi_t5x.models.decoding import beam_width
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.settings import Codes
-from dsi_t5x.store.stored_index import StoredIndex
 from tests.dummies import TOPICS, build_pag, folder, resolve
 from tests.models.scores import path_log_probs, query_batch, scores_of
 
@@ -132,7 +131,7 @@ def test_a_beam_that_one_documents_passages_fill_is_widened(stored):
     model = TaskData.of(stored).model.changed("decoding", beam_size=1)
     params = stored.read_weights() | {"log_scales": np.array([0, 9, 0], np.float32)}
     retriever, texts = Retriever(model, params, stored.trie), ["lava violin yeast snow strings"]
-    [narrow] = retriever.rank(query_inputs(model, texts), 3)
+    [narrow] = retriever.rank(model.reader.queries(texts), 3)
     [found] = retriever.search(texts, 3)
     assert len(narrow) < len({stored.table.ids[hit.row] for hit in found}) == 3
 

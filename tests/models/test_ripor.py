@@ -7,11 +7,11 @@ import pytest
 from dsi_t5x import Document, DsiError, Index
 from dsi_t5x.app.pag import word_memory as memory
 from dsi_t5x.app.pag.docids import PassageDocids
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.methods.word_sets.word_choice import PassageWords
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.settings import Codes, Ripor, Settings
-from dsi_t5x.store.stored_index import StoredIndex
 from tests.dummies import build_pag
 from tests.models.scores import query_batch
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from dsi_t5x import Document, DsiError, Index
+from dsi_t5x.app.store.stored_index import StoredIndex
+from dsi_t5x.methods.terms.settings import Terms
 from dsi_t5x.methods.word_sets.postings import WordSets
 from dsi_t5x.methods.word_sets.words import words
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
 from dsi_t5x.models.choice import create_model
-from dsi_t5x.models.inputs import document_words
-from dsi_t5x.store.stored_index import StoredIndex
 from tests.dummies import TOPICS, build_t5, resolve
 from tests.models.scores import query_batch
 from tests.models.test_pag import MANUAL, matrix
@@ -109,7 +109,7 @@ def test_a_passages_score_is_that_of_an_enumeration_of_every_docid(stored):
         holders = max(1, in_passage[:, docid].all(axis=1).sum())
         evidence += (chance / holders) ** 0.5 * holds[:, docid].all(axis=1)
     assert evidence.max() > 0.1
-    expected += model.settings.terms.evidence_weight * evidence.max(axis=1)
+    expected += model.settings[Terms].evidence_weight * evidence.max(axis=1)
     is_asked = parts[..., 7].any(axis=1)
     assert 0 < is_asked.sum() < len(is_asked)
     expected *= np.where(is_asked, 1, 1.2)
@@ -146,7 +146,7 @@ def test_a_chunk_that_begins_within_a_word_has_its_words_at_their_tokens(tokeniz
     model = create_model(resolve("terms", "tiny", []), tokenizer)
     ids = next(tokenizer.encode(["Boilers, 東京 and kettles are serviced"]))
     for start in range(len(ids) - 3):
-        [(own, positions)] = document_words(model, [[*ids[start:], tokenizer.end, 0]])
+        own, positions = model.reader.token_features([*ids[start:], tokenizer.end, 0]).values()
         assert own[-1] == words("serviced", "english")[0]
         assert tokenizer.decode(ids[start:][positions[-1] :]) == "serviced"
 

@@ -12,10 +12,9 @@ from dsi_t5x.app.corpus.histories import read_histories
 from dsi_t5x.app.corpus.options import USUAL, ReadOptions
 from dsi_t5x.app.search.filters import Filter
 from dsi_t5x.app.serving import searcher
+from dsi_t5x.app.store.stored_index import StoredIndex
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
-from dsi_t5x.models.inputs import count_cut, query_inputs
-from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tests.dummies import TIGER, build_t5, write_letter
 
@@ -66,7 +65,7 @@ def test_training_and_search_read_the_same_latest_tokens(letter, tmp_path):
         for a, b in zip(batch["encoder_input_tokens"], batch["decoder_target_tokens"], strict=True)
     }
     assert ("<a_1> <b_1> <a_2> <b_2>", "<a_0> <b_3>") in examples  # Items 0, 1 and 2, then 3.
-    searched = query_inputs(data.model, [query.text for query, _ in pairs])
+    searched = data.model.reader.queries([query.text for query, _ in pairs])
     assert {tuple(own.tokens) for own in searched} == {
         tuple(row[row != 0]) for row in batch["encoder_input_tokens"]
     }
@@ -171,5 +170,5 @@ def test_a_server_refuses_an_unknown_item_before_it_joins_a_batch(tiger, monkeyp
 
 def test_a_history_that_loses_its_beginning_is_counted(tiger, capsys):
     model = TaskData.of(StoredIndex.open(str(tiger))).model.changed("tasks", query_length=4)
-    assert count_cut(model, ["1 2", "1 2 3"]) == 1
+    assert model.reader.count_cut(["1 2", "1 2 3"]) == 1
     assert "1 of 2 queries are cut: the model reads only the last 4 " in capsys.readouterr().err

@@ -52,9 +52,9 @@ def worker(tmp_path):
 def test_a_local_run_asks_nothing_and_leaves_the_service_account_within_reach(worker, trained):
     script = """
 import os, sys
-from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.app.store.stored_index import StoredIndex
 folder = StoredIndex.open(sys.argv[1])
 next(batches(TaskData.of(folder), 2, seed=0))
 print(os.environ.get("NO_GCE_CHECK"))

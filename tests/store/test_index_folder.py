@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from dsi_t5x import DsiError, Index
 from dsi_t5x.app.indexing.digests import digest
 from dsi_t5x.app.store import writer
+from dsi_t5x.app.store.build_folder import BuildFolder
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.settings import Generation
-from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.manifest import MANIFEST, read_manifest
-from dsi_t5x.store.stored_index import StoredIndex
 from tests.dummies import build_t5
 
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from dsi_t5x import DsiError, recipes
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.mixture.run_settings import run_settings
 from dsi_t5x.store.run_record import RunRecord
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.t5x_bridge.applied import require_match, unapplied_settings
 from tests.dummies import build_t5, t5_bindings
 

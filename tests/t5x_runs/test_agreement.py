@@ -7,14 +7,14 @@ import flax
 import jax
 import numpy as np
 import pytest
+from dsi_t5x.mixture.training_tasks import Mixture, batches
 
 from dsi_t5x import DsiError, Index
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.step import TrainStep
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import Mixture, batches
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.pretrained import weights_for_run
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.t5x_checkpoint import read_tensors
 from dsi_t5x.t5x_bridge.model_folder import logged_metrics
 from tests.dummies import resolve

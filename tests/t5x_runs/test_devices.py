@@ -6,10 +6,10 @@ import jax
 import numpy as np
 import pytest
 import seqio
-
-from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.mixture.training_tasks import Mixture
-from dsi_t5x.store.stored_index import StoredIndex
+
+from dsi_t5x.app.store.stored_index import StoredIndex
+from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.store.t5x_checkpoint import read_tensors, step_of
 from dsi_t5x.t5x_bridge.model_folder import checkpoints_in, logged_metrics
 

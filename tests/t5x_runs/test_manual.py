@@ -12,7 +12,7 @@ import pytest
 
 from dsi_t5x import Index
 from dsi_t5x.app.evaluation.run_files import read_run
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.app.store.stored_index import StoredIndex
 from tasks import natural_questions
 from tools import prepare_benchmark
 
@@ -26,7 +26,7 @@ def build_with_tfds(monkeypatch, name, data_dir):
     import tensorflow_datasets as tfds
 
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
-    options = apache_beam.options.pipeline_options.PipelineOptions(["--runner=FnApiRunner"])
+    options = apache_beam.options.pipeline_beam_jobs.PipelineOptions(["--runner=FnApiRunner"])
     config = tfds.download.DownloadConfig(try_download_gcs=False, beam_options=options)
     builder = tfds.builder(name, data_dir=data_dir)
     builder.download_and_prepare(download_config=config)

@@ -1,10 +1,10 @@
 import pytest
 
 from dsi_t5x import Index
-from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.app.store.stored_index import StoredIndex
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.models.losses import objective
 from dsi_t5x.pretrained import weights_for_run
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.t5x_bridge.model_folder import logged_metrics
 from tests.mixture.test_teachers import run_on
 from tests.t5x_runs.conftest import CHECKOUT

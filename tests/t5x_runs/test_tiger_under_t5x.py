@@ -5,7 +5,7 @@ import pytest
 
 from dsi_t5x import Index
 from dsi_t5x.app.evaluation.run_files import read_run
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.t5x_bridge.model_folder import logged_metrics
 from tests.dummies import write_letter
 from tools.cache_tasks import cache_tasks

@@ -10,7 +10,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 from dsi_t5x import Query
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.app.store.stored_index import StoredIndex
 from tasks import beir as beir_tasks
 from tasks import natural_questions
 from tasks.benchmark import Contents

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import tensorflow_datasets as tfds
 
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.app.store.stored_index import StoredIndex
 from tasks.natural_questions import BENCHMARKS
 from tools import prepare_benchmark
 

@@ -11,9 +11,9 @@ from unittest import mock
 import pytest
 
 from dsi_t5x import recipes
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.mixture import cache
 from dsi_t5x.store import remote
-from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tests.tools.gcloud_double import LocalSlice
 from tools import launch_tpu, prepare_benchmark

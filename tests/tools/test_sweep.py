@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.store import remote
-from dsi_t5x.store.stored_index import StoredIndex
 from tests import dummies
 from tools import launch_tpu, prepare_benchmark, sweep
 from tools.common import provenance

@@ -12,9 +12,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from dsi_t5x import DsiError, Index
 from dsi_t5x.app.training import budget, stopping
-from dsi_t5x.app.training.loop import schedule
 from dsi_t5x.app.training.step import TrainStep
 from dsi_t5x.settings import Training
+from dsi_t5x.training.optimizers import schedule
 from tests.dummies import TOPICS, build_t5
 
 BATCH = "Training.batch_size = 16"

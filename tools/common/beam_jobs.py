@@ -7,16 +7,21 @@ import importlib.util
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from typer import Option
 
 from dsi_t5x.errors import DsiError
 
 # Beam's default runner first tries to download a binary.
 _LOCAL = "--runner=FnApiRunner"
 _CHECKOUT = Path(__file__).resolve().parents[2]
+PipelineOptions = Annotated[
+    list[str] | None,
+    Option(metavar="OPTION", help="For Beam, such as --runner=DataflowRunner. May be repeated."),
+]
 
 
 def require_beam() -> None:

@@ -8,11 +8,13 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+import dsi_t5x.app.models  # noqa: F401  (a recipe may name any of them)
 from dsi_t5x import recipes
 from dsi_t5x.docids.schemes import SCHEMES
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import model_class, unused_settings
+from dsi_t5x.models.choice import applied, model_class
 from dsi_t5x.own_code import is_reference
+from dsi_t5x.sections import DECLARED
 from dsi_t5x.settings import Settings
 from tools.common.bindings import parsed
 
@@ -44,11 +46,13 @@ class Variant:
         return {name: repr(value) for name, value in self.values}
 
     @property
-    def unused(self) -> tuple[str, ...]:
-        """How the names begin of the settings that do nothing to this recipe and these docids."""
+    def unused(self) -> set[str]:
+        """The settings that do nothing to this recipe and these docids."""
         kind = self.docids if self.docids in SCHEMES or is_reference(self.docids) else "table"
         settings = recipe_settings(self.recipe).changed("optimizer", name="muon")
-        return unused_settings(settings.changed("ranking", t5_weight=1), kind)
+        settings = settings.changed("ranking", t5_weight=1)
+        acting = applied(settings, model_class(settings).docid_kind or kind)
+        return {name for name in DECLARED if name not in acting and "arguments" not in name}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -85,7 +89,7 @@ class Grid:
             kinds = self.docids or [settings.docids.default]
             for model, docids, values in itertools.product(
                 models,
-                [""] if model_class(settings).own_docids else kinds,
+                [""] if model_class(settings).docid_kind else kinds,
                 itertools.product(*axes.values()),
             ):
                 plain = Variant(recipe, model, docids)
@@ -93,7 +97,7 @@ class Grid:
                     (name, value)
                     for name, value in zip(axes, values, strict=True)
                     if name in self.varied or value != settings.by_name()[name]
-                    if not name.startswith(plain.unused)
+                    if name not in plain.unused
                 )
                 yield dataclasses.replace(plain, values=bound)
 

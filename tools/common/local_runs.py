@@ -12,13 +12,15 @@ from dsi_t5x.app.corpus.writing import replacing
 from dsi_t5x.app.indexing import digests, training_run
 from dsi_t5x.app.indexing.contents import Contents
 from dsi_t5x.app.store import writer
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import create_model, unused_by_the_run
+from dsi_t5x.mixture.run_settings import require_for_run, run_settings
+from dsi_t5x.models.choice import applied, create_model, is_prepared_with_weights
 from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.sections import ON_ONE_MACHINE
 from dsi_t5x.store import remote
 from dsi_t5x.store.manifest import MANIFEST, UNTRAINED
-from dsi_t5x.store.stored_index import StoredIndex
 from tools.common import provenance
 
 
@@ -40,12 +42,11 @@ def train(
     length: TrainingLength,
 ) -> None:
     """Makes `out` an index, unless it is that index already. A run that was cut short resumes."""
-    from dsi_t5x.mixture.run_settings import run_settings  # It imports TensorFlow.
-
     read = recipes.read(data.manifest.recipe, model_name, bindings)
     settings, table = run_settings(read.bindings, data), data.table
-    unused = unused_by_the_run(settings, data.manifest.docids)
-    read.refuse(unused, f"does nothing with the recipe {data.manifest.recipe}; leave it out")
+    scopes = applied(settings, data.manifest.docids)
+    require_for_run(read.given, scopes, ON_ONE_MACHINE, data.manifest.recipe)
+    training_run.require_mixture(settings, read.given)
     contents = dataclasses.replace(Contents.of(data), settings=settings, seed=seed)
     model = create_model(settings, data.tokenizer)
     made_from = digests.digests(contents, table.fingerprint, length) | digests.file_digests(model)
@@ -57,7 +58,7 @@ def train(
 
     with writer.new_build(out, made_from) as folder:
         stored, summary = contents.write(folder, table, data.tokenizer, made_from), UNTRAINED
-        if model.starts_from_corpus:
+        if is_prepared_with_weights(settings):
             params = data.read_weights()
         else:
             params = jax.device_put(pretrained.weights_for_run(model, data, seed))

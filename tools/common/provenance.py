@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from typer import Argument
 
 from dsi_t5x.app.indexing.digests import digest
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import integrity, remote
 from dsi_t5x.store.manifest import DOCUMENTS, MANIFEST
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.t5x_bridge import model_folder
 from tools.common.t5x_job import Short
 

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 
 from dsi_t5x import recipes
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import model_class
-from dsi_t5x.settings import FOR_THE_DATA, Generation, Settings
+from dsi_t5x.models.choice import applied, is_prepared_with_weights
+from dsi_t5x.sections import DECLARED, Scope, scopes_of
+from dsi_t5x.settings import Generation, Settings, T5Config
 from dsi_t5x.store import remote
-from dsi_t5x.store.build_folder import GENERATED
+from dsi_t5x.store.build_files import GENERATED
 from dsi_t5x.t5x_bridge import model_folder
 from tools.common import local_runs, provenance
 from tools.common.bindings import is_among, written
@@ -18,13 +19,7 @@ from tools.common.experiments import is_the_papers
 from tools.common.grids import Variant, as_name, digest, recipe_settings
 
 _CONSTRAINED = "Decoding.constrained"
-_OF_BOTH = "Pretrained.", "Architecture.", "T5Config.vocab_size"
-"""These decide the data folder's tokenizer and examples, as well as the run."""
-_OF_OWN_DOCIDS = (
-    *("Tasks.retrieval_rate", "Tasks.generated_rate", "Tasks.document_prompt"),
-    "T5Config.num_decoder_layers",
-)
-"""Likewise, for a recipe that computes its docids."""
+_OF_THE_DATA = {name for name, own in DECLARED.items() if own.scope == Scope.DATA}
 _OF_THE_SWEEP = "Docids", "Run", "DATA_DIR", "MODEL_DIR", "CACHE_DIR", "SEED", "SPLIT", "RECIPE"
 
 
@@ -49,7 +44,7 @@ class Sweep:
         for name in (*self.given, *varied):
             if is_among(name, _OF_THE_SWEEP):
                 raise DsiError(f"the sweep sets {name} itself; leave it out")
-            if all(name.startswith(variant.unused) for variant in self.distinct):
+            if all(name in variant.unused for variant in self.distinct):
                 raise DsiError(
                     f"{name} does nothing to the docids of these runs, or to their recipes; "
                     "leave it out"
@@ -75,17 +70,20 @@ class Sweep:
         return self.tables.get(variant.docids, variant.docids) or None
 
     def bindings(self, variant: Variant) -> dict[str, str]:
-        own = {name: v for name, v in self.given.items() if not name.startswith(variant.unused)}
+        own = {name: v for name, v in self.given.items() if name not in variant.unused}
         decoding = {} if self.is_constrained(variant) else {_CONSTRAINED: "False"}
         return decoding | own | variant.bindings
 
     def data_bindings(self, variant: Variant) -> dict[str, str]:
-        names = FOR_THE_DATA + _OF_BOTH + (() if variant.docids else _OF_OWN_DOCIDS)
-        return {name: v for name, v in self.bindings(variant).items() if name.startswith(names)}
+        """The network's sizes are left out, so that all models share a data folder."""
+        scopes = applied(recipe_settings(variant.recipe), variant.docids)
+        names = {name for name, scope in scopes.items() if Scope.DATA in scope}
+        names = names - scopes_of(T5Config, without={"T5Config.vocab_size"}).keys() | _OF_THE_DATA
+        return {name: value for name, value in self.bindings(variant).items() if name in names}
 
     def training_bindings(self, variant: Variant) -> dict[str, str]:
         values = self.bindings(variant).items()
-        return {name: v for name, v in values if not name.startswith(FOR_THE_DATA)}
+        return {name: v for name, v in values if name not in _OF_THE_DATA}
 
     def preparation(self, variant: Variant) -> tuple[str | None, tuple[str, ...]]:
         """The generated queries and the bindings of a data folder.
@@ -102,7 +100,7 @@ class Sweep:
 
     def data_model(self, variant: Variant) -> str | None:
         """The model, if the data depends on it. The T5s in `gin/models` share a tokenizer."""
-        is_encoder = model_class(recipe_settings(variant.recipe)).starts_from_corpus
+        is_encoder = is_prepared_with_weights(recipe_settings(variant.recipe))
         return variant.model if is_encoder or variant.model not in recipes.names("models") else None
 
     def name(self, variant: Variant) -> str:

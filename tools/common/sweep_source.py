@@ -8,11 +8,11 @@ from pathlib import Path
 from dsi_t5x import recipes
 from dsi_t5x.app.arguments import BuildArguments
 from dsi_t5x.app.indexing import digests, inputs
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
 from dsi_t5x.store.manifest import DOCUMENTS
-from dsi_t5x.store.stored_index import StoredIndex
 from tools.common.benchmark_inputs import local_queries, read_benchmark
 
 _OF_THE_SOURCE = (DOCUMENTS, "training queries", "evaluation queries")

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dsi_t5x import console
 from dsi_t5x.app.evaluation.comparison import compare
 from dsi_t5x.app.evaluation.run_files import read_run
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.evaluation.measures import MEASURES
 from dsi_t5x.store import remote
-from dsi_t5x.store.stored_index import StoredIndex
 from tools.common.experiments import is_the_papers, paper_averages, paper_figures
 from tools.common.grids import Variant
 from tools.common.sweep_plan import Sweep

@@ -8,17 +8,18 @@ import numpy as np
 from dsi_t5x import recipes
 from dsi_t5x.app.indexing.digests import FROM_T5X
 from dsi_t5x.app.store import writer
+from dsi_t5x.app.store.build_folder import Curves
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import shapes
-from dsi_t5x.models.choice import create_model, unused_settings
+from dsi_t5x.models.choice import applied, create_model
 from dsi_t5x.nn.params import matching
 from dsi_t5x.pretrained import network_weights, weights_for_run
 from dsi_t5x.settings import Settings, Training
 from dsi_t5x.store import remote, run_record, t5x_checkpoint
-from dsi_t5x.store.build_folder import TRAINING_OUTPUT, Curves
+from dsi_t5x.store.build_files import TRAINING_OUTPUT
 from dsi_t5x.store.manifest import TrainingSummary
 from dsi_t5x.store.run_record import RunRecord
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.t5x_checkpoint import read_tensors
 from dsi_t5x.t5x_bridge import model_folder
 
@@ -48,7 +49,7 @@ def to_checkpoint(stored: StoredIndex, out: str, settings: Settings | None, seed
             converted=True,
             docid_fingerprint=table.fingerprint,
             tokenizer=stored.tokenizer.digest,
-        ).write(str(folder))
+        ).write(str(folder), applied(settings, manifest.docids))
     return remote.join(out, "checkpoint_0")
 
 
@@ -71,9 +72,7 @@ def to_index(source: str, stored: StoredIndex, out: str, *, overwrite: bool) -> 
         with writer.new_build(root, inputs) as folder:
             ignore = shutil.ignore_patterns(*TRAINING_OUTPUT)
             shutil.copytree(stored.files.path, folder.path, ignore=ignore, dirs_exist_ok=True)
-            folder.write_gin(
-                recipes.as_gin(settings, unused_settings(settings, stored.manifest.docids))
-            )
+            folder.write_gin(recipes.as_gin(settings, applied(settings, stored.manifest.docids)))
             folder.write_curves(_curves(checkpoint))
             folder.write_weights(params, table.fingerprint)
             manifest = dataclasses.replace(

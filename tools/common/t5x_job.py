@@ -1,5 +1,6 @@
 """A run, as the command lines that try, train and evaluate it."""
 
+import ast
 import contextlib
 import dataclasses
 import functools
@@ -12,26 +13,32 @@ import gin
 from typer import Option
 
 from dsi_t5x import recipes
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import usual_steps
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import create_model, model_class
+from dsi_t5x.models.choice import create_model, is_prepared_with_weights, model_class
 from dsi_t5x.models.losses import require_callable
 from dsi_t5x.pretrained import complete, require_same_docids
+from dsi_t5x.sections import DECLARED, Scope
 from dsi_t5x.settings import Pod, Run, Settings
 from dsi_t5x.store import remote
 from dsi_t5x.store.run_record import RunRecord
-from dsi_t5x.store.stored_index import StoredIndex
-from dsi_t5x.t5x_bridge.applied import unapplied_settings
+from dsi_t5x.t5x_bridge import applied
 from dsi_t5x.t5x_bridge.slices import Slice
 from tools.common.bindings import is_among, parsed
 
 _LENGTH = {"epochs", "query_epochs", "max_steps"}
 _SCHEDULE = {"learning_rate", "warmup"}
-_OF_ANOTHER_SCHEDULE = re.compile(r"LEARNING_RATE|WARMUP_STEPS|learning_rate_(scheduler|fn)")
+_OF_T5X = re.compile(
+    r"\s*((\w+/)?(train|evaluate|infer|trainer|utils|seqio|t5x|adafactor|optimizers)\.|\w+\s*=\s*@)"
+)
+_OF_ANOTHER_SCHEDULE = re.compile(
+    r"SCHEDULE|LEARNING_RATE|WARMUP_STEPS|learning_rate_(scheduler|fn)"
+)
 """Matches the names by which a user chooses the schedule of `runs/train.gin`, or one of T5X's."""
 
 Recipe = Annotated[
-    str, Option(metavar="NAME", help="The method: paper, qg, keywords, terms, tiger, pag or ripor.")
+    str, Option(metavar="NAME", help="The method: paper, qg, keywords, terms, tiger or pag.")
 ]
 Model = Annotated[
     str | None,
@@ -93,7 +100,9 @@ class T5xJob:
         """
         with self._configured():
             settings = complete(recipes.bound_values())
-            unapplied_settings(self.recipe, settings, settings.docids.default)
+            applied.require_reached(self.recipe, self._macros_of_t5x)
+            here = Scope.RUN | Scope.SCHEDULE if self._training_files[1:] else Scope.RUN
+            applied.applied_settings(self.recipe, settings, settings.docids.default, here)
             return settings, recipes.bound(Run), gin.query_parameter("%PERIOD")
 
     def slice(self) -> Slice:
@@ -114,7 +123,7 @@ class T5xJob:
                 f"{self.recipe} trains; give its --recipe"
             )
         size = str(self.pod).partition("_")[0]
-        if size in recipes.names("models") and not model_class(settings).starts_from_corpus:
+        if size in recipes.names("models") and not is_prepared_with_weights(settings):
             pods = dataclasses.replace(self, model=size).resolve()[0]
             if pods.network.emb_dim != theirs.network.emb_dim:
                 weights = theirs.pretrained.weights or "random weights"
@@ -125,7 +134,7 @@ class T5xJob:
         job = self._with_defaults(_differences(settings.pretrained, theirs.pretrained))
         sizes = _differences(job.resolve()[0].network, theirs.network)
         return job._with_defaults(
-            {name: size for name, size in sizes.items() if not name.endswith(("dtype", "_rate"))}
+            {name: size for name, size in sizes.items() if Scope.DATA in DECLARED[name].scope}
         )
 
     def with_recipes_length(self) -> Self:
@@ -152,8 +161,8 @@ class T5xJob:
 
     def open_inputs(self) -> StoredIndex:
         """The run's data, after the checks of it that the workers will make."""
-        from dsi_t5x.mixture import cache, registry
-        from dsi_t5x.t5x_bridge.applied import require_match
+        from dsi_t5x.mixture import cache
+        from dsi_t5x.mixture.task_data import cache_dir_of
 
         run = self.resolve()[1]
         stored = StoredIndex.open(run.data_dir)
@@ -161,13 +170,13 @@ class T5xJob:
         require_callable(settings.loss)
         require_same_docids(create_model(settings, stored.tokenizer), stored.table)
         if run.use_cache:
-            cache_dir = registry.cache_dir_of(run.data_dir, run.cache_dir)
+            cache_dir = cache_dir_of(run.data_dir, run.cache_dir)
             cache.require_usable(cache_dir, stored.manifest)
         weights = settings.pretrained.weights
         if weights and remote.is_remote(weights) and not remote.exists(weights):
             raise DsiError(f"{weights} does not exist; check Pretrained.weights")
         if record := RunRecord.read(run.model_dir):
-            require_match(record, run.model_dir, stored, settings)
+            applied.require_match(record, run.model_dir, stored, settings)
         return stored
 
     def _with_defaults(self, values: dict[str, object]) -> Self:
@@ -177,24 +186,24 @@ class T5xJob:
 
     @contextlib.contextmanager
     def _configured(self) -> Iterator[None]:
-        """Gin holds all that needs no T5X.
-
-        Of the training files, that is their macros and, as text, the names that they refer to, by
-        which the library tells what is used.
-        """
-        theirs = [*map(_text, self._training_files), *filter(recipes.is_for_t5x, self.bindings)]
-        used = ["%REFERRED_TO", *re.findall(r"[%@][\w.]+", " ".join(theirs))]
+        """Gin holds all that needs no T5X. Of the training files, that is their macros."""
         names = {"models": self.model, "pods": self.pod, "runs": "defaults"}
         files = [recipes.gin_file(folder, name) for folder, name in names.items() if name]
         bindings = [
             *(line for name in self._training_files for line in _macros(name)),
-            f"REFERRED_TO = {used!r}",
             f"DATA_DIR = {self.data_dir!r}",
             f"MODEL_DIR = {self.model_dir!r}",
-            *(binding for binding in self._all_bindings if not recipes.is_for_t5x(binding)),
+            *(binding for binding in self._all_bindings if not _is_for_t5x(binding)),
         ]
         with recipes.configured(self.recipe, None, bindings, files):
             yield
+
+    @property
+    def _macros_of_t5x(self) -> set[str]:
+        """The macros that T5X's own bindings would refer to."""
+        theirs = " ".join([_text("train"), *filter(_is_for_t5x, self.bindings)])
+        replaced = {"LEARNING_RATE", "WARMUP_STEPS"} if self._training_files[1:] else set()
+        return set(re.findall(r"%(\w+)", theirs)) - replaced
 
     @property
     def _training_files(self) -> tuple[str, ...]:
@@ -215,8 +224,10 @@ class T5xJob:
         if self.short:
             return self.bindings
         if self._has_recipes_schedule:
-            usual = recipes.values_in("gin/runs/train.gin")
-            values = {name: usual[name] for name in parsed(_macros("train_short"))}
+            usual = dict(recipes.statements_in("gin/runs/train.gin"))
+            values = {
+                name: ast.literal_eval(usual[name]) for name in parsed(_macros("train_short"))
+            }
         else:
             rate = _stated(self.recipe).get("learning_rate")
             values = {"LEARNING_RATE": rate} if rate else {}
@@ -235,7 +246,12 @@ def _text(run_file: str) -> str:
 
 def _macros(run_file: str) -> list[str]:
     """The lines in which a file of `gin/runs` gives its macros their values."""
-    return re.findall(r"^[A-Z_]+ = .*", _text(run_file), re.MULTILINE)
+    return re.findall(r"^[A-Z_]+ = [^@].*", _text(run_file), re.MULTILINE)
+
+
+def _is_for_t5x(binding: str) -> bool:
+    """Whether a binding can be read only where T5X is installed."""
+    return bool(_OF_T5X.match(binding))
 
 
 def _programs(binding: str) -> tuple[str, ...]:
@@ -243,7 +259,7 @@ def _programs(binding: str) -> tuple[str, ...]:
     [name] = parsed([binding])
     if is_among(name, ["evaluate"]):
         return ("eval",)
-    if recipes.is_for_t5x(binding) or is_among(name, ["Training", *parsed(_macros("train"))]):
+    if _is_for_t5x(binding) or is_among(name, ["Training", *parsed(_macros("train"))]):
         return ("train",)
     return "train", "eval"
 

@@ -14,6 +14,7 @@ import tokenizers
 from flax import traverse_util
 
 from dsi_t5x.app.corpus.docid_files import write_docid_table
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END
 from dsi_t5x.errors import DsiError
@@ -21,7 +22,6 @@ from dsi_t5x.nn import t5_weights
 from dsi_t5x.nn.params import Tensors
 from dsi_t5x.nn.tokenizer import EOS
 from dsi_t5x.settings import Settings, T5Config
-from dsi_t5x.store.stored_index import StoredIndex
 
 _CONSTANT, _HIDING = 1e-4, -1e13
 _WRITE_THE_STATE = ("out/kernel", "wo/kernel")

@@ -3,12 +3,14 @@
 import numpy as np
 from jaxtyping import Float, Int
 
+import dsi_t5x.app.models  # noqa: F401  (makes pag known)
 from dsi_t5x.app.pag.docids import PassageDocids
 from dsi_t5x.app.pag.packing import pack
 from dsi_t5x.docids.quantisation import fit_codebooks, quantise
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.methods.word_sets import word_choice
-from dsi_t5x.models.base import QUERY_WORDS
+from dsi_t5x.methods.word_sets.reader import WordReader
+from dsi_t5x.methods.word_sets.words import Sets
 from dsi_t5x.settings import BertConfig, Encoder, Settings
 
 _GRANITE = BertConfig(
@@ -24,7 +26,7 @@ _TOPICS, _VOCABULARY, _PASSAGE_WORDS, _ASKED_WORDS = 1_000, 1_000_000, 100, 10
 def pag_settings() -> Settings:
     settings = Settings(encoder=Encoder(bert=_GRANITE, pooling="cls"))
     settings = settings.changed("architecture", name="pag").changed("decoding", beam_size=None)
-    settings = settings.changed("network", vocab_size=_GRANITE.vocab_size, num_decoder_layers=0)
+    settings = settings.changed("network", vocab_size=_GRANITE.vocab_size)
     return settings.changed("sets", language=None)  # Made-up words need no stemmer.
 
 
@@ -45,7 +47,7 @@ def passage_docids(count: int, settings: Settings) -> DocidTable:
         word_choice.PassageWords(_words(_PASSAGE_WORDS, rng).reshape(5, -1).tolist())
         for _ in range(count)
     )
-    sets = word_choice.with_passages(word_choice.EMPTY, passages, 0, settings.sets.size)
+    sets = word_choice.with_passages(word_choice.EMPTY, passages, 0, settings[Sets].size)
     spans = np.zeros((count, 2), np.int32)
     return PassageDocids([*map(str, range(count))], spans, codes, sets, count).table(settings.codes)
 
@@ -55,7 +57,7 @@ def queries(
 ) -> dict[str, Int[np.ndarray, "count _width"]]:
     """Each has `length` tokens, and ten words if the model reads words."""
     tokens = rng.integers(1, settings.network.vocab_size, (count, length), np.int32)
-    words = np.zeros((count, QUERY_WORDS), np.int32)
+    words = np.zeros((count, WordReader.features["words"]), np.int32)
     words[:, :_ASKED_WORDS] = _words(count * _ASKED_WORDS, rng).reshape(count, -1)
     return {"encoder_input_tokens": tokens, "words": words}
 

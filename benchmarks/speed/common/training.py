@@ -1,4 +1,4 @@
-"""Training steps to time, and the work that they must do. None of this needs SeqIO or gin."""
+"""Training steps to time, and the work that they must do. None of this needs SeqIO."""
 
 from collections.abc import Callable
 

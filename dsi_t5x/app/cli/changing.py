@@ -8,6 +8,7 @@ from typer import Argument, Option
 import dsi_t5x
 from dsi_t5x import console
 from dsi_t5x.app.cli import options, printing
+from dsi_t5x.command_line import Code
 
 _BUILDING = {
     "recipe": options.Recipe,
@@ -91,7 +92,7 @@ def remove(
     ids: Annotated[
         list[str], Argument(metavar="ID...", help="Ids, or the paths of files or folders.")
     ],
-    code: options.Code = None,
+    code: Code = None,
 ) -> None:
     """Remove documents, at once."""
     print(f"Removed {console.counted(len(dsi_t5x.Index.load(folder).remove(ids)), 'document')}.")

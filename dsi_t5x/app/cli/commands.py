@@ -6,7 +6,7 @@ import sys
 import dsi_t5x
 from dsi_t5x.app.cli import changing, options, printing, scoring, searching
 from dsi_t5x.app.cli.demo.command import demo
-from dsi_t5x.command_line import keep_compiled_programs, new_app, run
+from dsi_t5x.command_line import Code, keep_compiled_programs, new_app, run
 
 app = new_app(
     "The Differentiable Search Index: a model that learns a corpus and searches it.",
@@ -38,8 +38,6 @@ def main() -> None:
 
 
 @app.command()
-def info(
-    folder: options.IndexFolder, as_json: options.Json = False, code: options.Code = None
-) -> None:
+def info(folder: options.IndexFolder, as_json: options.Json = False, code: Code = None) -> None:
     """Say what an index holds and how it was made."""
     printing.show(dsi_t5x.Index.load(folder).info(), printing.print_info, as_json)

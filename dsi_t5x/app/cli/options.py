@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from dsi_t5x import own_code
+from dsi_t5x.command_line import Code
 from dsi_t5x.errors import DsiError
 
 Command = Callable[..., None]
@@ -59,20 +59,12 @@ Queries = Annotated[
 Beam = Annotated[
     int | None, Option(metavar="N", help="The beam's width, in place of the index's own.")
 ]
-Code = Annotated[
-    list[str] | None,
-    Option(
-        metavar="FILE",
-        help="A Python file that the index needs. It will be run. May be repeated.",
-        callback=lambda files: [own_code.load(file) for file in files or ()],
-    ),
-]
 RunFile = Annotated[Path | None, Option(metavar="OUT", help="Write the rankings as a TREC run.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what is read, and change nothing.")]
 Recipe = Annotated[
     str | None,
-    Option(metavar="NAME", help="The method: paper, qg, keywords, terms, tiger, pag or ripor."),
+    Option(metavar="NAME", help="The method: paper, qg, keywords, terms, tiger or pag."),
 ]
 Model = Annotated[
     str | None,
@@ -92,10 +84,6 @@ ModelFile = Annotated[str, Option(metavar="NAME", help="A file in gin/models, su
 Pod = Annotated[str, Option(metavar="NAME", help="A file in gin/pods, such as base_v5e.")]
 AcceptCounts = Annotated[
     bool, Option("--accept-counts", help="Go on though a count is not the published one.")
-]
-PipelineOptions = Annotated[
-    list[str] | None,
-    Option(metavar="OPTION", help="For Beam, such as --runner=DataflowRunner. May be repeated."),
 ]
 
 FILES = {

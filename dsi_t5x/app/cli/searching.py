@@ -13,6 +13,7 @@ import dsi_t5x
 from dsi_t5x import console
 from dsi_t5x.app.cli import options, printing
 from dsi_t5x.app.cli.hits import print_hits
+from dsi_t5x.command_line import Code
 from dsi_t5x.errors import DsiError
 
 _NARROWING = {
@@ -71,7 +72,7 @@ def _folders(index: Path, given: list[str]) -> list[str]:
     if not any(Path(name).is_dir() for name in given):
         return given
     from dsi_t5x.app.indexing.locating import text_root
-    from dsi_t5x.store.stored_index import StoredIndex
+    from dsi_t5x.app.store.stored_index import StoredIndex
 
     root, paths = text_root(StoredIndex.open(str(index))), [Path(name).resolve() for name in given]
     return [
@@ -111,7 +112,7 @@ def serve(
     token: Annotated[
         str | None, Option(envvar="DSI_TOKEN", metavar="SECRET", help="What requests must carry.")
     ] = None,
-    code: options.Code = None,
+    code: Code = None,
 ) -> None:
     """Serve search over HTTP, with a page to try it on."""
     if token is not None and not token.strip():
@@ -121,7 +122,7 @@ def serve(
     web.serve(str(folder), host, port, token)
 
 
-def mcp(folder: options.IndexFolder, code: options.Code = None) -> None:
+def mcp(folder: options.IndexFolder, code: Code = None) -> None:
     """Offer search to assistants, by the Model Context Protocol on standard input and output."""
     with _extra("mcp"):
         from dsi_t5x.app.serving.assistant import create_server

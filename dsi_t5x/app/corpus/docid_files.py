@@ -12,6 +12,7 @@ from dsi_t5x.app.corpus.writing import write_table
 from dsi_t5x.docids.schemes import told_apart
 from dsi_t5x.docids.table import RETIRED, DocidTable, Entry, checked_table
 from dsi_t5x.errors import DsiError
+from dsi_t5x.methods.tiger import reads_histories
 from dsi_t5x.settings import Settings
 from dsi_t5x.store.table_file import as_text, as_written
 
@@ -55,7 +56,7 @@ def read_docid_table(
     entries.sort(key=lambda entry: order[entry.id])
     if settings and settings.docids.as_text:  # So one may begin as another does.
         entries = [entry._replace(docid=(*entry.docid, "</s>")) for entry in entries]
-    elif settings and settings.tasks.reads_histories:
+    elif settings and reads_histories(settings):
         docids = told_apart(entry.docid for entry in entries)
         if shared := sum(new != old.docid for new, old in zip(docids, entries, strict=True)):
             console.note(f"In {path}, {shared:,} items share a docid, and get one more token.")

@@ -37,7 +37,7 @@ class TrainingData:
         """The queries that these settings let a model learn from, each with its document."""
         real = [(query.text, name) for query, name in self.train.pairs(ids)]
         made = [(text, name) for name, own in self.generated.items() if name in ids for text in own]
-        return real * bool(tasks.retrieval_rate) + made * bool(tasks.generated_rate)
+        return real * tasks.trains_on("retrieval") + made * tasks.trains_on("generated")
 
     def sizes(self, ids: Collection[str]) -> dict[str, int]:
         """How many records of each kind there are for these documents."""

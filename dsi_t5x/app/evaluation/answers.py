@@ -15,14 +15,15 @@ from dsi_t5x.app.corpus.writing import require_writable, write_table
 from dsi_t5x.app.evaluation.baselines import baseline_runs, most_popular
 from dsi_t5x.app.evaluation.run_files import write_run
 from dsi_t5x.app.search.snapshot import Snapshot
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.docids.trie import NONE
 from dsi_t5x.evaluation import summary
 from dsi_t5x.evaluation.measures import MEASURES, Measures, by_query
 from dsi_t5x.evaluation.trec import TrecRun
+from dsi_t5x.methods.tiger import reads_histories
 from dsi_t5x.records import Document
 from dsi_t5x.store.manifest import MANIFEST, is_manifest
 from dsi_t5x.store.splits import Split
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.table_file import as_text
 
 
@@ -41,8 +42,8 @@ def read_judged(
         own_queries, own_qrels = stored.files.split_files(split)
         dataset, queries, qrels = None, queries or own_queries, qrels or own_qrels
     ids, options = snapshot.stored.table.rows, ReadOptions.of("queries", **reading)
-    if dataset and qrels is None and snapshot.stored.manifest.settings.tasks.reads_histories:
-        own = snapshot.stored.source.reading.joined(ReadOptions.of("histories", **reading), False)
+    if dataset and qrels is None and reads_histories(snapshot.stored.manifest.settings):
+        own = snapshot.stored.reading.joined(ReadOptions.of("histories", **reading), False)
         queries, qrels = split_of_histories(dataset, split, own)
     judged = read_dataset(dataset, split, queries, qrels, ids, options)
     return judged.beside(lambda name: snapshot.document(name) if name in ids else None)
@@ -90,7 +91,7 @@ class Answers:
         queries, depth = self.judged.queries, summary.depth(self.judged, self.measures)
         if not self.with_baselines:
             return {}
-        if (stored := self.snapshot.stored).manifest.settings.tasks.reads_histories:
+        if reads_histories((stored := self.snapshot.stored).manifest.settings):
             return {"most_popular": most_popular(stored.table.rows, queries, depth, self.training)}
         return baseline_runs(self.documents, queries, depth, self.training)
 

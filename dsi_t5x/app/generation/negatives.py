@@ -10,14 +10,14 @@ from dsi_t5x import console
 from dsi_t5x.app.corpus import teacher
 from dsi_t5x.app.generation.shards import Shards
 from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.choice import model_for
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn import hub
 from dsi_t5x.nn.cross_encoder import CrossEncoder
-from dsi_t5x.store.build_folder import WEIGHTS
+from dsi_t5x.store.build_files import WEIGHTS
 from dsi_t5x.store.manifest import MANIFEST, is_manifest
-from dsi_t5x.store.stored_index import StoredIndex
 from dsi_t5x.store.training_queries import TeacherScores, TrainingQuery, made_queries, real_queries
 
 _QUERIES_PER_SHARD = 512
@@ -39,8 +39,6 @@ def score_negatives(
         raise DsiError(
             f"{stored.location} has no training queries; index with --qrels or --generated-queries"
         )
-    if teacher_name == "unquantised" and not Path(teacher_name).exists():
-        raise DsiError("the unquantised teacher is retired; give a cross-encoder or another index")
     _require_weights(stored)
     record = {"teacher": teacher_name, "version": hub.version(teacher_name), "negatives": count}
     record |= {"inputs": stored.manifest.inputs, "weights": stored.manifest.files[WEIGHTS].crc32}

@@ -22,10 +22,10 @@ from dsi_t5x.app.indexing.new_docids import read_wanted
 from dsi_t5x.app.indexing.train import destination, with_training
 from dsi_t5x.app.store import writer
 from dsi_t5x.app.store.edits import NUMBERED, Edits, content_mark, mark, text_mark
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.errors import DsiError
 from dsi_t5x.records import Changes
-from dsi_t5x.store.stored_index import StoredIndex
 
 
 def add(old: StoredIndex, source: Source, to: PathLike | None, given: AddArguments) -> Changes:
@@ -64,7 +64,7 @@ def add(old: StoredIndex, source: Source, to: PathLike | None, given: AddArgumen
     judged: Any = {name: given.get(name) for name in ("queries", "qrels")}
     after = with_training(after, read, judged, ReadOptions.among("documents", given))
     wanted = read_wanted(given.get("docids"), old, before, after)
-    how = MoreTraining(length, length.is_given, None, "Training.learning_rate" in read.overrides)
+    how = MoreTraining(length, length.is_given, None, "Training.learning_rate" in read.given)
     change(old, before, after, how, out, wanted)
     return Changes(added, replaced, unchanged)
 

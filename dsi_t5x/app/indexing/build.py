@@ -13,6 +13,7 @@ from dsi_t5x.app.indexing import digests, inputs, inspection, training_run
 from dsi_t5x.app.indexing.contents import Contents
 from dsi_t5x.app.indexing.docid_choice import DocidChoice, in_own_tokens
 from dsi_t5x.app.store import writer
+from dsi_t5x.app.store.build_folder import BuildFolder
 from dsi_t5x.app.store.embeddings import EmbeddingShards
 from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.errors import DsiError
@@ -21,12 +22,11 @@ from dsi_t5x.models.choice import create_model
 from dsi_t5x.models.growth import NewCorpus
 from dsi_t5x.models.passages import Embeddings, TokenizedCorpus
 from dsi_t5x.nn.embedder import Embedder, embed_with
-from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.manifest import UNTRAINED
 
 
 def build(source: Source, out: Path, given: BuildArguments) -> None:
-    """Makes `out` hold an index, or with `prepare_only` all that training needs."""
+    """Makes `out` hold an index, or with `prepare_only` a data folder."""
     length = TrainingLength(given.get("steps"), given.get("minutes"))
     prepare_only, overwrite = bool(given.get("prepare_only")), bool(given.get("overwrite"))
     existing = writer.existing_index(out, overwrite)
@@ -59,19 +59,13 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
 
     with writer.new_build(out, made_from) as folder:
         contents = training_run.with_queries(contents, contents.documents, model, folder)
-        table, weights = model.begin(_new_corpus(contents, choice, model, passages, folder))
-        if not model.own_docids:
-            pretrained.require_same_docids(model, table)
-        # A folder that is only prepared needs no weights, unless they are computed with the docids.
-        params = jax.device_put(weights()) if model.starts_from_corpus or not prepare_only else {}
+        table, params = model.begin(new := _new_corpus(contents, choice, model, passages, folder))
+        if not (params or prepare_only):
+            params = pretrained.initial_weights(model, table, lambda: passages, new.embed, new.seed)
         stored = contents.write(folder, table, model.tokenizer, made_from)
 
-        summary = None if prepare_only else UNTRAINED
-        if prepare_only:
-            from dsi_t5x.mixture.examples import write_examples  # It imports TensorFlow.
-
-            write_examples(folder.examples, stored, passages)
-        elif training_run.is_worthwhile(model, contents, length):
+        params, summary = jax.device_put(params), None if prepare_only else UNTRAINED
+        if not prepare_only and training_run.is_worthwhile(model, contents, length):
             params, summary = training_run.train(stored, model, passages, params, length)
         if summary and summary.failure and existing and existing.training:
             raise DsiError(f"{summary.failure}. The index in {out} is as it was")

@@ -1,7 +1,6 @@
 """One commit, in which documents come, go and are replaced, or the index learns more."""
 
 import dataclasses
-import shutil
 from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
@@ -9,20 +8,20 @@ from typing import NamedTuple
 from dsi_t5x.app.indexing import digests, erasing, inspection, training_run
 from dsi_t5x.app.indexing.contents import Contents
 from dsi_t5x.app.indexing.new_docids import new_docids
+from dsi_t5x.app.models import refuse_retired
 from dsi_t5x.app.search.retriever import Retriever
 from dsi_t5x.app.store import writer
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.docids.schemes import OF_WORDS, SCHEMES, Docids
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.errors import DsiError, retired
+from dsi_t5x.errors import DsiError
 from dsi_t5x.models.choice import code_versions, create_model
 from dsi_t5x.models.growth import Addition, GrowingModel, Removal
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn.params import Params
-from dsi_t5x.recipes import RETIRED
 from dsi_t5x.store import remote
 from dsi_t5x.store.manifest import FURTHER, TrainingSummary, read_manifest
-from dsi_t5x.store.stored_index import StoredIndex
 
 _LATER_RATE = 0.3
 """Of the first run's learning rate, at which a short run would forget more than it learns."""
@@ -44,8 +43,8 @@ def open_for_change(opened: StoredIndex, only_removes: bool = False) -> StoredIn
     stored = StoredIndex.open(location, checked_at=opened.checked_at)
     if stored.manifest == opened.manifest:
         stored = opened  # It has read the trie and the tokenizer already.
-    if stored.manifest.recipe == RETIRED and not only_removes:
-        raise retired(location)
+    if not only_removes:
+        refuse_retired(stored.manifest.settings, location)
     if stored.manifest.training is None:
         raise DsiError(
             f"{location} is prepared but not trained; change the corpus and prepare it again"
@@ -71,7 +70,9 @@ def change(
         return
     model, new = create_model(after.settings, old.tokenizer), after.missing_from(before.by_id)
     has_new_queries = not set(after.pairs) <= set(before.pairs)
-    would_train = how.length.is_given or not (model.warm_starts or how.length.steps == 0)
+    would_train = how.length.is_given or not (
+        model.settings.pretrained.retrieves or how.length.steps == 0
+    )
     if trains := how.is_asked or (would_train and bool(new or has_new_queries)):
         inspection.require_trainable(model, after.data)
         training_run.require_safe_generator(after, new)
@@ -89,14 +90,13 @@ def change(
         if trains or has_new_queries:
             known = after.pairs
             after = training_run.with_queries(after, new if trains else (), model, folder)
-            if model.own_docids and after.pairs != known:  # Generated queries are in the docids.
+            if model.docid_kind and after.pairs != known:  # Generated queries are in the docids.
                 table, params = _rearranged(old, model, before, after)
         stored, summary = after.write(folder, table, old.tokenizer, inputs), old.manifest.training
         folder.write_curves(old.files.read_curves())
         if trains:
             params, summary = _trained(old, stored, model, params, {d.id for d in new}, how)
         folder.write_weights(model.forget(params, table), table.fingerprint)
-        shutil.rmtree(folder.examples, ignore_errors=True)
         manifest = dataclasses.replace(stored.manifest, unrecorded=old.manifest.unrecorded)
         writer.commit(folder, dataclasses.replace(manifest, training=summary))
 
@@ -116,7 +116,7 @@ def _rearranged(
     given: DocidTable | None = None,
 ) -> tuple[DocidTable, Params]:
     """The docids and weights for `after`. A docid that is made from queries too follows them."""
-    asked_anew = {name for _, name in set(before.pairs) ^ set(after.pairs) if model.own_docids}
+    asked_anew = {name for _, name in set(before.pairs) ^ set(after.pairs) if model.docid_kind}
     leaving = {d.id for d in before.missing_from(after.by_id)} | (asked_anew & before.by_id.keys())
     kept = {name: document for name, document in before.by_id.items() if name not in leaving}
     passages_of = lambda documents: TokenizedCorpus.stored(documents, old.table, old.tokenizer)
@@ -161,7 +161,11 @@ def _trained(
         model = model.changed("training", learning_rate=rate)
     documents = stored.files.read_documents(stored.table)
     passages = TokenizedCorpus.stored(documents, stored.table, stored.tokenizer)
-    passages = passages if model.warm_starts else inspection.told_from_twins(passages, model)
+    passages = (
+        passages
+        if model.settings.pretrained.retrieves
+        else inspection.told_from_twins(passages, model)
+    )
     # With the first run's seed, it would be shown that run's first examples again.
     seed = ((stored.manifest.seed if how.seed is None else how.seed) + done) % 2**31
     params, summary = training_run.train(stored, model, passages, params, how.length, new, seed)

@@ -10,15 +10,16 @@ from dsi_t5x.app.corpus.options import USUAL, ReadOptions
 from dsi_t5x.app.corpus.sources import Known
 from dsi_t5x.app.corpus.training_data import TrainingData
 from dsi_t5x.app.indexing import erasing, locating
+from dsi_t5x.app.store.build_folder import BuildFolder
 from dsi_t5x.app.store.edits import Edits
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.models.choice import unused_settings
+from dsi_t5x.methods.word_sets.words import Sets
+from dsi_t5x.models.choice import applied
 from dsi_t5x.nn.tokenizer import Tokenizer
 from dsi_t5x.records import Document, SyncChanges
 from dsi_t5x.settings import Settings
-from dsi_t5x.store.build_folder import BuildFolder
 from dsi_t5x.store.manifest import Manifest, SourceRecord
-from dsi_t5x.store.stored_index import StoredIndex
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Contents:
             data=stored.training_data(),
             text_root=root,
             source=locating.recorded_source(stored, root),
-            reading=stored.source.reading,
+            reading=stored.reading,
             edits=stored.edits(documents),
             recipe=manifest.recipe,
             docids=manifest.docids,
@@ -80,7 +81,7 @@ class Contents:
 
     def with_documents(self, documents: Known, edits: Edits, **others: Any) -> Self:
         """With these documents, and with no query that was made from a text that has gone."""
-        data, language = self.data, self.settings.sets.language
+        data, language = self.data, self.settings[Sets].language
         if gone := self.missing_from(documents):
             data = erasing.without_queries_of(gone, data, documents, language)
         added = {name: old for name, old in edits.added.items() if name in documents}
@@ -93,7 +94,7 @@ class Contents:
     ) -> StoredIndex:
         """Writes all but the weights and the examples, and returns that as a prepared index."""
         folder.write_corpus([self.by_id[name] for name in table.rows], table, tokenizer)
-        folder.write_gin(recipes.as_gin(self.settings, unused_settings(self.settings, self.docids)))
+        folder.write_gin(recipes.as_gin(self.settings, applied(self.settings, self.docids)))
         folder.write_data(self.data, self.by_id, self.edits)
         index = str(folder.path.parent.resolve()) if self.source or self.text_root else None
         manifest = Manifest(
@@ -109,7 +110,7 @@ class Contents:
             training_pairs=(sizes := self.data.sizes(self.by_id))["retrieval"],
             generated_pairs=sizes["generated"],
             text_root=self.text_root,
-            source=SourceRecord(self.source, index, self.reading),
+            source=SourceRecord(self.source, index, dataclasses.asdict(self.reading)),
             splits=tuple(self.data.splits),
             training=None,
         )

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dsi_t5x.app.indexing.contents import Contents
+from dsi_t5x.app.models import refuse_retired
 from dsi_t5x.app.training.budget import TrainingLength
-from dsi_t5x.errors import DsiError, retired
+from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Model
-from dsi_t5x.models.choice import code_versions
+from dsi_t5x.models.choice import applied, code_versions
 from dsi_t5x.nn import hub
-from dsi_t5x.recipes import RETIRED
 from dsi_t5x.records import Document
-from dsi_t5x.settings import FOR_THE_RUN
+from dsi_t5x.sections import Scope
 from dsi_t5x.store.manifest import DOCUMENTS, FURTHER, TEACHER, Manifest
 from dsi_t5x.store.upgrades import FIELDS, MODEL_FILES
 
@@ -32,7 +32,7 @@ def digests(contents: Contents, docids: str, length: TrainingLength) -> dict[str
         "generated queries": data.generated or sampled,
         _EVALUATION: [[split.queries, split.grades] for split in (data.dev, data.test)],
         "docids": docids,
-        _SETTINGS: [contents.recipe, dataclasses.asdict(settings)],
+        _SETTINGS: [contents.recipe, settings.values()],
         "seed": contents.seed,
         _LENGTH: [length.steps, length.minutes and float(length.minutes)],
     }
@@ -65,16 +65,17 @@ def is_done(
     old: Manifest, contents: Contents, inputs: Mapping[str, str], out: Path, prepare_only: bool
 ) -> bool:
     """Whether nothing is left to do. Refuses a folder that was made from something else."""
-    if old.recipe == RETIRED:
-        raise retired(str(out))
+    refuse_retired(old.settings, str(out))
     ignored = {*old.unrecorded, _SETTINGS, _EVALUATION if old.training else _LENGTH}
     ignored |= {_LENGTH} if prepare_only else set()
     names = (name for name in dict.fromkeys([*inputs, TEACHER, FURTHER]) if name not in ignored)
     changed = [name for name in names if old.inputs.get(name) != inputs.get(name)]
 
-    then, now = old.settings.by_name(), contents.settings.by_name()
-    settings = [name for name in now if then[name] != now[name] and name not in ignored]
-    settings = [name for name in settings if old.training or not name.startswith(FOR_THE_RUN)]
+    scopes = applied(contents.settings, contents.docids).items()
+    acting = (
+        n for n, scope in scopes if n not in ignored and (old.training or Scope.DATA in scope)
+    )
+    settings = old.settings.differences(contents.settings, acting)
     settings += ["the recipe"] * (old.recipe != contents.recipe)
     settings += [FROM_T5X] * (old.inputs.get(_SETTINGS) == FROM_T5X)
     if changed := changed + [f"{_SETTINGS} ({', '.join(settings[:3])})"] * bool(settings):

@@ -10,14 +10,15 @@ from dsi_t5x import console
 from dsi_t5x.app.corpus import teacher
 from dsi_t5x.app.corpus.training_data import TrainingData
 from dsi_t5x.app.indexing.contents import Contents
+from dsi_t5x.app.store.build_folder import fixed_sample
 from dsi_t5x.errors import DsiError
 from dsi_t5x.evaluation.summary import trained_on
+from dsi_t5x.methods.tiger import reads_histories
 from dsi_t5x.methods.word_sets.words import STOP_WORDS
 from dsi_t5x.models.base import Model
-from dsi_t5x.models.losses import require_callable
+from dsi_t5x.models.losses import reads_teacher, require_callable
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.records import Document, Query
-from dsi_t5x.store.build_folder import fixed_sample
 
 _ENGLISH_ENCODERS = (
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -33,9 +34,9 @@ _LEAST_STOP_WORDS = 0.1
 
 def require_trainable(model: Model, data: TrainingData) -> None:
     require_callable(model.settings.loss)
-    if data.teacher_scores and "margins" not in model.features:
+    if data.teacher_scores and not reads_teacher(model):
         raise DsiError(
-            "this model learns from no teacher; use pag or ripor, or paper, qg or keywords with "
+            "this model learns from no teacher; use pag, or paper, qg or keywords with "
             "Ranking.t5_weight above 0"
         )
 
@@ -43,7 +44,7 @@ def require_trainable(model: Model, data: TrainingData) -> None:
 def inspect_queries(contents: Contents, model: Model) -> None:
     """Counts and names the queries that are unreadable, or both trained on and watched."""
     data, queries = contents.data, contents.data.train.queries
-    if not model.settings.tasks.reads_histories:
+    if not reads_histories(model.settings):
         encoded = model.tokenizer.encode_with_unknown_shares(query.text for query in queries)
         unread = _unreadable(queries, (share for _, share in encoded))
         _report(unread, "query is", "queries are", _UNREADABLE)
@@ -55,7 +56,7 @@ def inspect_queries(contents: Contents, model: Model) -> None:
 def inspect_documents(corpus: TokenizedCorpus, model: Model) -> None:
     """Counts and names empty, unreadable and indistinguishable texts. All are still indexed."""
     documents, settings = corpus.documents, model.settings
-    if settings.tasks.reads_histories and not settings.tasks.indexing_rate:
+    if reads_histories(settings) and not settings.tasks.trains_on("indexing"):
         return
     empty = [document.id for document in documents if not document.content]
     _report(empty, "document is", "documents are", "empty")
@@ -68,7 +69,7 @@ def inspect_documents(corpus: TokenizedCorpus, model: Model) -> None:
             "The encoder knows English alone, and some of this text looks like another language. "
             f"For that, use --model {_MULTILINGUAL_ENCODER}"
         )
-    if settings.tasks.representation == "direct" and not model.warm_starts:
+    if settings.tasks.representation == "direct" and not model.settings.pretrained.retrieves:
         twins = [documents[place].id for own in _twins(corpus, model) for place in own]
         length = settings.tasks.document_length
         problem = f"alike in the {length} tokens that are indexed (raise Tasks.document_length)"

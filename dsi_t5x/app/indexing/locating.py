@@ -7,8 +7,8 @@ from pathlib import Path
 from dsi_t5x.app.corpus.formats import libraries
 from dsi_t5x.app.corpus.reader import Source, is_path
 from dsi_t5x.app.corpus.sources import Known
-from dsi_t5x.store.build_folder import fixed_sample
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.app.store.build_folder import fixed_sample
+from dsi_t5x.app.store.stored_index import StoredIndex
 
 
 def source_path(source: Source) -> str | None:

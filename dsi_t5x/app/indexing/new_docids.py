@@ -16,19 +16,19 @@ from dsi_t5x.app.indexing.contents import Contents
 from dsi_t5x.app.indexing.digests import digest
 from dsi_t5x.app.indexing.docid_choice import in_own_tokens
 from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.store.build_folder import fixed_sample
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.docids import schemes
 from dsi_t5x.docids.schemes import OF_WORDS, QUANTISERS, Coded, Docids, SchemeInputs
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END
 from dsi_t5x.errors import DsiError
+from dsi_t5x.methods.tiger import reads_histories
 from dsi_t5x.models.choice import model_class
-from dsi_t5x.models.inputs import document_inputs
 from dsi_t5x.models.passages import Embeddings, TokenizedCorpus
 from dsi_t5x.nn import hub
 from dsi_t5x.nn.embedder import embed_with
 from dsi_t5x.records import Document
-from dsi_t5x.store.build_folder import fixed_sample
-from dsi_t5x.store.stored_index import StoredIndex
 
 _MEMBERS = 16
 """The documents of each cluster that are embedded again, to find its centre."""
@@ -39,7 +39,7 @@ def read_wanted(
 ) -> DocidTable | None:
     """The user's table. It may list the index's other documents too, whose rows are passed over."""
     new = {document.id: "the new documents" for document in after.missing_from(before.by_id)}
-    if path is not None and model_class(after.settings).own_docids:
+    if path is not None and model_class(after.settings).docid_kind:
         raise DsiError(f"{after.recipe} makes its own docids; leave out --docids")
     if path is None or not new:
         return None
@@ -48,7 +48,7 @@ def read_wanted(
     wanted = [table.docid(row) for row in range(len(table.ids))]
     grown = old.table.extended(table.ids, map(str.split, wanted))
     for row, docid in enumerate(wanted, len(old.table.ids)):
-        if grown.docid(row) != docid and not after.settings.tasks.reads_histories:
+        if grown.docid(row) != docid and not reads_histories(after.settings):
             raise DsiError(
                 f"{path}: the docid {docid!r} of {grown.ids[row]!r} equals, begins or continues "
                 "one that the index has used; give another"
@@ -80,9 +80,9 @@ def new_docids(old: StoredIndex, retriever: Retriever, kept: Known, new: Tokeniz
             return _apart(schemes.codes_of(vectors, table.vocabulary, table.codebook), table)
         if kind == "semantic" and table.depth > 1 and kept:
             return _in_nearest_cluster(table, kept, documents, encoder)
-    if not old.manifest.settings.tasks.indexing_rate:
+    if not old.manifest.settings.tasks.trains_on("indexing"):
         raise DsiError("the index cannot place a document by its text; give --docids FILE")
-    nearest = retriever.constrained().rank(document_inputs(retriever.model, new.tokens), 1)
+    nearest = retriever.constrained().rank(retriever.model.reader.documents(new.tokens), 1)
     return [table.docid(best.row).split() for (best,) in nearest]
 
 

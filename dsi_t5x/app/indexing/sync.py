@@ -14,17 +14,18 @@ from dsi_t5x.app.indexing.admitting import admitted
 from dsi_t5x.app.indexing.change import MoreTraining, change
 from dsi_t5x.app.indexing.contents import Contents
 from dsi_t5x.app.store.edits import Edits, content_mark
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.errors import DsiError
+from dsi_t5x.methods.tiger import reads_histories
 from dsi_t5x.records import SyncChanges
-from dsi_t5x.store.stored_index import StoredIndex
 
 _UNMOUNTED = "so nothing was changed; check that its drive is mounted, or give --force"
 
 
 def sync(old: StoredIndex, source: Source | None, given: SyncArguments) -> SyncChanges:
     length, before = TrainingLength(given.get("steps"), given.get("minutes")), Contents.of(old)
-    if before.settings.tasks.reads_histories:
+    if reads_histories(before.settings):
         raise DsiError("histories cannot be synced; index them again, or add items with dsi add")
     if source is None:
         if (source := before.source) is None:

@@ -12,16 +12,17 @@ from dsi_t5x.app.corpus.reader import PathLike
 from dsi_t5x.app.indexing.change import MoreTraining, change
 from dsi_t5x.app.indexing.contents import Contents
 from dsi_t5x.app.indexing.docid_choice import checked_seed
-from dsi_t5x.app.indexing.training_run import is_worthwhile
+from dsi_t5x.app.indexing.training_run import is_worthwhile, require_mixture
 from dsi_t5x.app.store import writer
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import TrainingLength
+from dsi_t5x.bindings import require_applied
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.choice import create_model, unused_settings, with_own_code
-from dsi_t5x.settings import FOR_THE_RUN, Settings
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.models.choice import applied, create_model
+from dsi_t5x.pretrained import with_teacher
+from dsi_t5x.sections import ON_ONE_MACHINE, Scope
+from dsi_t5x.settings import Settings
 
-_FREE = (*FOR_THE_RUN, "Pag.frozen", "Pag.look_ahead")
-_FIXED = ("_method", "_prompt", ".queries")
 _TOO_FEW = (
     "Did not train, since the queries are too few. They have joined the index and its docids. "
     "To train all the same, give --steps or --minutes."
@@ -38,7 +39,7 @@ def train(old: StoredIndex, folder: PathLike | None, given: TrainingArguments) -
 
     trains = is_worthwhile(create_model(after.settings, old.tokenizer), after, length)
     seed = None if (seed := given.get("seed")) is None else checked_seed(seed)
-    how = MoreTraining(length, trains, seed, "Training.learning_rate" in read.overrides)
+    how = MoreTraining(length, trains, seed, "Training.learning_rate" in read.given)
     change(old, before, after, how, out)
     console.note(f"Trained {out or old.location}." if trains else _TOO_FEW)
 
@@ -56,7 +57,7 @@ def with_training(
 ) -> Contents:
     """With the user's bindings, queries and teacher."""
     settings = _overridden(contents, read, given.get("teacher_scores") is not None)
-    if given.get("qrels") is not None and not settings.tasks.retrieval_rate:
+    if given.get("qrels") is not None and not settings.tasks.trains_on("retrieval"):
         raise DsiError("the index trains on no judged queries; raise Tasks.retrieval_rate")
     data = contents.data.with_files(given, contents.by_id, reading, {})
     return dataclasses.replace(contents, settings=settings, data=data)
@@ -64,17 +65,20 @@ def with_training(
 
 def _overridden(before: Contents, read: recipes.GinValues, has_teacher: bool) -> Settings:
     """Refuses to change what the weights or the docids were made for."""
-    old, then = dataclasses.asdict(before.settings), before.settings.by_name()
-    if "Loss.function" in read.overrides:
-        del old["loss"]  # Its arguments were for another function.
-    bindings = read.for_teacher(has_teacher and not before.settings.ranking.t5_weight)
-    settings = Settings.of(old, with_own_code(bindings))
-    for name, value in settings.by_name().items():
-        if value != then[name] and (name.endswith(_FIXED) or not name.startswith(_FREE)):
-            raise DsiError(
-                f"the index was made with {name} = {then[name]!r}, which training cannot change; "
-                "index again"
-            )
-    unused = unused_settings(settings, before.docids)
-    read.refuse(unused, f"does nothing with the recipe {before.recipe}; leave it out")
+    old = {name: dict(values) for name, values in before.settings.values().items()}
+    for section, name in (("loss", "function"), ("optimizer", "name"), ("decoding", "function")):
+        if name in read.bindings[section]:
+            del old[section]["arguments"]  # They were for another function.
+    is_new = has_teacher and not before.settings.ranking.t5_weight
+    settings = Settings.of(old, with_teacher(read.bindings) if is_new else read.bindings)
+    scopes = applied(before.settings, before.docids)
+    fixed = [n for n, scope in scopes.items() if scope == Scope.DATA or Scope.PER_MODEL in scope]
+    for name in settings.differences(before.settings, fixed):
+        raise DsiError(
+            f"the index was made with {name} = {before.settings.by_name()[name]!r}, which training "
+            "cannot change; index again"
+        )
+    scopes, subject = applied(settings, before.docids), f"the recipe {before.recipe}"
+    require_applied(read.given, scopes, Scope.DATA | ON_ONE_MACHINE, subject)
+    require_mixture(settings, read.given)
     return settings

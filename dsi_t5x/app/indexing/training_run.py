@@ -1,12 +1,15 @@
 """The steps of a build or a change that need the mixture. Each imports TensorFlow when it runs."""
 
 import dataclasses
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from dsi_t5x.app.corpus.generated import read_generated
 from dsi_t5x.app.indexing import inspection
 from dsi_t5x.app.indexing.contents import Contents
+from dsi_t5x.app.store.build_folder import BuildFolder
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.budget import TrainingLength, usual_steps
+from dsi_t5x.bindings import require_applied
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.choice import model_for
@@ -15,9 +18,9 @@ from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn import hub
 from dsi_t5x.nn.params import Params
 from dsi_t5x.records import Document
-from dsi_t5x.store.build_folder import BuildFolder
+from dsi_t5x.sections import Scope
+from dsi_t5x.settings import Settings, Tasks
 from dsi_t5x.store.manifest import TrainingSummary
-from dsi_t5x.store.stored_index import StoredIndex
 
 
 def _needs_queries(contents: Contents, documents: Sequence[Document]) -> bool:
@@ -50,12 +53,26 @@ def with_queries(
     return contents
 
 
+def require_mixture(settings: Settings, given: Iterable[str]) -> None:
+    """Refuses a mixture that is unknown, and rates that a mixture of the user's would not read."""
+    if settings.tasks.mixture != Tasks.mixture:
+        from dsi_t5x.mixture.rates import unread_rates
+
+        unread, subject = unread_rates(settings.tasks), f"the mixture {settings.tasks.mixture}"
+        require_applied(unread.intersection(given), {}, Scope.RUN, subject)
+
+
 def is_worthwhile(model: Model, contents: Contents, length: TrainingLength) -> bool:
     """A warm start trains only if it is told to, or has enough to learn from."""
     settings, data = model.settings, contents.data
     if length.steps == 0:
         return False
-    if length.is_given or data.teacher_scores or settings.loss.function or not model.warm_starts:
+    if (
+        length.is_given
+        or data.teacher_scores
+        or settings.loss.function
+        or not model.settings.pretrained.retrieves
+    ):
         return True
     return usual_steps(settings, data.sizes(contents.by_id), settings.training.batch_size or 1) > 0
 
@@ -71,7 +88,6 @@ def train(
 ) -> tuple[Params, TrainingSummary]:
     """Repeats `new` documents until the old are `Training.replay` of all (Mehta et al. 2023)."""
     from dsi_t5x.app.training.fit import Fit
-    from dsi_t5x.mixture.examples import write_examples
     from dsi_t5x.mixture.task_data import TaskData
 
     added = [row for row, document in enumerate(passages.documents) if document.id in new]
@@ -81,10 +97,9 @@ def train(
     elif added:
         repeats = max(1, round((len(rows) - len(added)) / len(added) * (1 - replay) / replay))
     records = passages.take(rows + added * (repeats - 1))
-    sizes = write_examples(stored.files.examples, stored, records)
     model = model_for(model.settings, stored)
     model = model.changed("training", epochs=model.settings.training.epochs / repeats)
-    fit = Fit(TaskData(stored, model, written=sizes), passages, params, seed)
+    fit = Fit(TaskData(stored, model, corpus=records), passages, params, seed)
     trained, summary = fit.run(length)
     if summary.kept_warm_start:
         return trained, summary

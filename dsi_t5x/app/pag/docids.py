@@ -48,9 +48,6 @@ class PassageDocids(NamedTuple):
             sets=word_choice.with_rows(self.sets, kept, words),
         )
 
-    def unpacked(self, codes: Codes, rows: Sequence[int]) -> Int[np.ndarray, "_rows positions"]:
-        return unpack(self.codes[list(rows)], codes.size, codes.positions)
-
     def table(self, codes: Codes) -> DocidTable:
         branching = min(codes.positions, 1 + math.ceil(math.log(self.fitted_on, codes.size)))
         prefixes = unpack(self.codes[:, :branching], codes.size, branching)

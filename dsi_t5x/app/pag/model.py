@@ -1,10 +1,11 @@
-"""The pag model. With `Architecture.name = 'ripor'`, a memory of words takes its sets' place.
+"""The pag model, which is not its paper's.
 
-Neither is its paper's model: the network is a pretrained retrieval encoder, by default with no
-decoder, and the docids are computed from each passage's text.
+The network is a pretrained retrieval encoder with no decoder, and the docids are computed from each
+passage's text.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -12,37 +13,40 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from dsi_t5x import console
-from dsi_t5x.app.pag import word_memory
-from dsi_t5x.app.pag.decoder import PrefixDecoder, with_decoder
 from dsi_t5x.app.pag.docids import PassageDocids
-from dsi_t5x.app.pag.network import PagNetwork
+from dsi_t5x.app.pag.network import EncodedQuery, PagNetwork, Words
 from dsi_t5x.app.pag.packing import unpack
-from dsi_t5x.app.pag.scoring import code_scorer, pag_scorer, word_scores
+from dsi_t5x.app.pag.scoring import pag_scorer, word_scores
+from dsi_t5x.app.pag.settings import Pag
 from dsi_t5x.app.pag.start import EmbeddedPassages
 from dsi_t5x.decoding.beam_search import Scorer, hold_paths
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
-from dsi_t5x.methods.word_sets.words import stemmer
-from dsi_t5x.models.base import Batch
+from dsi_t5x.methods.word_sets.reader import WordReader, passage_words, rate_scopes
+from dsi_t5x.methods.word_sets.words import Sets, stemmer
+from dsi_t5x.models.base import Batch, acting
+from dsi_t5x.models.choice import MODELS
 from dsi_t5x.models.growth import Addition, GrowingModel, NewCorpus, Removal
 from dsi_t5x.models.losses import TRAINING_BEAMS, level_losses
-from dsi_t5x.models.passages import Pairs, TokenizedCorpus
+from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn import text_encoder
 from dsi_t5x.nn.embedder import Embedder
 from dsi_t5x.nn.model_card import read_card
 from dsi_t5x.nn.params import Params, Tensors
 from dsi_t5x.nn.text_encoder import TextEncoder
-from dsi_t5x.settings import Bindings
+from dsi_t5x.sections import Bindings, Scope, Scopes, scopes_of
+from dsi_t5x.settings import Codes, Encoder, Ranking, Settings
+from dsi_t5x.store.t5x_checkpoint import is_checkpoint
 
+_NARROWEST_BEAM, _WIDEST_BEAM, _NODES_A_BEAM = 256, 1_024, 256
 _PASSAGE_ENCODER = "passage_encoder"
 """Beside the network's weights, once `encoder` has been trained: the one that made the docids."""
 
 
 class PagModel(GrowingModel):
-    features = ("is_document", "words", "negatives", "margins")
-    warm_starts = starts_from_corpus = True
-    own_docids = "rq"
+    docid_kind = "rq"
+    beams_at_once = 4_096
 
     def __post_init__(self) -> None:
         settings, tasks = self.settings, self.settings.tasks
@@ -51,8 +55,6 @@ class PagModel(GrowingModel):
                 "this network writes nothing but valid docids; for other indexing methods and "
                 "for unconstrained decoding, use --recipe paper"
             )
-        if settings.word_memory and settings.sets.size:
-            raise DsiError("ripor has no sets; bind Sets.size = 0, or use --recipe pag")
         if bert := settings.encoder.bert:
             prompts = map(self.tokenizer.encode_prompt, (tasks.query_prompt, tasks.document_prompt))
             room = bert.max_position_embeddings - max(map(len, prompts)) - 2
@@ -61,33 +63,44 @@ class PagModel(GrowingModel):
                     f"the encoder reads {room} tokens of text at most; lower Tasks.query_length "
                     "and Tasks.document_length"
                 )
-        if settings.sets.language is not None:
-            stemmer(settings.sets.language)
+        if (language := settings[Sets].language) is not None:
+            stemmer(language)
         super().__post_init__()
 
-    @property
-    def reads_document_words(self) -> bool:  # type: ignore[override]
-        """A set would find a document by its own words at once, and leave nothing to learn."""
-        return not self.settings.sets.size
+    @classmethod
+    def scopes(cls, settings: Settings, docids: str) -> Scopes:
+        """The encoder and its prompts make the docids, so a data folder fixes them."""
+        scopes = acting(settings, docids, scopes_of(Encoder, Sets, Pag)) | rate_scopes()
+        scopes |= scopes_of(Codes, Ranking, without={"Ranking.t5_weight"})
+        fixed = ["T5Config.vocab_size", "Tasks.document_prompt", "Tasks.query_prompt"]
+        fixed += [] if is_checkpoint(str(settings.pretrained.weights)) else ["Pretrained.weights"]
+        return scopes | {"T5Config.dtype": Scope.RUN} | dict.fromkeys(fixed, Scope.DATA)
+
+    @functools.cached_property
+    def reader(self) -> WordReader:
+        """A document has no words, since a set would find it at once and leave nothing to learn."""
+        return WordReader(self.settings, self.tokenizer)
+
+    def beam_size(self, nodes: int) -> int:
+        """Codes are scored by a look-up, and so can have a wide beam."""
+        width = (1 << (nodes - 1).bit_length()) // _NODES_A_BEAM
+        return min(max(_NARROWEST_BEAM, width), _WIDEST_BEAM)
 
     def network(self, trie: Trie) -> PagNetwork:
         settings = self.settings
-        return PagNetwork(settings.encoder, settings.codes, settings.network, settings.word_memory)
+        return PagNetwork(settings.encoder, settings.codes, settings.network.dtype)
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
-        tokens, pag = jnp.asarray(batch["encoder_input_tokens"]), self.settings.pag
-        network = self.network(trie).bind({"params": params})
-        query = network.read(tokens, words := jnp.asarray(batch.get("words", 0 * tokens[:, :1])))
-        if self.settings.word_memory:
-            scorer = code_scorer(trie, query.logits)
-        else:
-            by_words = word_scores(self, trie, words, query)
-            scorer = pag_scorer(trie, query.logits, by_words, pag.look_ahead)
-        if not (config := self.settings.network).num_decoder_layers:
-            return scorer
-        books = network.codebooks()
-        decoder = PrefixDecoder(config, query.states.shape[-1], books.shape[-1])
-        return with_decoder(scorer, trie, decoder, params["decoder"], books, (query.states, tokens))
+        tokens = jnp.asarray(batch["encoder_input_tokens"])
+        words = jnp.asarray(batch.get("words", 0 * tokens[:, :1]))
+        query = self.network(trie).bind({"params": params}).read(tokens, words)
+        return self._scorer_for(query, params, trie, tokens, words)
+
+    def _scorer_for(
+        self, query: EncodedQuery, params: Params, trie: Trie, tokens: Array, words: Words
+    ) -> Scorer:
+        by_words = word_scores(self, trie, words, query)
+        return pag_scorer(trie, query.logits, by_words, self.settings[Pag].look_ahead)
 
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
         """At each level, the softmax spans all that a beam would weigh there."""
@@ -102,7 +115,7 @@ class PagModel(GrowingModel):
 
     def frozen(self) -> set[str]:
         """The rows are also the codebooks, by which added documents get their codes."""
-        return {"centre", "code_rows", _PASSAGE_ENCODER, *self.settings.pag.frozen}
+        return {"centre", "code_rows", _PASSAGE_ENCODER, *self.settings[Pag].frozen}
 
     def embedder(self, params: Params, for_queries: bool) -> Embedder:
         tasks, encoder = self.settings.tasks, TextEncoder(self.settings.encoder)
@@ -137,16 +150,13 @@ class PagModel(GrowingModel):
         prompt = self.tokenizer.encode_prompt(self.settings.tasks.document_prompt)
         return corpus.cut(self.settings.encoder.max_length - len(prompt) - 1, self.tokenizer)
 
-    def begin(self, new: NewCorpus) -> tuple[DocidTable, Callable[[], Params]]:
+    def begin(self, new: NewCorpus) -> tuple[DocidTable, Params]:
         settings = self.settings
         tensors = {name.removeprefix("encoder/"): t for name, t in new.pretrained().items()}
         encoder = TextEncoder(settings.encoder).filled(tensors, str(settings.pretrained.weights))
         vectors = new.embed(self.embedder({"encoder": encoder}, for_queries=False))
         passages = EmbeddedPassages.of(self, encoder, new.passages, vectors, new.pairs)
-        table, params = passages.start(encoder, new.seed)
-        if settings.network.num_decoder_layers:
-            params |= self.random_params(table.trie, new.seed, without=tuple(params))
-        return table, lambda: params
+        return passages.start(encoder, new.seed)
 
     def after_training(self, start: Callable[[], Params], trained: Params) -> Params:
         """Passages that a trained encoder embedded would outscore those that are there already."""
@@ -170,22 +180,16 @@ class PagModel(GrowingModel):
         trained = {name: params[name] for name in ("encoder", "vector_out", "word_gates")}
         return table, params | fresh | trained
 
-    def unlearn(
-        self, params: Params, table: DocidTable, gone: TokenizedCorpus, pairs: Pairs
-    ) -> Params:
-        if not (self.settings.word_memory and gone.documents):
-            return params
-        codes = PassageDocids.of(table).unpacked(self.settings.codes, gone.rows_in(table))
-        words = gone.words(pairs, self.tokenizer, self.settings.sets.language)
-        return word_memory.memorised(params, codes, words, self.settings.codes.size, sign=-1)
-
     def retire(self, table: DocidTable, ids: Removal) -> DocidTable:
         return self._without(table, ids).table(self.settings.codes)
 
     def _without(self, table: DocidTable, gone: Removal) -> PassageDocids:
-        words = gone.passages.words(gone.pairs, self.tokenizer, self.settings.sets.language)
+        words = passage_words(self, gone.passages, gone.pairs)
         return PassageDocids.of(table).without(gone, words)
 
 
 def _passage_encoder(params: Params) -> Params:
     return params[_PASSAGE_ENCODER if _PASSAGE_ENCODER in params else "encoder"]
+
+
+MODELS["pag"] = PagModel

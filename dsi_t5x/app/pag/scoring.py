@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int
 from dsi_t5x.app.pag.common_words import common_words
 from dsi_t5x.app.pag.network import EncodedQuery, Words
 from dsi_t5x.app.pag.packing import unpack
+from dsi_t5x.app.pag.settings import Pag
 from dsi_t5x.decoding.beam_search import Level, Scorer
 from dsi_t5x.docids.trie import NONE, ROOT, Trie
 from dsi_t5x.methods.word_sets.postings import (
@@ -26,6 +27,7 @@ from dsi_t5x.methods.word_sets.postings import (
     places_in,
 )
 from dsi_t5x.methods.word_sets.set_scores import set_scores
+from dsi_t5x.methods.word_sets.words import Sets
 from dsi_t5x.models.base import Model
 
 Nodes = Int[Array, "batch beams"]
@@ -61,11 +63,11 @@ def word_scores(model: Model, trie: Trie, words: Words, query: EncodedQuery) -> 
     A small corpus says little about that, so its counts are joined by those of `Pag.background`
     passages of ordinary text. With those, a word that the corpus lacks keeps its share too.
     """
-    pag, sets = model.settings.pag, WordSets.of(trie.extras)
+    pag, sets = model.settings[Pag], WordSets.of(trie.extras)
     places = places_in(sets.words, words)
     counts, has_share = sets.counts[places], places > 0
     if pag.background:
-        common, chances = common_words(model.tokenizer, model.settings.sets.language)
+        common, chances = common_words(model.tokenizer, model.settings[Sets].language)
         counts += pag.background * jnp.asarray(chances)[places_in(common, words)]
         has_share = words > 0
     rarities = inverse_frequency(counts, sets.totals[0] + pag.background) * has_share

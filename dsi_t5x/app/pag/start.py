@@ -7,15 +7,17 @@ import numpy as np
 from jaxtyping import Int
 
 from dsi_t5x import console
-from dsi_t5x.app.pag import word_memory
 from dsi_t5x.app.pag.docids import PassageDocids
 from dsi_t5x.app.pag.network import GATES
 from dsi_t5x.app.pag.packing import pack
+from dsi_t5x.app.pag.settings import Pag
 from dsi_t5x.docids.quantisation import fit_codebooks, quantise
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.methods.word_sets import word_choice
+from dsi_t5x.methods.word_sets.reader import passage_words
 from dsi_t5x.methods.word_sets.word_choice import PassageWords
-from dsi_t5x.models.base import Model
+from dsi_t5x.methods.word_sets.words import Sets
+from dsi_t5x.models.growth import GrowingModel
 from dsi_t5x.models.passages import Embeddings, Pairs, TokenizedCorpus
 from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params
@@ -28,7 +30,7 @@ _LEAST_SPREAD = 0.05
 class EmbeddedPassages:
     """Passages that are to get docids, with the known queries that ask for them."""
 
-    model: Model
+    model: GrowingModel
     corpus: TokenizedCorpus
     vectors: Embeddings
     pairs: Pairs
@@ -36,7 +38,7 @@ class EmbeddedPassages:
     @classmethod
     def of(
         cls,
-        model: Model,
+        model: GrowingModel,
         encoder: Params,
         corpus: TokenizedCorpus,
         embeddings: Embeddings,
@@ -44,11 +46,11 @@ class EmbeddedPassages:
     ) -> Self:
         """Known queries pull their passage's vector towards their mean, and add their words."""
         queries = corpus.queries(pairs, model.tokenizer)
-        if not (queries and model.settings.pag.query_pull):
+        if not (queries and model.settings[Pag].query_pull):
             return cls(model, corpus, embeddings, pairs)
         texts = [text for own in queries.values() for text in own]
         places = np.array([place for place, own in queries.items() for _ in own])
-        shares = model.settings.pag.query_pull / np.bincount(places)[places]
+        shares = model.settings[Pag].query_pull / np.bincount(places)[places]
         vectors = embeddings.copy()
         asked = model.embedder({"encoder": encoder}, for_queries=True).embed(texts)
         np.add.at(vectors, places, shares[:, None] * asked)
@@ -62,7 +64,7 @@ class EmbeddedPassages:
         rows, dim = books.reshape(-1, len(centre)), len(centre)
         # Some encoders crowd all texts into a narrow cone, and their cosines differ little.
         spread = max(_LEAST_SPREAD, 1 - float(centre @ centre))
-        scales = _TEMPERATURE / spread, _TEMPERATURE * settings.pag.set_weight, 1
+        scales = _TEMPERATURE / spread, _TEMPERATURE * settings[Pag].set_weight, 1
         params = {
             "encoder": encoder,
             "centre": centre,
@@ -73,8 +75,6 @@ class EmbeddedPassages:
             "word_gates": np.ones(GATES, np.float32),
             "log_scales": np.log(scales, dtype=np.float32),
         }
-        if settings.word_memory:
-            params |= word_memory.blank(self._codes(params), settings, seed)
         return self.after(None, params)
 
     def after(self, old: PassageDocids | None, params: Params) -> tuple[DocidTable, Params]:
@@ -82,15 +82,13 @@ class EmbeddedPassages:
         settings, corpus, codes = self.model.settings, self.corpus, self._codes(params)
         packs, spans = pack(codes, settings.codes.size), corpus.spans
         old = old or PassageDocids([], spans[:0], packs[:0], word_choice.EMPTY, len(packs))
-        words = corpus.words(self.pairs, self.model.tokenizer, settings.sets.language)
-        if settings.word_memory:
-            params = word_memory.memorised(params, codes, words, settings.codes.size)
-        bags = words if settings.sets.size else [PassageWords([]) for _ in packs]
+        words = passage_words(self.model, corpus, self.pairs)
+        bags = words if settings[Sets].size else [PassageWords([]) for _ in packs]
         docids = old._replace(
             ids=[*old.ids, *(document.id for document in corpus.documents)],
             spans=np.concatenate([old.spans, spans]),
             codes=np.concatenate([old.codes, packs]),
-            sets=word_choice.with_passages(old.sets, bags, len(old.ids), settings.sets.size),
+            sets=word_choice.with_passages(old.sets, bags, len(old.ids), settings[Sets].size),
         )
         return docids.table(settings.codes), params
 

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.table import RETIRED, DocidTable
 from dsi_t5x.docids.trie import Trie
-from dsi_t5x.errors import retired
+from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Batch
 from dsi_t5x.models.growth import GrowingModel
 from dsi_t5x.nn.embedder import Embedder
@@ -24,12 +24,19 @@ from dsi_t5x.nn.layers import Dense, KeysValues, RMSNorm, Table, padded_rows, ve
 from dsi_t5x.nn.params import Params
 from dsi_t5x.nn.t5_stacks import DecoderStack, PaddingBias, padding_bias
 from dsi_t5x.nn.text_encoder import TextEncoder
-from dsi_t5x.settings import Encoder, Fast, T5Config
+from dsi_t5x.sections import NonNegative, Scope, Size, section
+from dsi_t5x.settings import Encoder, T5Config
 
 THRESHOLD = 1.0
 """A token's memory answers to a node by as much as their product exceeds this."""
 
 _RESIDUAL_SCALE = 0.1
+
+
+@section("fast", Scope.DATA)
+class Fast:
+    memory_dim: Size = 256
+    memory_weight: NonNegative = 0.016
 
 
 class _Query(NamedTuple):
@@ -145,11 +152,9 @@ class FastNetwork(nn.Module):
 
 
 class FastModel(GrowingModel):
-    warm_starts = True
-
     def network(self, trie: Trie) -> FastNetwork:
         s, prompt = self.settings, self.tokenizer.encode_prompt(self.settings.tasks.query_prompt)
-        return FastNetwork(s.network, s.encoder, s.fast, len(trie.token), len(prompt))
+        return FastNetwork(s.network, s.encoder, s[Fast], len(trie.token), len(prompt))
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
         network, tokens = self.network(trie), jnp.asarray(batch["encoder_input_tokens"])
@@ -158,7 +163,7 @@ class FastModel(GrowingModel):
         return Scorer(trie, step, cache)
 
     def loss(self, *arguments: object, **named: object) -> NoReturn:
-        raise retired()
+        raise DsiError("the recipe fast is retired, and cannot train; use --recipe pag")
 
     log_probs = loss
 

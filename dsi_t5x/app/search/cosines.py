@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from dsi_t5x.app.search.retriever import Retriever
 from dsi_t5x.docids.trie import Trie
-from dsi_t5x.models.inputs import Input
+from dsi_t5x.models.reader import Input
 from dsi_t5x.nn.params import Params
 from dsi_t5x.nn.text_encoder import embed
 

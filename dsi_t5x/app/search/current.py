@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from dsi_t5x.app.search.snapshot import Snapshot
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
 from dsi_t5x.store.manifest import MANIFEST, is_modest
-from dsi_t5x.store.stored_index import StoredIndex
 
 Result = TypeVar("Result")
 

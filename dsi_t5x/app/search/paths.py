@@ -12,7 +12,6 @@ from dsi_t5x.decoding.beam_search import Standing, follow_paths
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.models.base import Batch, Model
-from dsi_t5x.models.inputs import query_inputs
 from dsi_t5x.nn.params import Params
 
 Path = dict[str, Any]
@@ -35,7 +34,7 @@ def explain(
     retriever: Retriever, table: DocidTable, text: str, k: int, ids: Sequence[str]
 ) -> dict[str, Any]:
     """The paths of a constrained search's hits, and of that one of `ids` which got furthest."""
-    inputs, retriever = query_inputs(retriever.model, [text]), retriever.constrained()
+    inputs, retriever = retriever.model.reader.queries([text]), retriever.constrained()
     [hits], width = retriever.widening(inputs, k)
     [ranking] = retriever.rank(inputs, width) if ids else [hits]
     ranks = {table.ids[hit.row]: rank for rank, hit in enumerate(ranking, start=1)}

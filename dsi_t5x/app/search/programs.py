@@ -15,6 +15,7 @@ import flax
 import jax
 from jaxtyping import Array, PyTree
 
+from dsi_t5x import own_code
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Model
 from dsi_t5x.store import remote
@@ -28,11 +29,13 @@ def kept(
     function: Callable[..., Sequence[Array]], arguments: PyTree, model: Model, static: object
 ) -> Sequence[Array]:
     """`function(*arguments)`, under jit. It may depend on `model` and `static`, and no more."""
-    if not (os.environ.get(FOLDER) and type(model).__module__.startswith("dsi_t5x.")):
+    settings = model.settings
+    code = settings.architecture.name, settings.architecture.module, settings.decoding.function
+    if not os.environ.get(FOLDER) or any(map(own_code.is_reference, code)):
         return function(*arguments)
     leaves, structure = jax.tree.flatten(arguments)
     shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
-    key = _source(), model.settings, model.tokenizer.digest, static, structure, shapes
+    key = _source(), settings.values(), model.tokenizer.digest, static, structure, shapes
     path = Path(os.environ[FOLDER], hashlib.sha256(repr(key).encode()).hexdigest())
     with contextlib.suppress(Exception):  # A file that is missing or damaged is made again.
         return jax.export.deserialize(bytearray(path.read_bytes())).call(*leaves)

@@ -10,21 +10,23 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from dsi_t5x import console, limits
 from dsi_t5x.app.search import programs, shapes
-from dsi_t5x.decoding.beam_search import beam_search, hold_paths
+from dsi_t5x.decoding.beam_search import hold_paths
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.docids.trie import END, NONE, Trie
-from dsi_t5x.models.base import QUERY_WORDS, Batch, Model
-from dsi_t5x.models.inputs import Input, framed_query, query_inputs, query_limit, word_features
+from dsi_t5x.docids.trie import Trie
+from dsi_t5x.models.base import Batch, Model
+from dsi_t5x.models.decoding import Decoded, beam_width, decode
+from dsi_t5x.models.growth import GrowingModel
 from dsi_t5x.models.passages import Pairs
+from dsi_t5x.models.reader import Input, feature_lists
 from dsi_t5x.nn.batching import run_batches
 from dsi_t5x.nn.params import Params
 
 _MORE_ON_ACCELERATORS = 8
-_LONG_WORDS = 1_024
+_LONG_FEATURE = 1_024
 _HELD = 16
 """The docids that are scored in one pass over a query."""
 
@@ -36,19 +38,11 @@ class Candidate(NamedTuple):
     score: float
 
 
-class Decoded(NamedTuple):
-    """Each query's beams, best first. An unfilled one scores -inf."""
-
-    rows: Int[Array, "batch beams"]
-    scores: Float[Array, "batch beams"]
-    tokens: Int[Array, "batch beams depth"]
-
-
 @dataclasses.dataclass(frozen=True)
 class Retriever:
     """Ranks documents. `dsi search`, `dsi eval` and the checks during training all use it."""
 
-    model: Model
+    model: GrowingModel
     params: Params
     trie: Trie
 
@@ -58,15 +52,15 @@ class Retriever:
 
     def beams(self, k: int) -> int:
         """The width of a search for `k` hits."""
-        return shapes.beam_width(self.model, self.trie, k)
+        return beam_width(self.model, self.trie, k)
 
     def warm_up(self, batch: int) -> None:
         """Compiles what a search of one query needs, and one of exactly `batch` queries."""
         end, lengths = [self.model.tokenizer.end], shapes.input_lengths(self.model)
         for length, count in itertools.product(lengths, {1, batch}):
             self.rank([Input(end * length)] * count, 1)
-        if (longest := len(framed_query(self.model, [])) + query_limit(self.model)) > lengths[-1]:
-            self.rank([Input(end * longest)], 1)
+        if self._longest > lengths[-1]:
+            self.rank([Input(end * self._longest)], 1)
         width = self.beams(1)
         while width < max(limits.K, self._docids) and self.beams(width + 1) > width:
             self.rank([Input(end)], width := self.beams(width + 1))
@@ -75,7 +69,7 @@ class Retriever:
         self, texts: Sequence[str], k: int, label: str | None = None
     ) -> list[list[Candidate]]:
         """Up to `k` documents for each query, best first. `label` names a progress bar."""
-        return self.widening(query_inputs(self.model, texts), k, label)[0]
+        return self.widening(self.model.reader.queries(texts), k, label)[0]
 
     def widening(
         self, inputs: Sequence[Input], k: int, label: str | None = None
@@ -95,7 +89,7 @@ class Retriever:
     ) -> list[list[Candidate]]:
         """One beam search for each input, and up to `k` of its candidates."""
         beams, on_cpu = self.beams(k), jax.default_backend() == "cpu"
-        at_once = shapes.beams_at_once(self.model) * (1 if on_cpu else _MORE_ON_ACCELERATORS)
+        at_once = self.model.beams_at_once * (1 if on_cpu else _MORE_ON_ACCELERATORS)
         is_wide = beams > self.beams(1)  # That is rare enough to have one shape.
         size = 1 if is_wide and on_cpu else max(1, at_once // beams)
         program = lambda batch: generate(self.model, self.params, self.trie, batch, beams)
@@ -123,7 +117,7 @@ class Retriever:
         held = np.array([np.resize(rows, _HELD) for _, rows in groups], int).reshape(-1, _HELD)
         model, scores = self.constrained().model, dict[tuple[str, int], float]()
         program = functools.partial(_score, model, self.params, self.trie)
-        inputs = query_inputs(model, [text for text, _ in groups])
+        inputs = model.reader.queries([text for text, _ in groups])
         for place, own in self.run(program, inputs, _HELD, docids=table.tokens[held]):
             scores |= {
                 (groups[place][0], r): s for r, s in zip(held[place], own.tolist(), strict=True)
@@ -146,20 +140,18 @@ class Retriever:
         An input that is longer than those of training runs alone, in a shape of its own.
         """
         lengths = shapes.input_lengths(self.model)
-        is_long = [len(i.tokens) > lengths[-1] or len(i.words) > QUERY_WORDS for i in inputs]
+        is_long = self.are_long(inputs)
         for long in set(is_long):
             places = [place for place, own in enumerate(is_long) if own == long]
-            group, width = [inputs[place] for place in places], QUERY_WORDS
+            group, widths = [inputs[place] for place in places], self.model.reader.features
+            columns = feature_lists([own.features for own in group], widths)
             padded: Sequence[int] = lengths[-1:] if one_length else lengths
             if long:
-                padded = [
-                    max(lengths[-1], len(framed_query(self.model, [])) + query_limit(self.model))
-                ]
-                width = 1 << (max(_LONG_WORDS, *(len(own.words) for own in group)) - 1).bit_length()
+                padded = [max(lengths[-1], self._longest)]
+                widest = max([_LONG_FEATURE, *(int(own.lengths.max()) for own in columns.values())])
+                widths = dict.fromkeys(widths, 1 << (widest - 1).bit_length())
             features = {name: rows[places] for name, rows in others.items()}
-            features |= {
-                n: a for n, a in word_features(group, width).items() if n in self.model.features
-            }
+            features |= {name: columns[name].rows(width) for name, width in widths.items()}
             call = lambda tokens, **more: program({"encoder_input_tokens": tokens, **more})
             tokens = [own.tokens for own in group]
             for positions, result in run_batches(
@@ -167,6 +159,16 @@ class Retriever:
             ):
                 for i, position in enumerate(positions):
                     yield places[position], jax.tree.map(operator.itemgetter(i), result)
+
+    def are_long(self, inputs: Sequence[Input]) -> list[bool]:
+        """Whether each is longer or wider than the inputs of training."""
+        length, widths = shapes.input_lengths(self.model)[-1], self.model.reader.features
+        is_wide = lambda own: any(len(values) > widths[n] for n, values in own.features.items())
+        return [len(own.tokens) > length or is_wide(own) for own in inputs]
+
+    @property
+    def _longest(self) -> int:
+        return self.model.reader.framed_length(self.model.reader.limit())
 
     @property
     def _docids(self) -> int:
@@ -176,41 +178,11 @@ class Retriever:
 
 @functools.partial(jax.jit, static_argnums=(0, 4))
 def generate(model: Model, params: Params, trie: Trie, batch: Batch, num_beams: int) -> Decoded:
-    """The docids that the model generates, with their documents and scores."""
-    decode = functools.partial(_decode, model, num_beams)
-    return Decoded(*programs.kept(decode, (params, trie, batch), model, num_beams))
-
-
-def _decode(model: Model, num_beams: int, params: Params, trie: Trie, batch: Batch) -> Decoded:
-    scorer, count = model.scorer(params, trie, batch), len(batch["encoder_input_tokens"])
-    beams = beam_search(scorer, batch=count, num_beams=num_beams)
-    constrained = model.settings.decoding.constrained
-    tokens = jnp.where(beams.paths == NONE, END, scorer.tree.tokens(beams.paths))
-    rows = trie.documents(beams.nodes) if constrained else trie.find(tokens)
-    decoded = Decoded(rows, beams.scores, tokens)
-    if trie.owners is not None:
-        owners = jnp.where(rows == NONE, -1 - jnp.arange(num_beams), trie.owners[rows])
-        if model.settings.decoding.sum_docids:
-            decoded = decoded._replace(scores=jax.vmap(_summed)(decoded.scores, owners))
-        return jax.vmap(_each_document_once)(decoded, owners)
-    return decoded
+    program = functools.partial(decode, model, num_beams)
+    return Decoded(*programs.kept(program, (params, trie, batch), model, num_beams))
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _score(model: Model, params: Params, trie: Trie, batch: Batch) -> Float[Array, "batch held"]:
     scorer, paths = model.scorer(params, trie, batch), trie.walk(jnp.asarray(batch["docids"]))
     return hold_paths(scorer, paths, num_beams=_HELD).scores[..., -1]
-
-
-def _summed(scores: Float[Array, " beams"], owners: Int[Array, " beams"]) -> Float[Array, " beams"]:
-    """For each beam, the log of the summed probabilities of its document's docids."""
-    return jax.nn.logsumexp(jnp.where(owners[:, None] == owners, scores, -jnp.inf), axis=1)
-
-
-def _each_document_once(decoded: Decoded, owners: Int[Array, " beams"]) -> Decoded:
-    """One query's beams, with all but the best of each document emptied and put last."""
-    by_owner = jnp.argsort(owners, stable=True)
-    repeats = jnp.zeros(len(owners), bool).at[by_owner[1:]].set(jnp.diff(owners[by_owner]) == 0)
-    decoded = decoded._replace(scores=jnp.where(repeats, -jnp.inf, decoded.scores))
-    order = jnp.argsort(-decoded.scores, stable=True)
-    return jax.tree.map(lambda array: array[order], decoded)

@@ -16,15 +16,15 @@ from dsi_t5x.app.search.filters import Catalogue, Filter
 from dsi_t5x.app.search.hits import Hit, matching_spans, passage_of
 from dsi_t5x.app.search.retriever import Candidate, Retriever
 from dsi_t5x.app.search.shapes import input_lengths, with_room
+from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.docids.trie import NONE, OWNERS, Trie
 from dsi_t5x.errors import DsiError
-from dsi_t5x.methods.word_sets.words import matches, words
-from dsi_t5x.models.base import QUERY_WORDS
+from dsi_t5x.methods.tiger import reads_histories
+from dsi_t5x.methods.word_sets.words import Sets, matches, words
 from dsi_t5x.models.choice import model_for
-from dsi_t5x.models.inputs import Input, cut_notice, query_inputs
+from dsi_t5x.models.reader import Input
 from dsi_t5x.nn.matmul import transpose_kernels
 from dsi_t5x.records import Document, history, items_of
-from dsi_t5x.store.stored_index import StoredIndex
 
 Asked = str | Sequence[str | int]
 """A text, or for the recipe `tiger` the ids of a history's items, oldest first."""
@@ -59,7 +59,7 @@ class Snapshot:
         self._model = model_for(settings := stored.manifest.settings, stored)
         self.stored, self._trie, self._tokenizer = stored, stored.trie, stored.tokenizer
         self._documents = stored.files.map_documents()
-        self._language = settings.sets.language
+        self._language = settings[Sets].language
         self._restricted: dict[Filter, tuple[Trie, int, int]] = {}
         self._read_weights = stored.map_weights() if stored.manifest.training else None
 
@@ -92,7 +92,7 @@ class Snapshot:
 
     def require_items(self, texts: Sequence[str]) -> None:
         """Refuses a history that names an unknown item."""
-        for text in texts if self._model.settings.tasks.reads_histories else ():
+        for text in texts if reads_histories(self._model.settings) else ():
             if unknown := [name for name in items_of(text) if name not in self.stored.table.rows]:
                 raise DsiError(
                     f"the index has no item {console.first_few(unknown)}; give a history as ids "
@@ -101,8 +101,7 @@ class Snapshot:
 
     def is_long(self, text: str) -> bool:
         """Whether the retriever runs this query alone."""
-        [own] = query_inputs(model := self.retriever.model, [text])
-        return len(own.tokens) > input_lengths(model)[-1] or len(own.words) > QUERY_WORDS
+        return self.retriever.are_long(self._model.reader.queries([text]))[0]
 
     def warm_up(self, batch: int = 1) -> None:
         """Does now all that a first search, filter, cosine or note would have to wait for."""
@@ -110,7 +109,8 @@ class Snapshot:
         retriever.warm_up(batch)
         if not retriever.model.settings.decoding.constrained:  # A filter constrains it.
             retriever.constrained().warm_up(batch)
-        long = [Input(end, [1] * count) for count in _LONG_WORDS if retriever.model.own_docids]
+        features = self._model.reader.features
+        long = [Input(end, dict.fromkeys(features, [1] * n)) for n in _LONG_WORDS if features]
         most = max(limits.K, 0 if self._trie.owners is None else len(self._trie.owners))
         widths = {retriever.beams(2**n) for n in range((most - 1).bit_length() + 1)}
         for query, width in itertools.product(long, widths):
@@ -172,14 +172,14 @@ class Snapshot:
 
     def notes(self, text: str, hits: Sequence[Hit] = (), allowed: Filter = NO_FILTER) -> list[str]:
         """Why the hits of a query may mean little, however they score."""
-        [read] = query_inputs(model := self.retriever.model, [text])
-        cut = f"the query is cut: {cut_notice(model)}" if read.is_cut else None
+        [read] = (model := self.retriever.model).reader.queries([text])
+        cut = f"the query is cut: {model.reader.cut_notice()}" if read.is_cut else None
         return [note for note in (cut, self._doubt(text, hits, allowed)) if note]
 
     def _doubt(self, text: str, hits: Sequence[Hit], allowed: Filter) -> str | None:
         if not hits:
             return "no document passes the filter" if any(allowed) else None
-        if self._model.settings.tasks.reads_histories:
+        if reads_histories(self._model.settings):
             return None
         [(_, unknown_share)] = self._tokenizer.encode_with_unknown_shares([text])
         if unknown_share > 0.5:
@@ -208,7 +208,7 @@ class Snapshot:
     def _hits(self, text: str, ranking: list[Candidate], several: bool = False) -> Iterator[Hit]:
         """Where a docid stands for a whole document, the query's words choose its passages."""
         retriever, language, known = self.retriever, self._language, self._trie.spans
-        query = lambda: cosines.query_vector(retriever, *query_inputs(retriever.model, [text]))
+        query = lambda: cosines.query_vector(retriever, *retriever.model.reader.queries([text]))
         vector = functools.cache(query)
         for row, score in (found for found in ranking if found.row != NONE):
             document, docid = self._documents[row]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 
-from dsi_t5x.store.build_folder import Curves
+from dsi_t5x.app.store.build_folder import Curves
 
 
 class Checkpoint(NamedTuple):

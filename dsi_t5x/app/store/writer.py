@@ -13,15 +13,16 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import filelock
 
 from dsi_t5x import console
+from dsi_t5x.app.store.build_folder import RECORDS, BuildFolder
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import integrity
-from dsi_t5x.store.build_folder import CACHE, RECORDS, BuildFolder
+from dsi_t5x.store.build_files import CACHE
 from dsi_t5x.store.manifest import (
     BUILD_PATTERN,
     DOCUMENTS,
@@ -89,13 +90,13 @@ def commit(build: BuildFolder, manifest: Manifest) -> None:
     files = sorted(p for p in build.path.iterdir() if p.is_file() and p.name not in unchecked)
     checksums = {path.name: integrity.checksum(path) for path in files if path.name[0] != "."}
     staged.write_text(dataclasses.replace(manifest, files=checksums).to_json(), encoding="utf-8")
-    integrity.flush([*files, *build.examples.glob("*"), staged, build.path])
+    _flush([*files, staged, build.path])
     old = existing_index(out, overwrite=True)
     if old and old.inputs.get(DOCUMENTS) != manifest.inputs.get(DOCUMENTS):
         for task in (out / CACHE).glob("dsi_*"):  # Those hold the tokens of the old text.
             shutil.rmtree(task, ignore_errors=True)
     staged.replace(out / MANIFEST)
-    integrity.flush([out])
+    _flush([out])
     for path in (*unfinished(out, manifest), *filter(Path.exists, build.work)):
         _delete(path, out)
 
@@ -179,3 +180,13 @@ def _builds(out: Path) -> list[Path]:
 
 def _number(build: Path) -> int:
     return int(build.name.removeprefix("build-"))
+
+
+def _flush(paths: Iterable[Path]) -> None:
+    """Waits until these files and folders would outlast a power cut."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -8,15 +8,15 @@ from typing import Self, cast
 import jax
 
 from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.store.build_folder import fixed_sample
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.evaluation.measures import DEPTH
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.growth import Addition, GrowingModel, Removal
-from dsi_t5x.models.inputs import Input, query_inputs
 from dsi_t5x.models.passages import TokenizedCorpus
+from dsi_t5x.models.reader import Input
 from dsi_t5x.models.representations import indexing_inputs
-from dsi_t5x.store.build_folder import fixed_sample
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.store.data_folder import DataFolder
 
 INDEXING_ACCURACY = "indexing_accuracy"
 
@@ -40,11 +40,11 @@ class HitsCheck:
     """For each input that is itself a document, the rows that do not count."""
 
     @classmethod
-    def dev(cls, stored: StoredIndex, model: Model, count: int) -> Self | None:
+    def dev(cls, stored: DataFolder, model: Model, count: int) -> Self | None:
         split, table = stored.split("dev"), stored.table
         if not (queries := fixed_sample(split.queries, count)):
             return None
-        inputs = query_inputs(model, [query.text for query in queries])
+        inputs = model.reader.queries([query.text for query in queries])
         known = (split.grades[query.id].keys() & table.rows.keys() for query in queries)
         relevant = [{row for name in names for row in table.rows_of(name)} for names in known]
         is_own = (q.id in split.own_documents and q.id in table.rows for q in queries)
@@ -52,12 +52,15 @@ class HitsCheck:
         return cls("the dev queries", inputs, relevant, own_rows=own)
 
     @classmethod
-    def own_texts(cls, stored: StoredIndex, model: Model, sample: TokenizedCorpus) -> Self:
-        inputs, rows = indexing_inputs(sample, model), _own_rows(stored.table, sample)
+    def own_texts(cls, stored: DataFolder, model: Model, sample: TokenizedCorpus) -> Self:
+        inputs, rows = (
+            indexing_inputs((d.content for d in sample.documents), model),
+            _own_rows(stored.table, sample),
+        )
         return cls("the documents", inputs, rows)
 
     @classmethod
-    def held_out_spans(cls, stored: StoredIndex, start: Retriever, sample: TokenizedCorpus) -> Self:
+    def held_out_spans(cls, stored: DataFolder, start: Retriever, sample: TokenizedCorpus) -> Self:
         """The ends of passages, which training leaves out.
 
         Docids that are made from the text are made again without those ends, for this check alone.
@@ -67,9 +70,9 @@ class HitsCheck:
         tasks, tokenizer = model.settings.tasks, model.tokenizer
         length = tasks.held_out_length or tasks.query_length
         ends = [tokenizer.decode(tokens[-length:].tolist()) for tokens in sample.tokens]
-        if model.own_docids:
+        if model.docid_kind:
             table, probe = _without_ends(start, table, sample, length, stored.manifest.seed)
-        return cls("held-out spans", query_inputs(model, ends), _own_rows(table, sample), probe)
+        return cls("held-out spans", model.reader.queries(ends), _own_rows(table, sample), probe)
 
     def __call__(self, retriever: Retriever) -> tuple[float, ...]:
         """Hits@1, then Hits@2 and so on, which break its ties."""

@@ -2,21 +2,24 @@
 
 import dataclasses
 import time
+from typing import cast
 
 import jax
 
 from dsi_t5x import console
 from dsi_t5x.app.search.retriever import Retriever
+from dsi_t5x.app.store.build_folder import SAMPLE_SIZE, BuildFolder, fixed_sample
 from dsi_t5x.app.training.budget import TrainingLength, usual_steps
 from dsi_t5x.app.training.checks import INDEXING_ACCURACY, HitsCheck
 from dsi_t5x.app.training.loop import TrainingResult, train
 from dsi_t5x.app.training.step import TrainStep, choose_batch_size
 from dsi_t5x.evaluation.measures import DEPTH
+from dsi_t5x.mixture import rates, sources
+from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.task_data import TaskData
-from dsi_t5x.mixture.training_tasks import batches
+from dsi_t5x.models.growth import GrowingModel
 from dsi_t5x.models.passages import TokenizedCorpus
 from dsi_t5x.nn.params import Params
-from dsi_t5x.store.build_folder import SAMPLE_SIZE, fixed_sample
 from dsi_t5x.store.manifest import TrainingSummary
 from dsi_t5x.training.widths import trimmed
 
@@ -32,9 +35,15 @@ class Fit:
     def __init__(
         self, data: TaskData, corpus: TokenizedCorpus, params: Params, seed: int | None = None
     ) -> None:
-        model, stored, rows = data.model, data.stored, range(len(corpus.documents))
+        model, stored, rows = (
+            cast(GrowingModel, data.model),
+            data.stored,
+            range(len(corpus.documents)),
+        )
         self._data, self._batch_size = data, choose_batch_size(data.settings.training.batch_size)
         self._seed = stored.manifest.seed if seed is None else seed
+        self._sizes, self._phases = sources.sizes(data), rates.phases(data)
+        self._indexing = f"{rates.benchmark_of(data)}_indexing"
         self._start = Retriever(model, params, stored.trie)
         self._sample = lambda count: corpus.take(fixed_sample(rows, count))
         self._documents = HitsCheck.own_texts(stored, model, self._sample(SAMPLE_SIZE))
@@ -43,7 +52,7 @@ class Fit:
     def run(self, length: TrainingLength) -> tuple[Params, TrainingSummary]:
         """A warm start is given back if training made it worse."""
         model, stored, start = self._data.model, self._data.stored, self._start
-        if not model.warm_starts:
+        if not model.settings.pretrained.retrieves:
             return self._summarised(self.train(length))
         began, check = time.monotonic(), HitsCheck.dev(stored, model, _COMPARED)
         if check is None:
@@ -61,9 +70,13 @@ class Fit:
     def train(self, length: TrainingLength, reserve: float = 0.0) -> TrainingResult:
         """Leaves `reserve` seconds of a time limit to the caller."""
         data, size, start = self._data, self._batch_size, self._start
-        training, manifest, files = data.settings.training, data.stored.manifest, data.stored.files
+        training, manifest, files = (
+            data.settings.training,
+            data.stored.manifest,
+            BuildFolder(data.stored.files.path),
+        )
         buckets = data.settings.tasks.length_buckets
-        usual = usual_steps(data.settings, data.sizes, size) or max(1, training.min_steps)
+        usual = usual_steps(data.settings, self._sizes, size) or max(1, training.min_steps)
 
         devices = console.counted(
             jax.local_device_count(), f"{jax.default_backend().upper()} device"
@@ -83,13 +96,14 @@ class Fit:
 
         accuracy = trained.scores.get(INDEXING_ACCURACY, 1)
         if accuracy < _POOR_ACCURACY and not trained.failure:
-            shown = trained.steps * size * data.rates["indexing"] / sum(data.rates.values())
+            last = self._phases[-1].rates
+            shown = trained.steps * size * last[self._indexing] / sum(last.values())
             remedy = "give more --minutes or --steps"
             if data.settings.tasks.writes_text:
                 remedy = "the indexing method 'inputs2targets' learns soonest"
             console.note(
                 f"Only {accuracy:.0%} of documents are found by their own text, so queries will do "
-                f"badly. Each was shown {shown / data.sizes['indexing']:.1f} times; {remedy}."
+                f"badly. Each was shown {shown / self._sizes['indexing']:.1f} times; {remedy}."
             )
         return trained
 
@@ -98,7 +112,7 @@ class Fit:
         retriever = dataclasses.replace(self._start, params=params)
         hits = self._dev(retriever) if self._dev else ()
         dev = {f"hits@{k}": hits[k - 1] for k in (1, DEPTH) if hits}
-        if not self._data.rates["indexing"]:
+        if self._indexing not in rates.trained(self._phases):
             return dev
         return {INDEXING_ACCURACY: self._documents(retriever)[0], **dev}
 

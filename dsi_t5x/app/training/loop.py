@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from dsi_t5x import console
+from dsi_t5x.app.store.build_folder import Curves
 from dsi_t5x.app.store.checkpoints import Checkpoint, Checkpoints
 from dsi_t5x.app.training.budget import Budget
 from dsi_t5x.app.training.monitor import Monitor
@@ -24,7 +25,7 @@ from dsi_t5x.app.training.stopping import (
 from dsi_t5x.models.base import Batch
 from dsi_t5x.nn.params import Params
 from dsi_t5x.settings import Training
-from dsi_t5x.store.build_folder import Curves
+from dsi_t5x.training.optimizers import schedule
 
 _SECONDS_TO_FINISH = 10
 """Kept back from a time budget, beyond the last check, to write the index and exit."""
@@ -39,11 +40,6 @@ class TrainingResult(NamedTuple):
     curves: Curves
     failure: str | None = None
     """Why the run stopped early. The weights are then the last that were sound."""
-
-
-def schedule(training: Training) -> tuple[np.ndarray, np.ndarray]:
-    """The corners of the learning rate, by progress: up from a tenth, then down to zero."""
-    return np.array([0, training.warmup, 1]), training.learning_rate * np.array([0.1, 1, 0])
 
 
 def train(

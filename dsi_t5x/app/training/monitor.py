@@ -12,10 +12,10 @@ from tensorboard.summary import Writer
 from tqdm import tqdm
 
 from dsi_t5x import console
+from dsi_t5x.app.store.build_folder import Curves
 from dsi_t5x.app.training.checks import INDEXING_ACCURACY
 from dsi_t5x.app.training.stopping import NotFiniteError
 from dsi_t5x.nn.params import Params
-from dsi_t5x.store.build_folder import Curves
 from dsi_t5x.training.pace import EXAMPLES, PEAK, WAITING, Pace
 
 _STEPS_PER_SUMMARY = 10

@@ -81,7 +81,7 @@ class TrainStep:
     ) -> tuple[TrainState, Float[Array, ""]]:
         key = jax.random.fold_in(jax.random.key(self._seed), step)
         loss, gradients = jax.value_and_grad(
-            lambda params: objective(self._model, params | frozen, trie, batch, key)
+            lambda params: objective(self._model, params | frozen, trie, batch, key)[0]
         )(state.params)
         # Unless the updates wait for the whole backward pass, which ends at a norm's scale, XLA
         # copies every kernel in case that pass has yet to read it.

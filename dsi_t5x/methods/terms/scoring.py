@@ -12,6 +12,7 @@ from dsi_t5x.decoding.beam_search import Level
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.methods.terms.docids import TermArrays
 from dsi_t5x.methods.terms.head import NextWord, QueryWords, TermT5
+from dsi_t5x.methods.terms.settings import Terms
 from dsi_t5x.methods.terms.word_search import Holds, LogProbs, word_search
 from dsi_t5x.methods.word_sets.postings import (
     ANYWHERE,
@@ -27,7 +28,6 @@ from dsi_t5x.methods.word_sets.set_scores import set_scores
 from dsi_t5x.models.base import Batch
 from dsi_t5x.nn.params import Params
 from dsi_t5x.nn.t5_stacks import padding_bias
-from dsi_t5x.settings import Terms
 
 Places = Int[Array, "batch candidates"]
 Scores = Float[Array, "batch rows"]

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dsi_t5x.methods.terms.scoring import TINY, WordDecoder
+from dsi_t5x.methods.terms.settings import Terms
 from dsi_t5x.methods.word_sets.postings import (
     ASKED,
     ROW_SHIFT,
@@ -14,7 +15,6 @@ from dsi_t5x.methods.word_sets.postings import (
     STRONGEST,
     inverse_frequency,
 )
-from dsi_t5x.settings import Terms
 
 _SHARPNESS = 4
 """Of the words that the input lacks, this power of their weights leaves the most telling few."""

@@ -9,8 +9,10 @@ from collections.abc import Iterator, Set
 from typing import Any
 
 import regex
+from pydantic import NonNegativeInt
 
 from dsi_t5x.errors import DsiError
+from dsi_t5x.sections import Scope, section
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}_]--{_UNSPACED}]"
@@ -82,6 +84,14 @@ STOP_WORDS = frozenset(
     ]
 )
 _RUNS_KEPT = 1 << 18
+
+
+@section("sets", Scope.DATA)
+class Sets:
+    """Set docids: each passage's `size` most telling words. `language` names their stemmer."""
+
+    size: NonNegativeInt = 96
+    language: str | None = "english"
 
 
 def words(text: str, language: str | None) -> list[int]:

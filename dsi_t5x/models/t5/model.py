@@ -1,28 +1,43 @@
 """The paper's model: its settings, loss, first weights and growth."""
 
-import jax
+from typing import TYPE_CHECKING
+
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from dsi_t5x import own_code
 from dsi_t5x.decoding.beam_search import Scorer
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
-from dsi_t5x.models.base import Batch
+from dsi_t5x.models.base import Batch, acting
 from dsi_t5x.models.growth import Addition, GrowingModel
-from dsi_t5x.models.losses import level_losses
+from dsi_t5x.models.losses import cross_entropy, level_losses, summarise
 from dsi_t5x.models.t5.docid_rows import with_docid_rows
 from dsi_t5x.models.t5.network import DocidT5
 from dsi_t5x.models.t5.scoring import t5_scorer
 from dsi_t5x.nn import t5_weights
-from dsi_t5x.nn.embedder import Embedder
 from dsi_t5x.nn.layers import padded_rows
 from dsi_t5x.nn.params import Params, Tensors
-from dsi_t5x.nn.text_encoder import TextEncoder
 from dsi_t5x.nn.tokenizer import EOS
-from dsi_t5x.settings import Bindings, Encoder
+from dsi_t5x.sections import Bindings, Scopes, scopes_of
+from dsi_t5x.settings import (
+    Architecture,
+    Clustering,
+    Codes,
+    Docids,
+    Encoder,
+    Loss,
+    Ranking,
+    Settings,
+    T5Config,
+    Tasks,
+)
+
+if TYPE_CHECKING:
+    from dsi_t5x.nn.embedder import Embedder
 
 
 class T5Model(GrowingModel):
@@ -39,38 +54,54 @@ class T5Model(GrowingModel):
     def network(self, trie: Trie) -> DocidT5:
         as_text = self.settings.docids.as_text
         writes_text = as_text or self.settings.tasks.writes_text
-        return DocidT5(self.settings.network, trie.num_tokens, writes_text, as_text)
+        module = own_code.find(own) if (own := self.settings.architecture.module) else DocidT5
+        return module(self.settings.network, trie.num_tokens, writes_text, as_text)
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
         inputs = jnp.asarray(batch["encoder_input_tokens"])
         return t5_scorer(self.network(trie), params, trie, inputs, self.settings.decoding)
 
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
-        by_token = self._token_log_probs(params, trie, batch, self.training_key)
-        return jnp.sum(by_token * batch["decoder_loss_weights"], axis=-1)
+        return -self._cross_entropy(params, trie, batch, self.training_key, Loss())
 
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
         """The mean cross-entropy of the target tokens, plus any ranking loss, as in LTRGR."""
-        by_token, ranking = self._token_log_probs(params, trie, batch, key), self.settings.ranking
-        loss = -jnp.average(by_token, weights=batch["decoder_loss_weights"])
-        if not ranking.t5_weight:
+        by_example = self._cross_entropy(params, trie, batch, key, self.settings.loss)
+        loss = by_example.sum() / jnp.sum(batch["decoder_loss_weights"])
+        if not (ranking := self.settings.ranking).t5_weight:
             return loss
         scorer = self.changed("decoding", constrained=True).scorer(params, trie, batch)
         losses = level_losses(scorer, trie, self.docids(batch), batch)
         return loss + ranking.t5_weight * losses.total(ranking)
 
-    def _token_log_probs(
+    def logits(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
-    ) -> Float[Array, "batch targets"]:
-        """The softmax spans all the outputs. Search sums the same values, and masks after it."""
+    ) -> Float[Array, "batch targets outputs"]:
+        """The network's outputs at each target, given the targets before it."""
         network, rngs = self.network(trie), None if key is None else {"dropout": key}
         tokens = (jnp.asarray(batch[f"{side}_input_tokens"]) for side in ("encoder", "decoder"))
         logits = network.apply({"params": params}, *tokens, enable_dropout=bool(rngs), rngs=rngs)
-        log_probs = jax.nn.log_softmax(jnp.asarray(logits))
-        labels = batch["decoder_target_tokens"][..., None] - network.first_output
-        return jnp.take_along_axis(log_probs, labels, axis=-1, mode="clip")[..., 0]
+        return jnp.asarray(logits)
+
+    def _cross_entropy(
+        self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None, terms: Loss
+    ) -> Float[Array, " batch"]:
+        """The softmax spans all the outputs. Search sums the same values, and masks after it."""
+        logits, weights = self.logits(params, trie, batch, key), batch["decoder_loss_weights"]
+        labels = batch["decoder_target_tokens"] - self.network(trie).first_output
+        labels = jnp.where(weights > 0, labels, 0)
+        by_example = jnp.sum(cross_entropy(logits, labels, terms) * weights, axis=1)
+        tokens, right = jnp.sum(weights, axis=1), (logits.argmax(axis=-1) == labels) * weights
+        summarise("loss", by_example, tokens)
+        summarise("accuracy", right.sum(axis=1, dtype=float), tokens)
+        return by_example
+
+    @classmethod
+    def scopes(cls, settings: Settings, docids: str) -> Scopes:
+        own = Architecture, Docids, Clustering, Codes, Tasks, T5Config, Loss, Ranking
+        return acting(settings, docids, scopes_of(*own))
 
     @classmethod
     def implied_settings(cls, pretrained: str) -> Bindings:
@@ -93,8 +124,10 @@ class T5Model(GrowingModel):
         tensors = with_docid_rows(pretrained, spellings, seed, table.codebook)
         return super().first_weights(tensors, table, seed)
 
-    def embedder(self, params: Params, for_queries: bool) -> Embedder:
+    def embedder(self, params: Params, for_queries: bool) -> "Embedder":
         """The mean of the encoder's states."""
+        from dsi_t5x.nn.embedder import Embedder, TextEncoder  # Training does without BERT.
+
         tasks, config = self.settings.tasks, self.settings.network
         words = params["token_embedder"]["embedding"]
         table = jnp.pad(words, ((0, padded_rows(len(words)) - len(words)), (0, 0)))

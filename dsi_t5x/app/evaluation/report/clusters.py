@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from dsi_t5x.app.store.build_folder import fixed_sample
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.records import Document
-from dsi_t5x.store.build_folder import fixed_sample
 
 SAMPLE = 20_000
 _CHARACTERS, _WORDS, _LEVELS = 2_000, 6, 3

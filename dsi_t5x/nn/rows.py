@@ -1,6 +1,6 @@
 """Whole batches of token lists, as rows that are padded with 0."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +19,36 @@ class Lists(NamedTuple):
     starts: Counts
     lengths: Counts
 
-    def rows(self, width: int, offsets: Counts | int = 0) -> Rows:
-        """Up to `width` values of each list, from its offset on."""
+    @classmethod
+    def of(cls, lists: Iterable[Sequence[int] | np.ndarray]) -> "Lists":
+        arrays = [np.asarray(own, np.int32) for own in lists]
+        lengths = np.array([len(own) for own in arrays], int)
+        values = np.concatenate([np.zeros(0, np.int32), *arrays])
+        return cls(values, np.cumsum(lengths) - lengths, lengths)
+
+    @classmethod
+    def split(
+        cls, values: Int[np.ndarray, " values"], bounds: Int[np.ndarray, " _bounds"]
+    ) -> "Lists":
+        return cls(values, bounds[:-1], np.diff(bounds))
+
+    @classmethod
+    def unpadded(cls, rows: Rows) -> "Lists":
+        """Each row up to its last value that is not 0."""
+        lengths = ((rows != 0) * np.arange(1, rows.shape[1] + 1)).max(axis=1, initial=0)
+        return cls(rows.ravel(), np.arange(len(rows)) * rows.shape[1], lengths)
+
+    def take(self, places: Counts) -> "Lists":
+        return Lists(self.values, self.starts[places], self.lengths[places])
+
+    def rows(self, width: int | None = None, offsets: Counts | int = 0) -> Rows:
+        """Up to `width` values of each list, or all, from its offset on."""
+        width = int(self.lengths.max(initial=0)) if width is None else width
         places = np.reshape(offsets, (-1, 1)) + np.arange(width)
-        places = np.where(places < self.lengths[:, None], self.starts[:, None] + places, -1)
-        return np.append(self.values, 0).astype(np.int32)[places]
+        is_held = places < self.lengths[:, None]
+        rows = np.zeros(is_held.shape, np.int32)
+        rows[is_held] = self.values[(self.starts[:, None] + places)[is_held]]
+        return rows
 
 
 def joined(*parts: Rows | Sequence[int]) -> Rows:
@@ -35,10 +60,6 @@ def joined(*parts: Rows | Sequence[int]) -> Rows:
     arrays = (np.asarray(part, np.int32) for part in parts)
     rows = np.hstack([np.broadcast_to(array, (count, array.shape[-1])) for array in arrays])
     return np.take_along_axis(rows, np.argsort(rows == 0, axis=1, kind="stable"), axis=1)
-
-
-def fitted(rows: Rows, width: int) -> Rows:
-    return np.pad(rows[:, :width], ((0, 0), (0, max(0, width - rows.shape[1]))))
 
 
 def distinct(draws: Float[np.ndarray, "examples count"], below: Counts) -> Rows:

@@ -1,14 +1,20 @@
-"""A decoder that reads a docid's codes so far, and shifts the query's vector for the next."""
+"""Searches stored indexes of pag that have its retired decoder.
+
+That reads a docid's codes so far, and shifts the query's vector for the next.
+"""
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int, PyTree
 
+from dsi_t5x.app.pag.model import PagModel
+from dsi_t5x.app.pag.network import EncodedQuery, PagNetwork, Words
 from dsi_t5x.app.pag.packing import unpack
 from dsi_t5x.decoding.beam_search import Level, Scorer
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.nn.layers import Dense, KeysValues, RMSNorm, vector
+from dsi_t5x.nn.params import Params
 from dsi_t5x.nn.t5_stacks import DecoderStack, PaddingBias, padding_bias
 from dsi_t5x.settings import T5Config
 
@@ -20,8 +26,6 @@ _SHIFT_SCALE = 10.0
 
 
 class PrefixDecoder(nn.Module):
-    """Its first shifts are zero, so that it begins by changing no score."""
-
     config: T5Config
     state_dim: int
     dim: int
@@ -33,7 +37,6 @@ class PrefixDecoder(nn.Module):
         self.row_in = Dense(self.dim, width, ("mlp", "embed"))
         self.stack = DecoderStack(self.config)
         self.shift_out = Dense(width, self.dim, ("embed", "mlp"))
-        # Adafactor moves a tensor in proportion to its size, so these start at one and not zero.
         self.gates = vector("gates", self.dim, "mlp", 1)
 
     def start(
@@ -54,7 +57,43 @@ class PrefixDecoder(nn.Module):
         return _SHIFT_SCALE * (self.gates - 1) * self.shift_out(hidden), cache
 
 
-def with_decoder(
+class DecodingNetwork(PagNetwork):
+    config: T5Config
+    """The decoder's sizes. With no layers, there is no decoder."""
+
+    @nn.compact
+    def __call__(self, inputs: Int[Array, "batch inputs"], _: object) -> EncodedQuery:
+        query = self.read(inputs, inputs)
+        if self.config.num_decoder_layers:
+            sizes = query.states.shape[-1], query.vector.shape[-1]
+            decoder = PrefixDecoder(self.config, *sizes, name="decoder")
+            memory, cache = decoder.start(query.states, inputs, 1)
+            decoder(memory, query.vector[:, None], 0, cache)
+        return query
+
+
+class DecodingPag(PagModel):
+    def network(self, trie: Trie) -> DecodingNetwork:
+        own = self.settings
+        return DecodingNetwork(own.encoder, own.codes, own.network.dtype, own.network)
+
+    def _scorer_for(
+        self, query: EncodedQuery, params: Params, trie: Trie, tokens: Array, words: Words
+    ) -> Scorer:
+        scorer = super()._scorer_for(query, params, trie, tokens, words)
+        return self._with_decoder(scorer, query, params, trie, tokens)
+
+    def _with_decoder(
+        self, scorer: Scorer, query: EncodedQuery, params: Params, trie: Trie, tokens: Array
+    ) -> Scorer:
+        if not (config := self.settings.network).num_decoder_layers:
+            return scorer
+        books = self.network(trie).bind({"params": params}).codebooks()
+        decoder = PrefixDecoder(config, query.states.shape[-1], books.shape[-1])
+        return _shifted(scorer, trie, decoder, params["decoder"], books, (query.states, tokens))
+
+
+def _shifted(
     scorer: Scorer,
     trie: Trie,
     decoder: PrefixDecoder,

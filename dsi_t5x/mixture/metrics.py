@@ -1,0 +1,41 @@
+"""The metrics of the tasks that T5X decodes: Hits for queries, and the indexing accuracy."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dsi_t5x.evaluation import summary
+from dsi_t5x.mixture.task_data import current
+
+Ranking = Sequence[tuple[str | None, str]]
+Targets = Sequence[Mapping[str, str]]
+
+
+def ranking(docids: Sequence[str]) -> Ranking:
+    """T5X's decodes, best last, as ids and docids, best first. An invalid docid has no id."""
+    table = current().stored.table
+    return [(table.id_of(docid), docid) for docid in reversed(docids) if docid]
+
+
+def to_ids(output: Any, example: Mapping[str, bytes], is_target: bool) -> Any:
+    """The postprocessor. A target is the example's own id, and a prediction is a `ranking`."""
+    return {key: example[key].decode() for key in ("id", "split")} if is_target else ranking(output)
+
+
+def indexing_accuracy(targets: Targets, predictions: Sequence[Ranking]) -> dict[str, float]:
+    found = [best[0] == own["id"] for own, (best, *_) in zip(targets, predictions, strict=True)]
+    return {"indexing_accuracy": sum(found) / len(found)}
+
+
+def hits(targets: Targets, predictions: Sequence[Ranking]) -> dict[str, float]:
+    """What `dsi eval` reports, with flat names such as `hits@1` and `unseen/hits@10`."""
+    rankings = {
+        target["id"]: [(name, 0.0) for name, _ in ranked]
+        for target, ranked in zip(targets, predictions, strict=True)
+    }
+    stored, model = current().stored, current().model
+    split, tasks = stored.split(targets[0]["split"]), model.settings.tasks
+    trained = stored.trained_on(tasks), stored.generated_for(tasks)
+    result = summary.summary(summary.scored(rankings, split), split, *trained, model)
+    for part in ("seen", "unseen"):
+        result |= {f"{part}/{name}": value for name, value in result.pop(part).items()}
+    return {name: value for name, value in result.items() if value is not None}
