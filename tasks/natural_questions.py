@@ -81,10 +81,10 @@ def _pairs(data_dir: str, split: str) -> Iterable[Pair]:
     if nq_files.are_in(data_dir):
         return map(Pair.of, nq_files.records(data_dir, split))
     records = Tfds(data_dir, "natural_questions/default").records(split)
-    return map(Pair.of, map(_from_tfds, records))
+    return map(Pair.of, map(from_tfds, records))
 
 
-def _from_tfds(record: Mapping[str, Any]) -> nq_files.Record:
+def from_tfds(record: Mapping[str, Any]) -> nq_files.Record:
     page, question = record["document"], record["question"]["text"]
     words = map(bytes.decode, page["tokens"]["token"][~page["tokens"]["is_html"]])
     return nq_files.Record(record["id"].decode(), question.decode(), page["title"].decode(), words)

@@ -70,7 +70,8 @@ def nq_record(number, title, words):
 def test_the_papers_rule_and_the_title_rule_for_nq():
     long = "Word " * 900
     pages = [("A", long + "one"), ("B", long.lower() + "two"), ("A", "Revised page")]
-    pairs = [natural_questions.Pair.of(nq_record(i, *page)) for i, page in enumerate(pages)]
+    records = (natural_questions.from_tfds(nq_record(i, *page)) for i, page in enumerate(pages))
+    pairs = list(map(natural_questions.Pair.of, records))
     assert pairs[2] == (Query("2", "why?"), "A", "revised page")
     for by_title, expected in ((False, ["d0", "d0", "d1"]), (True, ["A", "B", "A"])):
         made = natural_questions.contents({"train": pairs}, by_title)
