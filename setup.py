@@ -39,6 +39,7 @@ setup(
         "pydantic>=2",
         "pygments>=2.15",  # For its list of source code's suffixes.
         "PyStemmer>=2.2",
+        "python-dateutil>=2.9",
         "regex",  # For the Unicode properties that re lacks.
         "safetensors>=0.5",
         "scikit-learn>=1.5",

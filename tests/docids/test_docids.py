@@ -127,7 +127,7 @@ def test_a_users_table_is_kept_as_given(tmp_path):
         ("a\t1 2\nb\t3\nc\t1 2\n", r"tsv:3: the docid '1 2' repeats the docid '1 2' at .*tsv:1"),
         ("a\t1 2\nb\t3\nc\t1\n", r"tsv:1: the docid '1 2' begins with the docid '1' at .*tsv:3"),
         ("a\t1\nc\t2\n", r"no line for 1 document \('b'\), the first from corpus:2"),
-        ("a\t1\nz\t2\n", r"tsv:2: the corpus has no document 'z'"),
+        ("a\t1\nz\t2\n", r"no line for 2 documents \('b', 'c'\)"),
         ("a\t1\nb\t\nc\t2\n", r"tsv:2: the docid has 0 tokens"),
     ],
 )

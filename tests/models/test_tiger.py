@@ -104,7 +104,7 @@ def test_a_table_is_put_in_order_of_time_and_split(tmp_path, name, header, row):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("user,item\na,x\n", "has no time"),
+        ("user,item,when\na,x,3\n", "has no time"),
         ("user,item,time\na,x,1/2/2020\n", r"h.csv:2: the time '1/2/2020' is not clear"),
         ("user,item,time\na,x,3\na,y,2020-01-01\n", "h.csv:3: the times mix"),
         ("user;item;time\na;x;1,200\n", "the time '1,200' is not clear"),

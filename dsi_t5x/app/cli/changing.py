@@ -43,10 +43,15 @@ def index(
 ) -> None:
     """Build an index of a corpus, or of the documents in another index."""
     if dry_run:
+        from dsi_t5x.app.indexing.docid_choice import DocidChoice
         from dsi_t5x.app.indexing.inputs import describe, read_inputs, read_recipe
+        from dsi_t5x.settings import Settings
 
         _, read = read_recipe(cast(Any, given), None)
-        contents, _ = read_inputs(source, cast(Any, given), read)
+        contents, corpus = read_inputs(source, cast(Any, given), read)
+        settings = Settings.of(read.bindings)
+        docids = given.get("docids") or settings.docids.default
+        DocidChoice.read(corpus.places, docids, given.get("embeddings"), 0, settings)
         print(f"{describe(contents)} Nothing was written.")
     else:
         dsi_t5x.Index.build(source, out, **given)

@@ -7,12 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dsi_t5x import console
-from dsi_t5x.app.corpus.fields import WrittenNumber
+from dsi_t5x.app.corpus.fields import WrittenNumber, to_list
 from dsi_t5x.errors import DsiError
 
 Columns = Mapping[str, str]
 """The user's word on which column plays a role, such as `{"text": "body"}`."""
 NO_COLUMN = "none"
+_A_LINE = {"generated": "the next document's query", "histories": "a user and their items"}
+_RATING = re.compile(r"\d(?:[.,]\d+)?|10")
+_TIMESTAMP = re.compile(r"\d{9}|\d{4}[-/]\d|\w[-/. ,]+\d{4}")
+_ASIN = re.compile(r"[\dB][\dA-Z]{9}")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,8 +27,10 @@ class Layout:
     usual: Mapping[str, str]
     """Each role's usual names. The first wins over the others, of which a file may have one."""
     needed: tuple[str, ...]
-    headerless: Callable[[Sequence[str]], Sequence[str]] = lambda cells: ()
-    """The names of the columns, from the first row of a table with no header. Empty if unclear."""
+    headerless: Callable[..., Sequence[str]] = lambda *rows: ()
+    """The names of the columns, from the first rows of a table with no header. Empty if unclear."""
+    is_main: bool = False
+    """Whether a bare `--format` or `--encoding` is for it, in every command that reads it."""
     named: Columns = dataclasses.field(default_factory=dict)
     format: str | None = None
     encoding: str | None = None
@@ -32,7 +38,7 @@ class Layout:
 
     def flag(self, option: str, value: str) -> str:
         """How the user would give an option for this kind of input, in any command."""
-        return f"--{option} {'' if self.kind == DOCUMENTS.kind else f'{self.kind}='}{value}"
+        return f"--{option} {'' if self.is_main else f'{self.kind}='}{value}"
 
     @property
     def has_text(self) -> bool:
@@ -50,7 +56,10 @@ class Layout:
     @property
     def numbering(self) -> str:
         """The remedy for columns that have no names."""
-        flags = " ".join(f"--column {role}=N" for role in list(self.usual)[:2] if role in ROLES)
+        roles = [role for n, role in enumerate(self.usual) if n < 2 or role in ("time", "score")]
+        flags = " ".join(f"--column {role}=N" for role in roles if role in ROLES)
+        if meaning := _A_LINE.get(self.kind):
+            flags += f", or give {self.flag('format', 'lines')} if each line is {meaning}"
         return f"number the columns with {flags}" if flags else "remove the other columns"
 
     def roles_among(self, names: Sequence[str]) -> set[str]:
@@ -113,7 +122,8 @@ def _candidates(layout: Layout, names: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[^\w\t;,|]|_", "", name).lower()
+    """A name without its letter case, its punctuation, or RecBole's type, as in `user_id:token`."""
+    return re.sub(r":(?:token|float)(?:_seq)?\s*$|[^\w\t;,|]|_", "", name.lower())
 
 
 def _id_and_text(cells: Sequence[str]) -> Sequence[str]:
@@ -125,18 +135,38 @@ def _id_and_text(cells: Sequence[str]) -> Sequence[str]:
     return () if is_reversed else ("id", "text")
 
 
-def _queries(cells: Sequence[str]) -> Sequence[str]:
+def _queries(cells: Sequence[str], *others: Sequence[str]) -> Sequence[str]:
     """Natural Questions are published as a question and then its answers."""
     if len(cells) == 1:
         return ("text",)
     return () if len(cells[0].split()) > 2 else _id_and_text(cells)
 
 
-def _documents(cells: Sequence[str]) -> Sequence[str]:
+def _documents(cells: Sequence[str], *others: Sequence[str]) -> Sequence[str]:
     """MS MARCO's passages, or its documents. Three columns come in either order."""
     if len(cells) == 4 and cells[1].startswith("http"):
         return "id", "url", "title", "text"
     return _id_and_text(cells)
+
+
+def _histories(*rows: Sequence[str]) -> Sequence[str]:
+    """A line for each user, or for each event: a user, an item, and perhaps a rating and a time."""
+    rows = tuple([cell.strip() for cell in row if cell.strip()] for row in rows)
+    first, widths = rows[0], set(map(len, rows))
+    if len({any(map(str.isdigit, "".join(row))) for row in rows}) > 1:  # One may be a header.
+        return ()
+    is_listed = len(widths) > 1 or (widths == {2} and any(len(to_list(r[1])) > 1 for r in rows))
+    if is_listed and len({row[0] for row in rows}) == len(rows) and " " not in first[0]:
+        return "user", "history"
+    if widths == {2}:
+        return "user", "item"
+    if _ASIN.fullmatch(first[0]):  # Amazon's ratings of 2018 have the item first.
+        return ()
+    if widths == {3} and all(_TIMESTAMP.search(row[2]) for row in rows):
+        return "user", "item", "time"
+    if widths == {4} and all(_RATING.fullmatch(r[2]) and re.search(r"\d{4}", r[3]) for r in rows):
+        return "user", "item", "rating", "time"
+    return ()
 
 
 DOCUMENTS = Layout(
@@ -148,7 +178,20 @@ DOCUMENTS = Layout(
     },
     needed=("text",),
     headerless=_documents,
+    is_main=True,
 )
+_ITEM_IDS = "itemid asin parentasin productid movieid"
+ITEMS = dataclasses.replace(
+    DOCUMENTS,
+    usual={
+        "id": f"{DOCUMENTS.usual['id']} item {_ITEM_IDS}",
+        "text": f"{DOCUMENTS.usual['text']} description",
+        "title": f"{DOCUMENTS.usual['title']} name movietitle",
+    },
+    needed=("id",),
+    is_main=False,
+)
+"""The documents of a catalogue, of which some have only a title."""
 QUERIES = Layout(
     "queries",
     {"query-id": "_id id qid queryid num number", "query": "text query question contents title"},
@@ -163,11 +206,22 @@ JUDGEMENTS = Layout(
         "grade": "score grade relevance relevant rel label",
     },
     needed=("judged-query", "judged-document"),
-    headerless=lambda cells: {
+    headerless=lambda cells, *others: {
         2: ("qid", "docid"),
         3: ("qid", "docid", "grade"),
         4: ("qid", "iteration", "docid", "grade"),  # TREC's and MS MARCO's.
     }.get(len(cells), ()),
+)
+_RUN = "qid", "iteration", "docid", "rank", "score", "tag"
+SCORES = Layout(
+    "scores",
+    {
+        "scored-query": JUDGEMENTS.usual["judged-query"],
+        "scored-document": f"{JUDGEMENTS.usual['judged-document']} docids pids passageids",
+        "score": f"{JUDGEMENTS.usual['grade']} scores teacherscore teacherscores",
+    },
+    needed=("scored-query", "scored-document", "score"),
+    headerless=lambda cells, *others: _RUN if len(cells) == 6 else JUDGEMENTS.headerless(cells),
 )
 GENERATED = Layout(
     "generated",
@@ -176,15 +230,19 @@ GENERATED = Layout(
         "generated-query": "queries predictedqueries query text",
     },
     needed=("generated-id", "generated-query"),
-    headerless=lambda cells: ("id", "query") if len(cells) == 2 else (),
+    headerless=lambda cells, *others: ("id", "query") if len(cells) == 2 else (),
 )
 HISTORIES = Layout(
     "histories",
     {
         "user": "user userid reviewerid customerid",
-        "item": "item items itemid asin parentasin productid movieid",
-        "time": "time timestamp unixreviewtime date datetime",
+        "item": f"item {_ITEM_IDS}",
+        "time": "time times timestamp timestamps unixreviewtime date dates datetime",
+        "history": "history items itemids itemidlist historyitemid sequence seq",
+        "target": "target targetitem targetid next nextitem label answer",
     },
-    needed=("user", "item"),
+    needed=("user",),
+    headerless=_histories,
 )
-ROLES = (*DOCUMENTS.usual, *QUERIES.usual, *JUDGEMENTS.usual, *GENERATED.usual, *HISTORIES.usual)
+LAYOUTS = DOCUMENTS, QUERIES, JUDGEMENTS, GENERATED, SCORES, HISTORIES
+ROLES = tuple(role for layout in LAYOUTS for role in layout.usual)

@@ -2,10 +2,11 @@
 
 import itertools
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from dsi_t5x import console
+from dsi_t5x.app.corpus import fields
 from dsi_t5x.app.corpus.columns import Layout
 from dsi_t5x.app.corpus.formats.by_file import read_file
 from dsi_t5x.app.corpus.writing import write_table
@@ -18,9 +19,15 @@ from dsi_t5x.store.table_file import as_text, as_written
 
 _COLUMNS = ("id", "docid")
 _LAYOUT = Layout(
-    "docids", {"id": "id item itemid", "docid": "docid"}, _COLUMNS, lambda cells: _COLUMNS
+    "docids",
+    {"id": "id item itemid oldid", "docid": "docid semanticid semanticids sid code codes"},
+    needed=_COLUMNS,
+    headerless=lambda *rows: _COLUMNS,
 )
-_NUMBERS = re.compile(r"-?\d+(?:, ?-?\d+)+")
+_NUMBER = re.compile(r"(?<!\d)-?\d+")
+_WORD = re.compile(r"\w+")
+_TAG = re.compile(r"<[^<>\s]+>|\[[^][\s]+\]")
+_JOINERS = ",", ";", "|", "<->", "-", "_", ".", "/", ":"
 
 
 def write_docid_table(table: DocidTable, path: Path) -> None:
@@ -36,22 +43,26 @@ def read_docid_table(
 ) -> DocidTable:
     """Reads and checks a user's table. `documents` maps the corpus's ids, in order, to places.
 
-    The rows of the `others` are passed over.
+    The rows of other ids are passed over, and named unless they are among the `others`.
     """
-    entries = [entry for entry in _rows(path) if entry.id != RETIRED and entry.id not in others]
-    for name, _, place in entries:
-        if name not in documents:
-            raise DsiError(f"{place}: the corpus has no document {name!r}; correct or remove it")
-    if all(e.docid[:1] == ("-1",) and e.docid[1:] for e in entries):  # As RIPOR's begin.
-        entries = [entry._replace(docid=entry.docid[1:]) for entry in entries]
-    named = {entry.id for entry in entries}
+    rows = _rows_of(documents, path, others)
+    named = {name for name, _, _ in rows}
     if missing := [name for name in documents if name not in named]:
         raise DsiError(
             f"{path} has no line for {console.counted(len(missing), 'document')} "
             f"({console.first_few(missing)}), the first from {documents[missing[0]]}; add them"
         )
-    if len(entries) > len(named):
-        console.note(f"{path} gives {len(named):,} documents {len(entries):,} docids.")
+    names, cells, places = zip(*rows, strict=True)
+    tokens = _tokens(cells, is_text=bool(settings and settings.docids.as_text))
+    entries = list(
+        map(Entry, names, (tuple(str(t).strip() for t in own) for own in tokens), places)
+    )
+    if isinstance(cells[0], str) and cells[0].split() != tokens[0]:
+        console.note(f"{places[0]}: {cells[0]!r} is the tokens {console.first_few(tokens[0])}.")
+    if all(e.docid[:1] == ("-1",) and e.docid[1:] for e in entries):  # As RIPOR's begin.
+        entries = [entry._replace(docid=entry.docid[1:]) for entry in entries]
+    if len(entries) > len(documents):
+        console.note(f"{path} gives {len(documents):,} documents {len(entries):,} docids.")
     order = {name: number for number, name in enumerate(documents)}
     entries.sort(key=lambda entry: order[entry.id])
     if settings and settings.docids.as_text:  # So one may begin as another does.
@@ -64,11 +75,48 @@ def read_docid_table(
     return checked_table(entries)
 
 
-def _rows(path: Path) -> Iterator[Entry]:
-    """A docid is a list, or has spaces between its tokens, or commas between its numbers."""
+def _rows_of(
+    documents: Mapping[str, str], path: Path, others: Container[str]
+) -> list[tuple[str, object, str]]:
+    """The id, the docid's cell and the place of each row that is for one of the `documents`.
+
+    A document with no row under its own id takes one as DDRO writes it: `[d1]` for `D1`.
+    """
+    rows = []
     for place, row in read_file(path, _LAYOUT):
-        name, docid = _LAYOUT.pick(place, row).values()
-        if not isinstance(docid, list):
-            text = as_written(str(docid).strip())
-            docid = text.split(",") if _NUMBERS.fullmatch(text) else text.split()
-        yield Entry(as_written(str(name).strip()), tuple(str(t).strip() for t in docid), place)
+        name, cell = _LAYOUT.pick(place, row).values()
+        cell = cell if isinstance(cell, list) else as_written(str(cell).strip())
+        if (name := as_written(str(name).strip())) != RETIRED and name not in others:
+            rows.append((name, cell, place))
+    named = {name for name, _, _ in rows}
+    lacking = {name.lower(): name for name in documents if name not in named}
+    own = {n: n if n in documents else lacking.get(n.strip("[]").lower()) for n in named}
+    if spare := list(dict.fromkeys(name for name, _, _ in rows if not own[name])):
+        if spare == [rows[0][0]] and rows[0][2].endswith(":1") and not _NUMBER.search(spare[0]):
+            console.note(f"{rows[0][2]} names no document, and is passed over as the header.")
+        else:
+            count = console.counted(len(spare), "id")
+            console.note(
+                f"{path}: passed over {count} not in the corpus: {console.first_few(spare)}"
+            )
+    return [(known, cell, place) for name, cell, place in rows if (known := own[name])]
+
+
+def _tokens(cells: Sequence[object], is_text: bool) -> list[list[str]]:
+    """Parts the docids by a form that all of them have, so that a title keeps its own hyphen.
+
+    Docids that are a model's own text are parted only where they are lists.
+    """
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    if all(map(fields.is_list, cells)):
+        return list(map(fields.to_list, cells))
+    if len(texts) == len(cells):
+        if not is_text and not any(_TAG.sub("", text).strip(" ,;|-") for text in texts):
+            return [_TAG.findall(text) for text in texts]
+        for joiner in map(re.escape, _JOINERS[: 1 if is_text else None]):
+            if all(re.fullmatch(rf"-?\d+(?: ?{joiner} ?-?\d+)*{joiner}?", text) for text in texts):
+                return [_NUMBER.findall(text) for text in texts]
+            parts = [re.split(f"{joiner} ?", text) for text in texts]
+            if not is_text and all(own[2:] and all(map(_WORD.fullmatch, own)) for own in parts):
+                return parts
+    return [cell.split() if isinstance(cell, str) else fields.to_list(cell) for cell in cells]

@@ -12,10 +12,16 @@ from dsi_t5x.records import Document, Judgement, Query
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_IN_BRACKETS = re.compile(r"\s*(?:\[[^][]*\]|\([^()]*\))\s*")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+_PARTS = {mark: re.compile(rf"{_QUOTED.pattern}|[^\s{mark}][^{mark}]*") for mark in "\t,;| "}
 _MAX_GRADE = 2**31 - 1
 
 
 def to_document(place: str, name: object, text: object, title: object = None) -> Document:
+    """A text may be a list of its paragraphs."""
+    if isinstance(text, list):
+        text = "\n".join(to_text(place, "text", part) for part in text)
     return Document(
         to_id(place, name), to_text(place, "text", text), to_text(place, "title", title)
     )
@@ -34,6 +40,21 @@ def to_number(value: Any) -> float:
         return float(value.replace(",", ".") if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
+
+
+def is_list(value: object) -> bool:
+    """Whether it is a list, or one that was saved in a cell, as `[4, 8]` or `(4, 8)`."""
+    return isinstance(value, list) or bool(_IN_BRACKETS.fullmatch(str(value)))
+
+
+def to_list(value: object) -> list[Any]:
+    """The parts of a list, or of a cell such as `['a', 'b']`, `a|b` or `a b`."""
+    if not isinstance(value, str):
+        return value if isinstance(value, list) else [] if is_missing(value) else [value]
+    text = value.strip()[1:-1] if is_list(value) else value
+    parts = _PARTS[next((mark for mark in _PARTS if mark in _QUOTED.sub("", text)), " ")]
+    found = (part.strip() for part in parts.findall(text))
+    return [part[1:-1] if _QUOTED.fullmatch(part) else part for part in found]
 
 
 def to_judgement(place: str, query_id: object, document_id: object, grade: Any = 1) -> Judgement:

@@ -1,13 +1,15 @@
 """Generated queries as JSON Lines: `{"_id": "a document's id", "queries": ["...", "..."]}`."""
 
+import itertools
 import json
-from collections.abc import Container
+import re
+from collections.abc import Collection
 from pathlib import Path
 
 from dsi_t5x import console, limits
-from dsi_t5x.app.corpus import fields
+from dsi_t5x.app.corpus import fields, files
 from dsi_t5x.app.corpus.columns import GENERATED, Layout
-from dsi_t5x.app.corpus.formats.by_file import read_file
+from dsi_t5x.app.corpus.formats.by_file import SUFFIXES, read_file
 from dsi_t5x.app.corpus.formats.question_sets import is_numbered_text
 from dsi_t5x.app.corpus.options import USUAL, ReadOptions
 from dsi_t5x.errors import DsiError
@@ -39,10 +41,13 @@ def read_generated(path: Path, layout: Layout = GENERATED) -> GeneratedQueries:
 
 
 def read_generated_for(
-    path: Path, document_ids: Container[str], reading: ReadOptions = USUAL
+    path: Path, document_ids: Collection[str], reading: ReadOptions = USUAL
 ) -> GeneratedQueries:
     """A user's generated queries. Those of unknown documents are named and left out."""
-    generated = read_generated(path, reading.layout(GENERATED))
+    layout = reading.layout(GENERATED)
+    if layout.format == "lines" or _has_no_ids(path, layout, document_ids):
+        return _by_position(path, layout, document_ids)
+    generated = read_generated(path, layout)
     known = {name: queries for name, queries in generated.items() if name in document_ids}
     if not any(known.values()):
         raise DsiError(f"{path} has no query for a document of the corpus; check its ids")
@@ -52,11 +57,36 @@ def read_generated_for(
     return known
 
 
+def _has_no_ids(path: Path, layout: Layout, ids: Collection[str]) -> bool:
+    """Whether it is plain text, and none of its first lines may begin with an id."""
+    if layout.format or layout.named or path.is_dir() or files.suffix(path) in SUFFIXES:
+        return False
+    lines = [line for _, line in itertools.islice(files.read_lines(path, layout), 10)]
+    starts = (re.split(r"[\s,;|:]", line.strip())[0] for line in lines)
+    return "\t" not in "".join(lines) and not any(
+        start in ids or re.search(r'[\d"{[<]', start) for start in starts
+    )
+
+
+def _by_position(path: Path, layout: Layout, ids: Collection[str]) -> GeneratedQueries:
+    """Reads a line for each document, in the corpus's order, as docTTTTTquery writes them."""
+    lines = files.read_lines(path, layout)
+    texts = [fields.to_text(place, "query", line, limits.QUERY_CHARACTERS) for place, line in lines]
+    if len(texts) < len(ids) or any(texts[len(ids) :]) or not any(texts):
+        raise DsiError(
+            f"{path} has no ids, and {console.counted(len(texts), 'line')} for "
+            f"{console.counted(len(ids), 'document')}; give a query for each document in the "
+            "corpus's order, or begin each line with an id and a tab"
+        )
+    console.note(f"{path} has a line for each document. The first is for {next(iter(ids))!r}.")
+    return {name: [text] for name, text in zip(ids, texts, strict=False) if text}
+
+
 def shard_files(path: Path, kind: str, tool: str) -> list[Path]:
     """A file, or all the shards that `tool` writes to a folder."""
     if not path.is_dir():
         return [path]
-    files = sorted(path.glob(f"{kind}-?????-of-?????.jsonl"))
-    if not files or len(files) != int(files[0].stem[-5:]):
+    shards = sorted(path.glob(f"{kind}-?????-of-?????.jsonl"))
+    if not shards or len(shards) != int(shards[0].stem[-5:]):
         raise DsiError(f"{path} lacks shards of {kind}; run tools.{tool} to its end")
-    return files
+    return shards

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from dsi_t5x.app.arguments import FolderArguments, Globs, PerKind
-from dsi_t5x.app.corpus.columns import ROLES, Columns, Layout
+from dsi_t5x.app.corpus.columns import LAYOUTS, ROLES, Columns, Layout
 from dsi_t5x.app.corpus.formats.delimited import DIALECTS
 from dsi_t5x.errors import DsiError
 
 FORMATS = (*DIALECTS, "lines", "jsonl", "json", "mapping", "parquet", "trec", "text")
-_KINDS = ("documents", "queries", "qrels", "generated", "scores", "histories")
+_KINDS = tuple(layout.kind for layout in LAYOUTS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

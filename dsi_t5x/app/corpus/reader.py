@@ -77,7 +77,8 @@ class Reader:
                 values = {id_role: name} | values
             if not id_role and "grade" not in {*values, *layout.named}:
                 _require_no_grade(place, others)
-            record = _CONVERT[layout.kind](place, *values.values())
+            ordered = map(values.get, layout.usual) if id_role else values.values()
+            record = _CONVERT[layout.kind](place, *ordered)
             if others and isinstance(record, Document):
                 record = record._replace(fields=fields.to_fields(place, others))
             yield place, record, False

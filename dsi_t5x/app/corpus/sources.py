@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dsi_t5x import console
 from dsi_t5x.app.corpus import folders, secrets
-from dsi_t5x.app.corpus.columns import DOCUMENTS, JUDGEMENTS, QUERIES
+from dsi_t5x.app.corpus.columns import DOCUMENTS, JUDGEMENTS, QUERIES, Layout
 from dsi_t5x.app.corpus.folders import LeftOut
 from dsi_t5x.app.corpus.formats import by_file, libraries, whole_files
 from dsi_t5x.app.corpus.options import USUAL, ReadOptions
@@ -58,10 +58,11 @@ def read_corpus(
     text_root: str | None = None,
     first_number: int = 0,
     known: Known = NONE_KNOWN,
+    layout: Layout = DOCUMENTS,
 ) -> Corpus:
     """`Reader` says what the root and the number are for. `known` saves converting a file again."""
     corpus = Corpus(text_root=text_root)
-    corpus.documents = list(_documents(source, reading, corpus, first_number, known))
+    corpus.documents = list(_documents(source, reading, corpus, first_number, known, layout))
     _require_some(source, corpus)
     own = (name for name, split in corpus.splits.items() if not is_path(split.qrels))
     if held_out := [name for name in own if name != "train"]:
@@ -147,18 +148,18 @@ def _parts(
                 if not folders.is_asked_for(name, reading):
                     found = filter(_has_no_secret, found)
                 stem = name.removesuffix(".gz").rsplit(".", 1)[0]
-                yield "" if are_whole else _split_of(name, folder) or stem, path, found
+                yield "" if are_whole else split_of(name, folder) or stem, path, found
                 bar.update()
     elif reading.include or reading.exclude:
         raise DsiError("include and exclude choose among a folder's files; give a folder")
     elif not is_path(source):
         yield "train", None, reader.read(source)
     elif libraries.is_named(source):
-        yield _split_of(os.fspath(source)) or "test", None, reader.read(source)
+        yield split_of(os.fspath(source)) or "test", None, reader.read(source)
     elif whole_files.is_whole(path := Path(source), reader.layout):
         yield "", path, [_whole(path, None, reader, known)]
     else:
-        yield _split_of(path.name, path.parent) or "train", path, reader.read(source)
+        yield split_of(path.name, path.parent) or "train", path, reader.read(source)
 
 
 def _whole(path: Path, folder: Path | None, reader: Reader, known: Known) -> Found:
@@ -175,14 +176,19 @@ def _has_no_secret(found: Found) -> bool:
 
 
 def _documents(
-    source: Source, reading: ReadOptions, corpus: Corpus, first: int = 0, known: Known = NONE_KNOWN
+    source: Source,
+    reading: ReadOptions,
+    corpus: Corpus,
+    first: int = 0,
+    known: Known = NONE_KNOWN,
+    layout: Layout = DOCUMENTS,
 ) -> Iterator[Document]:
     """Yields each document once, and fills in the rest of `corpus`."""
     corpus.splits = _splits_apart(source) if is_path(source) else {}
     texts: dict[str, int] = {}
     revised: list[str] = []
     questions: dict[str, tuple[dict[Query, None], list[Judgement]]] = {}
-    reader, left_out = Reader(reading.layout(DOCUMENTS), corpus.text_root, first), LeftOut()
+    reader, left_out = Reader(reading.layout(layout), corpus.text_root, first), LeftOut()
     corpus.unreadable = left_out.unreadable
     try:
         for split, file, records in _parts(source, reader, reading, known, left_out):
@@ -214,7 +220,7 @@ def _splits_apart(source: PathLike) -> dict[str, SplitSources]:
     """The splits of a BEIR folder, or the one of an ir_datasets name."""
     if libraries.is_named(name := os.fspath(source), libraries.IR_DATASETS):
         judged = libraries.has_judgements(name)
-        return {_split_of(name) or "test": SplitSources(name, name)} if judged else {}
+        return {split_of(name) or "test": SplitSources(name, name)} if judged else {}
     splits: dict[str, Path] = {}
     queries = beir_queries(source)
     for end in (e + gz for e in (".txt", *by_file.SUFFIXES, ".tsv") for gz in (".gz", "")):
@@ -224,7 +230,7 @@ def _splits_apart(source: PathLike) -> dict[str, SplitSources]:
     return {name: SplitSources(queries, splits[name]) for name in sorted(splits)}
 
 
-def _split_of(name: str, folder: Path | None = None) -> str | None:
+def split_of(name: str, folder: Path | None = None) -> str | None:
     """What a path's last telling part says, or else a `folder` whose name says nothing more."""
     parts = re.split("[/:]", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
     own = folder.resolve().name.lower() if folder else ""

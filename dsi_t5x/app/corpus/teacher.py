@@ -1,6 +1,5 @@
 """A teacher's scores: a query's id, a document's id and any number, in the forms of judgements."""
 
-import dataclasses
 import json
 import math
 from collections.abc import Collection
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from dsi_t5x import console
 from dsi_t5x.app.corpus import fields
-from dsi_t5x.app.corpus.columns import JUDGEMENTS
+from dsi_t5x.app.corpus.columns import SCORES
 from dsi_t5x.app.corpus.formats.by_file import read_file
 from dsi_t5x.app.corpus.generated import shard_files
 from dsi_t5x.app.corpus.options import USUAL, ReadOptions
@@ -23,13 +22,6 @@ from dsi_t5x.store.training_queries import (
 )
 
 SHARDS = "scores"
-_RUN = "qid", "iteration", "docid", "rank", "score", "tag"
-_LAYOUT = dataclasses.replace(
-    JUDGEMENTS,
-    kind="scores",
-    needed=tuple(JUDGEMENTS.usual),
-    headerless=lambda cells: _RUN if len(cells) == len(_RUN) else JUDGEMENTS.headerless(cells),
-)
 _LARGEST = 1e6
 
 
@@ -42,17 +34,29 @@ def as_json_lines(scores: TeacherScores) -> str:
 def read_scores(path: Path, reading: ReadOptions = USUAL) -> TeacherScores:
     """Reads a file, which may be a TREC run, or a folder of shards."""
     scores: TeacherScores = {}
-    layout = reading.layout(_LAYOUT)
+    layout = reading.layout(SCORES)
     for file in shard_files(path, SHARDS, "score_negatives"):
         for place, row in read_file(file, layout):
-            query, name, text = layout.pick(place, layout.as_record(place, row)).values()
-            score = fields.to_number(text)
-            if math.isnan(score) or abs(score) > _LARGEST:
-                raise DsiError(f"{place}: the score {text!r:.40} is no number below a million")
+            query, names, values = layout.pick(place, row).values()
             own = scores.setdefault(fields.to_id(place, query), {})
-            if own.setdefault(fields.to_id(place, name), score) != score:
-                raise DsiError(f"{place}: {query!r} and {name!r} have two scores; keep one")
+            for name, text in _pairs(place, names, values):
+                score = fields.to_number(text)
+                if math.isnan(score) or abs(score) > _LARGEST:
+                    raise DsiError(f"{place}: the score {text!r:.40} is no number below a million")
+                if own.setdefault(fields.to_id(place, name), score) != score:
+                    raise DsiError(f"{place}: {query!r} and {name!r} have two scores; keep one")
     return scores
+
+
+def _pairs(place: str, names: object, scores: object) -> list[tuple[object, object]]:
+    """A row has one document and its score, or a list of each."""
+    is_number = not math.isnan(fields.to_number(scores))
+    if not fields.is_list(scores) and (is_number or len(fields.to_list(names)) < 2):
+        return [(names, scores)]
+    try:
+        return list(zip(fields.to_list(names), fields.to_list(scores), strict=True))
+    except ValueError as error:
+        raise DsiError(f"{place}: the lists differ in length; give each id one score") from error
 
 
 def require_usable(

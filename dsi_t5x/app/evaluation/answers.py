@@ -43,7 +43,9 @@ def read_judged(
         dataset, queries, qrels = None, queries or own_queries, qrels or own_qrels
     ids, options = snapshot.stored.table.rows, ReadOptions.of("queries", **reading)
     if dataset and qrels is None and reads_histories(snapshot.stored.manifest.settings):
-        own = snapshot.stored.reading.joined(ReadOptions.of("histories", **reading), False)
+        own, source = ReadOptions.of("histories", **reading), snapshot.stored.source
+        if Path(dataset).resolve().name == Path(source.path or "").name:  # The flags were for it.
+            own = snapshot.stored.reading.joined(own, False)
         queries, qrels = split_of_histories(dataset, split, own)
     judged = read_dataset(dataset, split, queries, qrels, ids, options)
     return judged.beside(lambda name: snapshot.document(name) if name in ids else None)

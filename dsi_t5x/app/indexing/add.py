@@ -52,18 +52,18 @@ def add(old: StoredIndex, source: Source, to: PathLike | None, given: AddArgumen
         count = console.counted(len(gone), "indexed file is", "indexed files are")
         console.note(f"{count} gone, which dsi sync would remove: {console.first_few(gone)}")
 
-    if given.get("dry_run"):
-        return Changes(added, replaced, unchanged)
     after = before.with_documents(
         {**before.by_id, **documents},
         text_root=corpus.text_root,
         reading=reading if is_source else before.reading,
         edits=_recorded(edits, documents, before.by_id, is_source),
     )
+    wanted = read_wanted(given.get("docids"), old, before, after)
+    if given.get("dry_run"):
+        return Changes(added, replaced, unchanged)
     after = dataclasses.replace(after, data=after.data.with_generated(generated))
     judged: Any = {name: given.get(name) for name in ("queries", "qrels")}
     after = with_training(after, read, judged, ReadOptions.among("documents", given))
-    wanted = read_wanted(given.get("docids"), old, before, after)
     how = MoreTraining(length, length.is_given, None, "Training.learning_rate" in read.given)
     change(old, before, after, how, out, wanted)
     return Changes(added, replaced, unchanged)

@@ -85,7 +85,7 @@ def read_inputs(
         corpus = Corpus(places=dict.fromkeys(contents.by_id, os.fspath(source)))
     else:
         corpus = (
-            read_histories(source, reading, items)
+            read_histories(source, reading, items, given.get("embeddings") is not None)
             if are_histories
             else read_corpus(source, reading)
         )
@@ -122,7 +122,7 @@ def with_settings(
     docids = given.get("docids") or settings.docids.default
     choice = DocidChoice.read(corpus.places, docids, embeddings, seed, settings)
     if reads_histories(settings) and not any(d.content for d in contents.documents):
-        _require_no_text(choice.kind, settings)
+        _require_no_text(choice, settings)
     own_docids = model_class(settings).docid_kind
     if own_docids and (given.get("docids") or choice.identity != "semantic"):
         raise DsiError(f"{recipe} makes its own docids; leave out --docids and --embeddings")
@@ -140,11 +140,11 @@ def with_settings(
     return chosen, choice
 
 
-def _require_no_text(docids: str, settings: Settings) -> None:
-    if docids in SCHEMES.keys() - {"naive", "atomic"}:
+def _require_no_text(choice: DocidChoice, settings: Settings) -> None:
+    if choice.kind in SCHEMES.keys() - {"naive", "atomic"} and choice.embeddings is None:
         raise DsiError(
-            f"{docids} docids are made from the items' text; give --items FILE, or a table of "
-            "docids as --docids"
+            f"{choice.kind} docids are made from the items' text; give --items FILE (with --column "
+            "text=NAME if need be), --embeddings, or a table of docids as --docids"
         )
     if settings.tasks.trains_on("indexing") or settings.tasks.trains_on("chunks"):
         raise DsiError("the indexing task reads the items' text; give --items FILE")

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from dsi_t5x.app.corpus import files
-from dsi_t5x.app.corpus.columns import JUDGEMENTS, Layout
+from dsi_t5x.app.corpus.columns import JUDGEMENTS, SCORES, Layout
 from dsi_t5x.app.corpus.formats import json_files, libraries, question_sets, tables, trec
 from dsi_t5x.errors import DsiError
 from dsi_t5x.records import Row
 
 _BY_SUFFIX = {".parquet": "parquet", ".json": "json"} | dict.fromkeys(json_files.LINES, "jsonl")
 SUFFIXES = (*tables.SUFFIXES, *_BY_SUFFIX)
-_JSON = re.compile(r'\{\s*["}]|\[\s*(?:["{[]|\]\s*$|\d+\s*,)')
+_JSON = re.compile(r'\{\s*["}]|\{\'|\[\s*(?:["{[]|\]\s*$|\d+\s*,)')
 _OTHER_MARKUP = re.compile(r"<\?xml|<([\w:-]+)[^<>\n]*>\s*<|\.I +\d+\s*\n\.[A-Z]\s")
 
 
@@ -33,6 +33,8 @@ def read_file(path: Path, layout: Layout) -> Iterator[Row]:
         return libraries.read_parquet(path)
     if kind == "trec":
         return trec.read_trec(path, layout)
+    if kind in ("json", "jsonl") and files.opening(path, layout).startswith("{'"):
+        return json_files.read_python_lines(path, layout)
     if kind == "jsonl":
         return _unwrapped(json_files.read_json_lines(path, layout), layout, may_be_keyed=False)
     if kind in ("json", "mapping"):
@@ -60,7 +62,7 @@ def object_rows(place: str, value: Mapping[Any, Any], layout: Layout) -> Iterato
     id_role = next(iter(layout.usual))
     for key, item in value.items():
         here = f"{place}[{key!r}]"
-        if id_role in JUDGEMENTS.usual:
+        if layout.kind in (JUDGEMENTS.kind, SCORES.kind):
             if not isinstance(item, Mapping):
                 raise DsiError(f"{here}: expected a dict from document id to grade")
             yield from ((here, (key, *pair)) for pair in item.items())

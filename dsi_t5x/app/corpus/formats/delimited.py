@@ -29,6 +29,7 @@ DIALECTS = {
     "semicolons": Dialect(";"),
     "csv": Dialect(","),
     "bars": Dialect("|"),
+    "colons": Dialect("::", quoted=False),
     "spaces": Dialect(" "),
 }
 ONE_COLUMN = "\0"

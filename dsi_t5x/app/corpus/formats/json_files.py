@@ -1,5 +1,6 @@
 """JSON and JSON Lines. Numbers stay as they were written, so `1e3` can be an id."""
 
+import ast
 import itertools
 import json
 import re
@@ -31,6 +32,16 @@ def read_json_lines(path: Path, layout: Layout) -> Iterator[Row]:
             except json.JSONDecodeError as error:
                 raise _broken(place, error, "each line must hold one whole JSON object") from error
             yield place, value
+
+
+def read_python_lines(path: Path, layout: Layout) -> Iterator[Row]:
+    """Reads a Python dict from each line, as Amazon's metadata of 2014 has. No code is run."""
+    for place, line in files.read_lines(path, layout):
+        try:
+            if line := line.strip():
+                yield place, ast.literal_eval(line)
+        except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError) as error:
+            raise DsiError(f"{place}: this is no whole Python dict; save it as JSON") from error
 
 
 def read_json(path: Path, layout: Layout) -> Iterator[Row]:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,10 +16,11 @@ from dsi_t5x.errors import DsiError
 SUFFIXES = (".csv", ".tsv")
 _TABS = Dialect("\t", quoted=None)
 _MARKS = tuple(DIALECTS[name] for name in ("semicolons", "csv", "bars"))
-_SPACES = DIALECTS["spaces"]
+_SPACES, _COLONS = DIALECTS["spaces"], DIALECTS["colons"]
 _HEAD, _LONGEST_HEADER, _LONGEST_ID = 10, 100_000, 100
 _LIKE_A_NAME = re.compile(r"\s*(?:[^\W\d]+[ -]?){0,3}+\s*")
 _TREC_JUDGEMENT = re.compile(r"\s*[^\s,;|]+ +[\w.]+ +\S+ +-?\d+\s*")
+_ID_AND_COLONS = re.compile(r"\s*(?:[\w-]*\d|[\w-]++::.*)::")
 _ID_AND_SPACE = re.compile(r"\s*(?=[^\s\d]*\d)\w[\w-]*+ +\w")
 _ID_AND_MARK = re.compile(  # As in `#7 `, `Topic 7: `, `q7.` and `oak: `, but not `3.5` or `7, `.
     r"\s*(?:[#[(]\w*\d\W|(?:\w+ )?[\w-]*\d\w*+(?![.:/-]\d| \w|,)\W|[\w-]+(?::| [-=>:]+) ).*\w"
@@ -42,7 +43,9 @@ def read_table(path: Path, layout: Layout) -> Iterator[tuple[str, dict[str, str]
     shape = _with_header(head, layout, is_table) or _without_header(head, layout, is_table)
     dialect, names, header = shape
     first = head[header or 0][0]
-    least = 1 + max(map(names.index, layout.choose(first, names).values()))
+    chosen = layout.choose(first, names)
+    least = 1 + max(map(names.index, chosen.values()))
+    joiner = _joiner_of_rest(shape, chosen)
     if header:
         console.note(f"{first} is the header, and what is above it is passed over as a title.")
     if twice := [name for name in names if name.strip() and names.count(name) > 1]:
@@ -55,8 +58,8 @@ def read_table(path: Path, layout: Layout) -> Iterator[tuple[str, dict[str, str]
             if place != first:
                 console.note(f"{place} repeats the header, and is passed over.")
         elif "".join(cells).strip():
-            if header is None and tuple(names) == ("id", "text") and dialect.separator in "\t ":
-                cells[1:] = [dialect.separator.join(cells[1:])] * (len(cells) > 1)
+            if joiner and (cells[1:] or "history" in chosen):
+                cells[1:] = [joiner.join(cells[1:])]
             if len(cells) < least or "".join(cells[len(names) :]).strip():
                 raise DsiError(
                     f"{place}: expected {len(names)} columns and found {len(cells)}; the columns "
@@ -66,11 +69,20 @@ def read_table(path: Path, layout: Layout) -> Iterator[tuple[str, dict[str, str]
             yield place, dict(zip(names, cells, strict=False))
 
 
+def _joiner_of_rest(shape: _Shape, chosen: Mapping[str, str]) -> str | None:
+    """What joins a row's cells after the first, in a table whose second column takes them all."""
+    separator, names = shape.dialect.separator, tuple(shape.names)
+    if names[1:] == (chosen.get("history"),):
+        return "\t"
+    is_text = shape.header is None and names == ("id", "text") and separator in "\t "
+    return separator if is_text or (names == ("id", "docid") and separator == " ") else None
+
+
 def _with_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Shape | None:
     """The header is the first line that names the needed roles. Only a title may be above it."""
     if layout.is_numbered or layout.format == "lines":
         return None
-    dialects = [DIALECTS[layout.format]] if layout.format else [_TABS, *_MARKS, _SPACES]
+    dialects = [DIALECTS[layout.format]] if layout.format else [_TABS, *_MARKS, _COLONS, _SPACES]
     shapes = [
         _Shape(dialect, cells, number)
         for (number, (_, line)), dialect in itertools.product(enumerate(head), dialects)
@@ -96,7 +108,7 @@ def _with_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Shape
             return None
         is_prose = dialect.separator == "," and ", " in line and ", " not in head[header or 0][1]
         if not is_prose and _filled(split(line, dialect)) >= max(
-            2, min(_filled(names), len(layout.usual))
+            2, min(_filled(names), len(layout.usual), 3)
         ):
             raise DsiError(
                 f"{place}: this looks like a row, above a header at {head[header or 0][0]}; put an "
@@ -112,7 +124,7 @@ def _is_header(
         return False
     if layout.named:
         return True
-    if dialect == _SPACES and not layout.format:
+    if dialect in (_SPACES, _COLONS) and not layout.format:
         return len(roles) >= max(2, len(names) - 1) and not (number and layout.has_text)
     # A lone name may be a query of one word, or the text that follows an id.
     is_text = len(names) == 2 and re.search(r"\d", names[0])
@@ -126,8 +138,10 @@ def _without_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Sh
         return _Shape(dialect, [str(i) for i in range(1, len(first) + 1)])
     if dialect == _SPACES and layout.has_text:
         return _Shape(Dialect(" ", quoted=False), ("id", "text"))
+    if dialect == _COLONS and layout.has_text and len(first) == 3:  # As MovieLens lists its films.
+        return _Shape(dialect, ("id", "title", "text"))
     width = max(i for row in (first, *others) for i, cell in enumerate(["x", *row]) if cell.strip())
-    names = layout.headerless(first[:width]) or layout.headerless(first)
+    names = layout.headerless(first[:width], *others) or layout.headerless(first, *others)
     is_like_ids = all(re.search(r"\d", row[0]) for row in others if row)
     if layout.roles_among(first).issuperset(layout.needed) and len(first) > 1 and not is_like_ids:
         raise DsiError(
@@ -137,8 +151,8 @@ def _without_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Sh
     if layout.names or (layout.has_text and _may_be_header(first, is_like_ids and bool(others))):
         layout.choose(place, first, f"; or if that line is no header, {layout.numbering}")
     is_wider = sum(_filled(row) > len(first) for row in others) > max(1, len(others) / 2)
-    if not names or is_wider:
-        usual = ", ".join(names.split()[0] for names in layout.usual.values())
+    if not names or (is_wider and "history" not in names):
+        usual = ", ".join(names.split()[0] for names in list(layout.usual.values())[:3])
         raise DsiError(
             f"{place}: found {console.counted(len(first), 'column')} and no header; add one, such "
             f"as {usual}, or {layout.numbering}"
@@ -153,6 +167,8 @@ def _dialect(head: Sequence[Line], layout: Layout, is_table: bool) -> Dialect:
     (place, first), texts = head[0], [text for _, text in head]
     if "\t" in first:
         return _TABS
+    if layout.kind != QUERIES.kind and all(map(_ID_AND_COLONS.match, texts)):
+        return _COLONS
     bare = re.sub(r'"[^"]*"', "", first)
     marks = sorted((d for d in _MARKS if d.separator in bare), key=lambda d: bare.find(d.separator))
     if not layout.has_text:
