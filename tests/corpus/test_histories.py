@@ -91,12 +91,19 @@ def test_a_repeated_row_counts_once_and_a_later_return_stays(tmp_path, capsys):
 
 def test_a_list_that_is_named_as_the_item_keeps_its_target(tmp_path):
     path = saved(tmp_path, "a.jsonl", json.dumps({"user": 7, "seen": [30, 9, 41], "target": 52}))
+    table = saved(tmp_path, "a.csv", "user,history,target\n7,30 9 41,52\n")
+    assert read(table, ReadOptions(columns={"item": "history"}))["test"] == ["30 9 41 > 52"]
     assert read(path, ReadOptions(columns={"item": "seen"}))["test"] == ["30 9 41 > 52"]
 
 
 @pytest.mark.parametrize(
     ("content", "flag", "reading"),
     [
+        (
+            '{"user": 7, "items": [9, 30, 41, 52], "when": [2, 1, 3, 4]}',
+            "--column time=NAME",
+            {"columns": {"time": "when"}},
+        ),
         ("7 30 9 41 52\n8 1 2 3 4\n", "--format histories=lines", {"format": "lines"}),
         (
             "user,item,stars\n" + rows("{},{},{}"),

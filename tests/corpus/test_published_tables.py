@@ -12,6 +12,7 @@ from dsi_t5x.app.corpus.sources import read_judgements
 from dsi_t5x.app.corpus.teacher import read_scores
 from dsi_t5x.settings import Docids, Settings
 from tests.corpus.test_formats import saved
+from tests.dummies import build_t5
 
 PLACES = {"N1": "corpus:1", "N2": "corpus:2"}
 
@@ -25,9 +26,10 @@ def docids(tmp_path, content, settings=None):
 @pytest.mark.parametrize(
     ("form", "expected"),
     [
-        *[(f"6{mark}70{mark}{{}}", "6 70 {}") for mark in ("-", "_", ",", ", ", "|", ".", " ")],
+        *[(f"6{mark}70{mark}{{}}", "6 70 {}") for mark in ("-", "_", ",", ", ", "|", "<->", " ")],
         *[(form, "6 70 {}") for form in ("[6, 70, {}]", "(6,70,{})", "[ 6 70  {}]")],
         *[(form, "<x_6> <y_{}>") for form in ("<x_6><y_{}>", "['<x_6>', '<y_{}>']")],
+        ("x_6,y_{}", "x_6 y_{}"),
         ("owl-barn-v{}", "owl barn v{}"),
         *[(form, form) for form in ("doc-{}", "1:6 2:{}", "War of 1914-191{}", "(untitled) {}")],
     ],
@@ -49,6 +51,7 @@ def test_a_title_and_a_models_own_text_keep_their_hyphens(tmp_path):
         ("[n1]\t6,1\n[n2]\t6,2\n", "is the tokens '6', '1'"),
         ("oldid\tbert_k9\nN1\t6-1\nN2\t6-2\n", "passed over as the header"),
         ("N1\t6 1\nN2\t6 2\nn2\t6 2\n", "passed over 1 id not in the corpus: 'n2'"),
+        ("doc,c1,c2\nN1,6,1\nN2,6,2\n", "passed over as the header"),
         ("N1 6 1\nN2 6 2\nN3 7\n", "not in the corpus: 'N3'"),
     ],
 )
@@ -57,12 +60,20 @@ def test_a_tables_rows_find_their_documents(tmp_path, capsys, content, note):
     assert note in capsys.readouterr().err
 
 
+def test_one_odd_docid_does_not_change_how_the_others_are_read(tmp_path):
+    path = saved(tmp_path, "table.tsv", "a\t6-1\nb\t6-2\nc\t6-x\nd\t7\n")
+    table = read_docid_table(path, dict.fromkeys("abcd", ""))
+    assert list(map(table.docid, range(4))) == ["6 1", "6 2", "6 x", "7"]
+
+
 def test_a_dry_run_checks_the_table(tmp_path, dsi):
     corpus = saved(tmp_path, "corpus.tsv", "N1\tOwls hoot.\nN2\tBees hum.\n")
     command = "index", corpus, "--recipe", "paper", "--dry-run", "--out", tmp_path / "out"
     table = saved(tmp_path, "table.tsv", "N1\t6 1\nN2\t6 1\n")
     assert "table.tsv:2: the docid '6 1' repeats" in dsi(*command, "--docids", table)[2]
     assert "nor a file" in dsi(*command, "--docids", tmp_path / "none.tsv")[2]
+    build_t5({"N0": "Frogs croak."}, tmp_path / "out", docids="atomic", steps=0)
+    assert "repeats" in dsi("add", tmp_path / "out", corpus, "--docids", table, "--dry-run")[2]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_json_lines_as_people_save_them(tmp_path):
         (LINE + b'{"_id": "b", "memo": "two"}', r"file:2: no \"text\" among .*'memo'"),
         (LINE + b'{"text": "two"}', r'file:2: no "_id"'),
         (b'{"_id": " ", "text": "one"}', r"file:1: the id '' is empty"),
-        (b'{"_id": "a", "text": {"b": "one"}}', r"file:1: the text is of type dict"),
+        (b'{"_id": "a", "text": [17, 4]}', r"file:1: the text is of type list"),
         (b'{"_id": "a", "text": "\\ud800"}', r"file:1: the text is not valid Unicode"),
         (LINE + b'{"_id": "b", "text": "caf\xe9"}', r"file:2: .*save it as UTF-8"),
         (LINE.decode().encode("utf-16-le"), r"file:1: .*save it as UTF-8"),

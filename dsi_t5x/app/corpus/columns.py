@@ -235,10 +235,10 @@ GENERATED = Layout(
 HISTORIES = Layout(
     "histories",
     {
-        "user": "user userid reviewerid customerid",
-        "item": f"item {_ITEM_IDS}",
-        "time": "time times timestamp timestamps unixreviewtime date dates datetime",
-        "history": "history items itemids itemidlist historyitemid sequence seq",
+        "user": "user userid uid reviewerid customerid",
+        "item": f"item iid {_ITEM_IDS}",
+        "time": "time times timestamp timestamps ts unixreviewtime date dates datetime",
+        "history": "history items itemids itemidlist historyitemid itemseq itemsequence",
         "target": "target targetitem targetid next nextitem label answer",
     },
     needed=("user",),

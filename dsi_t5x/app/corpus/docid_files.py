@@ -18,16 +18,25 @@ from dsi_t5x.settings import Settings
 from dsi_t5x.store.table_file import as_text, as_written
 
 _COLUMNS = ("id", "docid")
+_TAG = re.compile(r"<[^<>\s]+>|\[[^][\s]+\]")
+_JOINERS = {",": 1, ";": 1, "|": 1, "<->": 1, "-": 2, "_": 2, ".": 2, "/": 2, ":": 2}
+"""How often each must stand in a docid of words to part it, since `doc-7` is one name."""
+
+
+def _headerless(first: Sequence[str], *others: Sequence[str]) -> Sequence[str]:
+    """An id and its docid, or an id and then a cell for each of its codes."""
+    if len(first) == 2:
+        return _COLUMNS
+    codes = [cell.strip() for row in others or [first] for cell in row[1:]]
+    return ("id", "codes") if codes and all(c.isdecimal() or _TAG.match(c) for c in codes) else ()
+
+
 _LAYOUT = Layout(
     "docids",
-    {"id": "id item itemid oldid", "docid": "docid semanticid semanticids sid code codes"},
-    needed=_COLUMNS,
-    headerless=lambda *rows: _COLUMNS,
+    {"document": "id item itemid oldid", "docid": "docid semanticid semanticids sid code codes"},
+    needed=("document", "docid"),
+    headerless=_headerless,
 )
-_NUMBER = re.compile(r"(?<!\d)-?\d+")
-_WORD = re.compile(r"\w+")
-_TAG = re.compile(r"<[^<>\s]+>|\[[^][\s]+\]")
-_JOINERS = ",", ";", "|", "<->", "-", "_", ".", "/", ":"
 
 
 def write_docid_table(table: DocidTable, path: Path) -> None:
@@ -92,7 +101,7 @@ def _rows_of(
     lacking = {name.lower(): name for name in documents if name not in named}
     own = {n: n if n in documents else lacking.get(n.strip("[]").lower()) for n in named}
     if spare := list(dict.fromkeys(name for name, _, _ in rows if not own[name])):
-        if spare == [rows[0][0]] and rows[0][2].endswith(":1") and not _NUMBER.search(spare[0]):
+        if spare == [rows[0][0]] and rows[0][2].endswith(":1") and not re.search(r"\d", spare[0]):
             console.note(f"{rows[0][2]} names no document, and is passed over as the header.")
         else:
             count = console.counted(len(spare), "id")
@@ -103,20 +112,22 @@ def _rows_of(
 
 
 def _tokens(cells: Sequence[object], is_text: bool) -> list[list[str]]:
-    """Parts the docids by a form that all of them have, so that a title keeps its own hyphen.
+    """Parts the docids by the form that the table has, so that a title keeps its own hyphen.
 
     Docids that are a model's own text are parted only where they are lists.
     """
-    texts = [cell for cell in cells if isinstance(cell, str)]
     if all(map(fields.is_list, cells)):
         return list(map(fields.to_list, cells))
-    if len(texts) == len(cells):
-        if not is_text and not any(_TAG.sub("", text).strip(" ,;|-") for text in texts):
-            return [_TAG.findall(text) for text in texts]
-        for joiner in map(re.escape, _JOINERS[: 1 if is_text else None]):
-            if all(re.fullmatch(rf"-?\d+(?: ?{joiner} ?-?\d+)*{joiner}?", text) for text in texts):
-                return [_NUMBER.findall(text) for text in texts]
-            parts = [re.split(f"{joiner} ?", text) for text in texts]
-            if not is_text and all(own[2:] and all(map(_WORD.fullmatch, own)) for own in parts):
-                return parts
-    return [cell.split() if isinstance(cell, str) else fields.to_list(cell) for cell in cells]
+    texts = [" ".join(map(str, cell)) if isinstance(cell, list) else str(cell) for cell in cells]
+    if not is_text and not any(_TAG.sub("", text).strip(" ,;|-") for text in texts):
+        return [_TAG.findall(text) for text in texts]
+    voters = [text for text in texts if not text.isdecimal()]
+    for mark in "," if is_text else _JOINERS:
+        joiner = f"(?:{re.escape(mark)})"
+        numbers = re.compile(rf"-?\d+(?: ?{joiner} ?-?\d+)+{joiner}?")
+        word = rf"(?:(?!{joiner})\w)+"
+        words = re.compile(rf"{word}(?:{joiner} ?{word}){{{_JOINERS[mark]},}}")
+        are_words = not is_text and all(map(words.fullmatch, voters))
+        if are_words or 2 * sum(1 for text in voters if numbers.fullmatch(text)) > len(voters):
+            return [re.sub(rf"(?<=\w) ?{joiner}", " ", text).split() for text in texts]
+    return [text.split() for text in texts]

@@ -20,8 +20,8 @@ _MAX_GRADE = 2**31 - 1
 
 def to_document(place: str, name: object, text: object, title: object = None) -> Document:
     """A text may be a list of its paragraphs."""
-    if isinstance(text, list):
-        text = "\n".join(to_text(place, "text", part) for part in text)
+    if isinstance(text, list) and all(type(part) is str for part in text):
+        text = "\n".join(text)
     return Document(
         to_id(place, name), to_text(place, "text", text), to_text(place, "title", title)
     )

@@ -24,7 +24,8 @@ def read_histories(
 
     If the user has a vector for each of those, they are in the order of their ids.
     """
-    splits = _splits(source, reading, places := {})
+    places: dict[str, str] = {}
+    splits = _splits(source, reading, places)
     if "train" not in splits:
         raise DsiError(
             f"{source} has nothing to train on; give histories of four items or more, or rows "

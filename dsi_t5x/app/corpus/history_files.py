@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dsi_t5x import console
 from dsi_t5x.app.corpus import fields, files
-from dsi_t5x.app.corpus.columns import NO_COLUMN, Layout
+from dsi_t5x.app.corpus.columns import HISTORIES, Layout
 from dsi_t5x.app.corpus.formats.by_file import read_file
 from dsi_t5x.app.corpus.times import read_times
 from dsi_t5x.errors import DsiError
@@ -85,31 +85,33 @@ def _rows(path: Path, layout: Layout) -> Iterator[_Row]:
     is_lines, is_first = layout.format == "lines", True
     for place, row in _user_lines(path, layout) if is_lines else read_file(path, layout):
         chosen = layout.choose(place, list(record := layout.as_record(place, row)))
-        if "item" in chosen and fields.is_list(record[chosen["item"]]) and "history" not in chosen:
+        if "item" in chosen and "history" not in chosen and _is_history(chosen, record):
             named = {role: name for role, name in layout.named.items() if role != "item"}
             layout = dataclasses.replace(layout, named={**named, "history": chosen["item"]})
             chosen = layout.choose(place, list(record))
-        if "item" in chosen:
+        if "item" in chosen:  # Beside it, a target is a label, such as 1 for a click.
             chosen.pop("target", None)
-        if "history" not in chosen:
-            is_in_order = len(record) == 2 or layout.named.get("time") == NO_COLUMN
-            if "item" not in chosen:
-                raise DsiError(
-                    f"{place}: no item; give --column item=NAME or --column history=NAME"
-                )
-            if "time" not in chosen and not is_in_order:
-                raise DsiError(
-                    f"{place}: the row has no time; say which with --column time=NAME, or give "
-                    "--column time=none if the rows are in order"
-                )
+        elif "history" not in chosen:
+            raise DsiError(f"{place}: no item; give --column item=NAME or --column history=NAME")
+        others = [name for name in record if name.strip() and name not in chosen.values()]
+        may_be_time = (fields.is_list(record[name]) or "history" not in chosen for name in others)
+        if "time" not in {*chosen, *layout.named} and any(may_be_time):
+            raise DsiError(
+                f"{place}: the row has no time; say which with --column time=NAME, or give "
+                "--column time=none if the items are in order"
+            )
         if is_first:
             parts = [f"the {role} is {name!r}" for role, name in chosen.items()]
-            others = [name for name in record if name.strip() and name not in chosen.values()]
             parts += [f"left out {console.first_few(others)}"] * bool(others)
             parts += ["items keep the file's order"] * ("time" not in chosen)
             console.note(f"In {path}, {'; '.join(parts)}.")
             is_first = False
         yield _row(place, {role: record[name] for role, name in chosen.items()})
+
+
+def _is_history(chosen: Mapping[str, str], record: Mapping[str, object]) -> bool:
+    is_named_so = "target" in chosen and HISTORIES.candidates("history", [chosen["item"]])
+    return bool(is_named_so) or fields.is_list(record[chosen["item"]])
 
 
 def _user_lines(path: Path, layout: Layout) -> Iterator[Row]:
@@ -123,8 +125,8 @@ def _row(place: str, values: Mapping[str, object]) -> _Row:
     times = [values["time"]] if "time" in values else []
     if "history" in values:
         items = fields.to_list(values["history"])
-        if answers := [values[role] for role in ("item", "target") if role in values]:
-            target = fields.to_id(place, answers[0])
+        for role in values.keys() & {"item", "target"}:
+            target = fields.to_id(place, values[role])
         listed = fields.to_list(values.get("time"))
         are_numbers = len(listed) > 1 and all(str(time).isdecimal() for time in listed)
         if fields.is_list(values.get("time")) or are_numbers:

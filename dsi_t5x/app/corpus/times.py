@@ -1,5 +1,6 @@
 """A column of times, as values that can be sorted."""
 
+import contextlib
 import datetime
 import math
 import re
@@ -39,18 +40,22 @@ def read_times(places: Mapping[str, str]) -> dict[str, float]:
 
 
 def _date(place: str, text: str, is_day_first: bool) -> float:
-    """The seconds since 1970. A date must have its whole year, and is in UTC unless it says not."""
-    try:
+    """Reads a date, which must have a day, a month and a whole year."""
+    with contextlib.suppress(ValueError):  # For ISO dates, this is far quicker.
+        return _seconds(datetime.datetime.fromisoformat(text))
+    with contextlib.suppress(ValueError, ArithmeticError, Warning):
         with warnings.catch_warnings(action="error"):  # An unknown zone is only warned of.
             (date,) = {
                 dateutil.parser.parse(text, dayfirst=is_day_first, default=default)
                 for default in _DEFAULTS
             }
         if str(date.year) in text:
-            return date.replace(tzinfo=date.tzinfo or datetime.UTC).timestamp()
-    except (ValueError, ArithmeticError, Warning):
-        pass
+            return _seconds(date)
     raise DsiError(
         f"{place}: the time {text!r:.40} is not clear; write a number, or a date such as "
         "2024-01-31 or 2024-01-31 17:05"
     )
+
+
+def _seconds(date: datetime.datetime) -> float:
+    return date.replace(tzinfo=date.tzinfo or datetime.UTC).timestamp()

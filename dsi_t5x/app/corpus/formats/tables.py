@@ -74,8 +74,9 @@ def _joiner_of_rest(shape: _Shape, chosen: Mapping[str, str]) -> str | None:
     separator, names = shape.dialect.separator, tuple(shape.names)
     if names[1:] == (chosen.get("history"),):
         return "\t"
-    is_text = shape.header is None and names == ("id", "text") and separator in "\t "
-    return separator if is_text or (names == ("id", "docid") and separator == " ") else None
+    if shape.header is None and names == ("id", "text") and separator in "\t ":
+        return separator
+    return " " if shape.header is None and names == ("id", "codes") else None
 
 
 def _with_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Shape | None:
@@ -151,7 +152,7 @@ def _without_header(head: Sequence[Line], layout: Layout, is_table: bool) -> _Sh
     if layout.names or (layout.has_text and _may_be_header(first, is_like_ids and bool(others))):
         layout.choose(place, first, f"; or if that line is no header, {layout.numbering}")
     is_wider = sum(_filled(row) > len(first) for row in others) > max(1, len(others) / 2)
-    if not names or (is_wider and "history" not in names):
+    if not names or (is_wider and names[-1] not in ("history", "codes")):
         usual = ", ".join(names.split()[0] for names in list(layout.usual.values())[:3])
         raise DsiError(
             f"{place}: found {console.counted(len(first), 'column')} and no header; add one, such "
