@@ -11,8 +11,10 @@ import seqio
 from dsi_t5x.mixture import metrics, preprocessors, sources
 from dsi_t5x.mixture.cache import FolderTask
 from dsi_t5x.mixture.rates import BoundRate
-from dsi_t5x.mixture.sources import FolderSource
+from dsi_t5x.mixture.sources import FolderSource, documents_with_docids
 from dsi_t5x.mixture.vocabularies import FEATURES
+
+__all__ = ["FEATURES", "documents_with_docids", "register"]
 
 add_task = functools.partial(seqio.TaskRegistry.add, task_cls=FolderTask, output_features=FEATURES)
 

@@ -1,10 +1,17 @@
+import fractions
+
 import gin
 import pytest
 
 from dsi_t5x import DsiError
+from dsi_t5x.app.indexing.inputs import choose_recipe
 from dsi_t5x.app.store.stored_index import StoredIndex
+from dsi_t5x.methods.terms.settings import Terms
+from dsi_t5x.methods.word_sets.words import Sets
 from dsi_t5x.nn import hub
-from dsi_t5x.recipes import as_gin, choose, read
+from dsi_t5x.recipes import as_gin, read
+from dsi_t5x.sections import DECLARED
+from dsi_t5x.settings import Settings
 from tests import dummies
 from tests.dummies import resolve
 
@@ -22,7 +29,7 @@ def test_the_recorded_gin_config_gives_the_same_settings():
         "paper", "tiny", ["Tasks.query_prompt = 'it\\'s %a @b\\n'", "Clustering.c=7"]
     )
     assert settings.clustering.c == 7
-    assert resolve("paper", None, [as_gin(settings, ("Fast.",))]) == settings
+    assert resolve("paper", None, [as_gin(settings, DECLARED)]) == settings
 
 
 def test_bindings_do_not_leak_between_calls_or_into_the_callers_config():
@@ -41,7 +48,7 @@ def test_bindings_do_not_leak_between_calls_or_into_the_callers_config():
         ("Tasks.representation = set", "a string needs quotation marks"),
         ("learning_rate=0.5", "would do nothing here"),
         ("Run.steps = 5", "would do nothing here"),
-        ("foo/Tasks.query_length=8", "has a scope, which nothing uses"),
+        ("foo/Tasks.query_length=8", "foo/Tasks.query_length would do nothing"),
         ("Training.batch_size = 1000000000", "batch_size cannot be 1000000000"),
         ("Clustering.depth = 3", "doesn't have a parameter named 'depth'"),
         ("Nothing.k = 3", "No configurable matching 'Nothing'"),
@@ -80,7 +87,7 @@ def test_reading_gin_downloads_nothing_and_is_quiet_outside_the_clone(
         ({}, "pag"),
         ({"model": "minilm", "gin": ["Clustering.c = 9"]}, "pag"),
         ({"prepare_only": True}, "paper"),
-        ({"prepare_only": True, "existing": "ripor"}, "ripor"),
+        ({"prepare_only": True, "existing": "terms"}, "terms"),
         ({"model": "base"}, "paper"),
         ({"embeddings": "vectors.npy"}, "paper"),
         ({"docids": "atomic"}, "paper"),
@@ -88,16 +95,7 @@ def test_reading_gin_downloads_nothing_and_is_quiet_outside_the_clone(
     ],
 )
 def test_the_recipe_of_a_build_that_names_none(options, recipe):
-    assert choose(options, options.get("existing")) == recipe
-
-
-@pytest.mark.parametrize(
-    ("recipe", "binding"),
-    [("fast", ""), ("pag", "Fast.enabled = True"), ("pag", "Architecture.name = 'fast'")],
-)
-def test_fast_says_what_to_use_instead(recipe, binding):
-    with pytest.raises(DsiError, match="use --recipe pag"):
-        read(recipe, None, [binding])
+    assert choose_recipe(options, options.get("existing")) == recipe
 
 
 def test_a_macro_that_a_binding_uses_is_no_mistake():
@@ -107,12 +105,11 @@ def test_a_macro_that_a_binding_uses_is_no_mistake():
 
 
 def test_the_papers_own_sizes():
-    pag, ripor = resolve("pag_base", dummies.folder(), []), resolve("ripor_base", "base", [])
-    assert (pag.codes.positions, pag.codes.size, pag.network.num_decoder_layers) == (8, 2_048, 12)
+    ripor = resolve("ripor_base", "base", [])
     assert (ripor.architecture.name, ripor.docids.default) == (None, "rq")
     assert (ripor.codes.fitted_positions, ripor.codes.size) == (32, 256)
     tsgen = resolve("tsgen_base", "base", [])
-    assert tsgen.terms.length == tsgen.sets.size == 12
+    assert tsgen[Terms].length == tsgen[Sets].size == 12
 
 
 def test_a_recipe_brings_its_docids_unless_others_are_asked_for(tmp_path):
@@ -132,3 +129,43 @@ def test_a_recipe_brings_its_docids_unless_others_are_asked_for(tmp_path):
     assert docids("bound", gin="Docids.default = 'naive'") == ("paper", "naive", 1)
     with pytest.raises(DsiError, match="keyword is neither a kind of docid nor a file"):
         docids("mistyped", gin="Docids.default = 'keyword'")
+
+
+def test_the_callers_references_and_objects_outlast_a_read():
+    def double(value=1):
+        return 2 * value
+
+    with gin.config.interactive_mode():
+        twice = gin.external_configurable(double, module="callers")
+    gin.parse_config(["inner/double.value = 5", "double.value = @inner/double()"])
+    gin.bind_parameter("other/double.value", fractions.Fraction(1, 3))
+    resolve("paper", "tiny", [])
+    with gin.config_scope("other"):
+        assert twice() == fractions.Fraction(2, 3)
+    assert twice() == 20
+    gin.clear_config()
+
+
+def test_t5xs_macros_set_the_loss_terms_and_the_dropout():
+    macros = ["Z_LOSS = 0.5", "LABEL_SMOOTHING = 0.2", "DROPOUT_RATE = 0.3"]
+    for recipe in ("paper", None):  # With none, as for dsi train.
+        settings = Settings.of(read(recipe, "tiny" if recipe else None, macros).bindings)
+        loss, network = settings.loss, settings.network
+        assert (loss.z_loss, loss.label_smoothing, network.dropout_rate) == (0.5, 0.2, 0.3)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "binding"),
+    [
+        ("terms", "Z_LOSS = 0.5"),
+        ("paper", "OPTIMIZER = @optimizers.adamw()"),
+        ("paper", "MODEL = None"),
+        ("paper", "Optimizer.momentum = 0.5"),
+        ("paper", "Terms.length = 2"),
+        ("paper", "Clustering.c = 5"),
+    ],
+)
+def test_a_build_refuses_what_it_would_not_apply(tmp_path, recipe, binding):
+    docids = {"docids": "naive"} if recipe == "paper" else {}
+    with pytest.raises(DsiError, match="the gin binding"):
+        dummies.build_t5(["text"], tmp_path, [binding], recipe=recipe, **docids)

@@ -4,6 +4,7 @@ import atexit
 import collections
 import contextlib
 import math
+import weakref
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,6 +25,7 @@ _BLOCK = 2_048
 _BATCHES_A_BUCKET = 8
 """In a block. A batch that straddles two buckets is padded to the wider."""
 _ENDLESS = 2**62
+_OPEN = weakref.WeakSet[Generator[Examples, None, None]]()
 
 
 def batches(
@@ -42,16 +44,23 @@ def batches(
     `share` its part of all the hosts' target tokens.
     """
     blocks = _blocks(data, size, seed, step, shard, phases or rates.phases(data), split)
-    # TensorFlow's threads hang if they still call Python as it exits, so the tasks close before.
-    atexit.register(blocks.close)
-    try:
-        with contextlib.closing(blocks), ThreadPoolExecutor(1) as thread:
-            ahead = thread.submit(next, blocks)
-            while True:
-                block, ahead = ahead.result(), thread.submit(next, blocks)
-                yield from block
-    finally:
-        atexit.unregister(blocks.close)
+    _OPEN.add(made := _ahead(blocks))
+    return made
+
+
+def _ahead(blocks: Generator[list[Examples], None, None]) -> Generator[Examples, None, None]:
+    with contextlib.closing(blocks), ThreadPoolExecutor(1) as thread:
+        ahead = thread.submit(next, blocks)
+        while True:
+            block, ahead = ahead.result(), thread.submit(next, blocks)
+            yield from block
+
+
+@atexit.register
+def _close_all() -> None:
+    """TensorFlow's threads would hang if they still called Python as it exits."""
+    for made in list(_OPEN):
+        made.close()
 
 
 def _blocks(

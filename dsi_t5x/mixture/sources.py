@@ -13,7 +13,7 @@ from dsi_t5x.mixture.libraries import seqio, tf
 from dsi_t5x.mixture.task_data import TaskData, current
 from dsi_t5x.models.base import MARGIN_UNIT
 from dsi_t5x.nn.rows import Lists
-from dsi_t5x.records import Query
+from dsi_t5x.records import Document, Query
 from dsi_t5x.store import training_queries
 from dsi_t5x.store.build_files import CORPUS, GENERATED, TEACHER_SCORES
 from dsi_t5x.store.documents import read_documents
@@ -26,17 +26,18 @@ ONE_HOST = seqio.ShardInfo(0, 1)
 _RECORDS_PER_CACHING_WORKER = 100_000
 
 
-def _passages(data: TaskData, split: str) -> Iterator[Record]:
-    """A record for each docid. Whole documents are read one at a time."""
-    table = data.stored.table
+def documents_with_docids(data: TaskData | None = None) -> Iterator[tuple[Document, str]]:
+    """The run's documents or passages, once for each docid. Whole ones are read one at a time."""
+    table = (data := data or current()).stored.table
     if data.corpus or data.stored.trie.spans is not None:
-        rows: Iterable[Any] = zip(
-            data.passages.documents, data.passages.rows_in(table), strict=True
-        )
-    else:
-        documents = read_documents(data.stored.files_with(CORPUS).path / CORPUS)
-        rows = ((document, row) for document in documents for row in table.rows_of(document.id))
-    return ({"text": document.content, "docid": table.docid(row)} for document, row in rows)
+        docids = map(table.docid, data.passages.rows_in(table))
+        return zip(data.passages.documents, docids, strict=True)
+    documents = read_documents(data.stored.files_with(CORPUS).path / CORPUS)
+    return ((own, table.docid(row)) for own in documents for row in table.rows_of(own.id))
+
+
+def _passages(data: TaskData, split: str) -> Iterator[Record]:
+    return ({"text": own.content, "docid": docid} for own, docid in documents_with_docids(data))
 
 
 def _judged_pairs(data: TaskData, split: str) -> Iterator[Record]:

@@ -2,7 +2,6 @@ import shutil
 
 import jax.numpy as jnp
 import pytest
-from dsi_t5x.mixture.examples import restore_examples
 
 from dsi_t5x import Changes, Document, DsiError, Index
 from dsi_t5x.app.generation.query_sampler import Sampler
@@ -95,10 +94,7 @@ def test_a_removed_document_never_returns(request, dsi, fixture, beir, documents
 
     prepared = StoredIndex.open(str(folder))
     data = TaskData.of(prepared)
-    with pytest.raises(DsiError, match="once an index has been changed"):
-        batches(data, 1, seed=0)
-    restore_examples(prepared)
-    targets = next(batches(data, 300, seed=0))["decoder_target_tokens"] - data.maker.first_docid
+    targets = next(batches(data, 300, seed=0))["decoder_target_tokens"] - data.first_docid
     rows = set(prepared.trie.find(jnp.array(targets)).tolist())
     assert rows == set(prepared.table.rows.values())
 

@@ -10,7 +10,7 @@ import pytest
 from dsi_t5x import DsiError, Index
 from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training import fit
-from dsi_t5x.mixture import training_tasks
+from dsi_t5x.mixture.batches import batches
 from tests.dummies import TOPICS, build_t5
 
 NEW = {"tea": "Steep the leaves for three minutes.", "egg": "Boil it for six minutes."}
@@ -44,8 +44,8 @@ def test_replay_is_the_share_of_examples_of_old_documents(trained, tmp_path, mon
     targets = collections.Counter()
 
     def counting(data, *_):
-        batch = next(training_tasks.batches(data, 2_000, 0))["decoder_target_tokens"]
-        rows = data.stored.trie.find(np.maximum(batch - data.maker.first_docid, 0))
+        batch = next(batches(data, 2_000, 0))["decoder_target_tokens"]
+        rows = data.stored.trie.find(np.maximum(batch - data.first_docid, 0))
         targets.update(data.stored.table.ids[row] in NEW for row in rows.tolist())
         raise KeyboardInterrupt
 

@@ -7,7 +7,6 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
-from dsi_t5x.app.pag.decoder import PrefixDecoder
 
 from dsi_t5x import Document, DsiError, Index, recipes
 from dsi_t5x.app.pag.common_words import common_words
@@ -186,7 +185,7 @@ def test_training_reads_the_queries_words_and_lowers_the_loss(corpus, tmp_path):
     is_query = batch["is_document"][:, 0] == 0
     assert (batch["words"][is_query] == query_batch(data.model, "max_retries")["words"]).all()
     assert not batch["words"][~is_query].any()
-    targets = batch["decoder_target_tokens"][is_query] - data.maker.first_docid
+    targets = batch["decoder_target_tokens"][is_query] - data.first_docid
     assert (targets == stored.table.tokens[stored.table.rows_of("manual")[-1]]).all()
 
 
@@ -347,24 +346,6 @@ def test_held_out_spans_are_judged_on_docids_that_have_not_read_them(stored, cor
     [camel] = words("camels", "english")
     assert camel in start.trie.extras["words"]
     assert camel not in probed.trie.extras["words"]
-
-
-def test_a_decoder_starts_silent_and_then_shifts_the_vector_for_each_code(corpus, stored, tmp_path):
-    asked = {"queries": {"q": "zzyzx rumbles"}, "qrels": [("q", "volcano")]}
-    index = build_pag(corpus, tmp_path, gin=["T5Config.num_decoder_layers = 1"], **asked)
-    scores = lambda index: {hit.id: hit.score for hit in index.search("lava", 20)}
-    assert scores(index) == pytest.approx(scores(Index.load(stored.location)), abs=1e-3)
-
-    own = StoredIndex.open(str(tmp_path))
-    model, params, docids = TaskData.of(own).model, own.read_weights(), own.table.ids[:4]
-    before = scores_of(Retriever(model, params, own.trie), own, "lava", docids)
-    with mock.patch.object(PrefixDecoder, "__call__", lambda s, m, rows, _, c: (0 * rows + 1, c)):
-        after = scores_of(
-            Retriever(model.changed("pag", look_ahead=9), params, own.trie), own, "lava", docids
-        )
-    rows = np.asarray(params["code_rows"]["embedding"])[:80].reshape(20, 4, -1)
-    vectors = rows[np.arange(20), unpack(own.table.extras["codes"][:4], 4, 20)].sum(axis=1)
-    np.testing.assert_allclose(np.subtract(after, before), vectors.sum(axis=1), atol=1e-3)
 
 
 @pytest.mark.parametrize(("queries", "steps"), [(0, 0), (2_000, 0), (9_000, 300), (10**6, 2_000)])

@@ -57,12 +57,6 @@ def small_pag(folder):
     return {"recipe": "pag", "model": small_encoder(folder), "gin": gin}
 
 
-def small_ripor(folder):
-    options = small_pag(folder)
-    gin = [*options["gin"], "Ripor.word_rows = 128", "Ripor.dim = 16"]
-    return options | {"recipe": "ripor", "gin": gin}
-
-
 def small_t5(folder):
     size = tokenizer(folder, ["<pad>", "</s>", "<unk>"])
     sizes = {"vocab_size": size, "emb_dim": 16, "head_dim": 4, "mlp_dim": 16}
@@ -76,7 +70,7 @@ def small_terms(folder):
 
 if __name__ == "__main__":
     (version := STORED.resolve() / sys.argv[1]).mkdir()
-    makers = {"pag": small_pag, "ripor": small_ripor, "paper": small_t5, "terms": small_terms}
+    makers = {"pag": small_pag, "paper": small_t5, "terms": small_terms}
     expected = {}
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # The manifests then name no folder of this machine.

@@ -7,8 +7,10 @@ import pytest
 from dsi_t5x import DsiError, recipes
 from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.mixture.run_settings import run_settings
+from dsi_t5x.sections import Scope
+from dsi_t5x.settings import Settings
 from dsi_t5x.store.run_record import RunRecord
-from dsi_t5x.t5x_bridge.applied import require_match, unapplied_settings
+from dsi_t5x.t5x_bridge.applied import applied_settings, require_match, require_reached
 from tests.dummies import build_t5, t5_bindings
 
 
@@ -22,13 +24,14 @@ def run(data, recipe, *bindings):
     files = [recipes.gin_file("runs", "defaults")]
     with recipes.configured(recipe, "tiny", [*t5_bindings(), *bindings], files):
         settings = run_settings(recipes.bound_values(), data)
-        return settings, unapplied_settings(recipe, settings, data.manifest.docids)
+        require_reached(recipe, ())
+        return settings, applied_settings(recipe, settings, data.manifest.docids, Scope.RUN)
 
 
 def test_the_record_has_the_datas_settings_and_nothing_of_the_one_machine_loop(data, tmp_path):
-    settings, unapplied = run(data, "paper", "Tasks.indexing_rate = 8")
+    settings, applied = run(data, "paper", "Tasks.indexing_rate = 8")
     more = {"seed": 0, "batch_size": 1, "docid_fingerprint": "", "tokenizer": ""}
-    RunRecord(recipe="paper", settings=settings, **more).write(str(tmp_path), unapplied)
+    RunRecord(recipe="paper", settings=settings, **more).write(str(tmp_path), applied)
     recorded = json.loads((tmp_path / "dsi-run.json").read_text())["settings"]
     assert (recorded["codes"]["size"], recorded["tasks"]["indexing_rate"]) == (4, 8)
     assert recorded["training"] == recorded["pag"] == {}
@@ -38,14 +41,14 @@ def test_the_record_has_the_datas_settings_and_nothing_of_the_one_machine_loop(d
 @pytest.mark.parametrize("recipe", recipes.names("recipes"))
 def test_a_run_matches_its_own_record_and_no_other_shape(data, tmp_path, recipe):
     with recipes.configured(recipe, None, [], [recipes.gin_file("runs", "defaults")]):
-        settings = recipes.Settings.of(recipes.bound_values())
-        unapplied = unapplied_settings(recipe, settings, "rq")
+        settings = Settings.of(recipes.bound_values())
+        applied = applied_settings(recipe, settings, "rq", Scope.RUN)
     same = {"docid_fingerprint": data.table.fingerprint, "tokenizer": data.tokenizer.digest}
     record = RunRecord(recipe=recipe, settings=settings, seed=0, batch_size=1, **same)
-    record.write(str(tmp_path), unapplied)
+    record.write(str(tmp_path), applied)
     require_match(record := RunRecord.read(str(tmp_path)), "model", data, settings)
-    with pytest.raises(DsiError, match=r"was trained with T5Config\.num_decoder_layers"):
-        require_match(record, "model", data, settings.changed("network", num_decoder_layers=3))
+    with pytest.raises(DsiError, match=r"was trained with Tasks\.document_length"):
+        require_match(record, "model", data, settings.changed("tasks", document_length=3))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +59,7 @@ def test_a_run_matches_its_own_record_and_no_other_shape(data, tmp_path, recipe)
         ("paper", "Training.learning_rate = 0.5", "set LEARNING_RATE"),
         ("paper", "Training.batch_size = 4", "set BATCH_SIZE"),
         ("paper", "Ranking.beam_weight = 2", "does nothing with the recipe paper"),
-        ("paper", "BATCHSIZE = 4", "nothing uses the gin macro BATCHSIZE"),
+        ("paper", "BATCHSIZE = 4", "BATCHSIZE would do nothing"),
         ("qg", "", "holds no generated queries"),
     ],
 )
@@ -67,5 +70,5 @@ def test_a_binding_that_the_run_would_not_apply_is_refused(data, recipe, binding
 
 def test_a_recipes_own_settings_for_one_machine_are_no_mistake():
     with recipes.configured("pag", None, [], [recipes.gin_file("runs", "defaults")]):
-        settings = recipes.Settings.of(recipes.bound_values())
-        assert "Training." in unapplied_settings("pag", settings, "rq")
+        settings = Settings.of(recipes.bound_values())
+        assert "Training.max_steps" not in applied_settings("pag", settings, "rq", Scope.RUN)

@@ -22,16 +22,17 @@ class T5x:
         self.data_dir, self.model_dir, self.bindings, self.run = data_dir, model_dir, bindings, run
         self.recipe = recipe
 
-    def start(self, program, *bindings, env=None, through=()):
-        files = [
+    def start(self, program, *bindings, env=None, through=(), files=()):
+        ours = [
             f"recipes/{self.recipe}",
-            "models/minilm" if self.recipe in ("pag", "ripor") else "models/tiny",
+            "models/minilm" if self.recipe == "pag" else "models/tiny",
             f"runs/{self.run if program == 'train' else program}",
         ]
         folders = [f"DATA_DIR={str(self.data_dir)!r}", f"MODEL_DIR={str(self.model_dir)!r}"]
         command = [
             *(sys.executable, "-m", *through, f"t5x.{program}"),
-            *(f"--gin_file=gin/{name}.gin" for name in files),
+            *(f"--gin_file=gin/{name}.gin" for name in ours),
+            *(f"--gin_file={file}" for file in files),
             *(f"--gin.{binding}" for binding in (*folders, *self.bindings, *bindings)),
         ]
         self.model_dir.mkdir(exist_ok=True)

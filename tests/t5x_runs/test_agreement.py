@@ -7,12 +7,13 @@ import flax
 import jax
 import numpy as np
 import pytest
-from dsi_t5x.mixture.training_tasks import Mixture, batches
 
 from dsi_t5x import DsiError, Index
 from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.app.training.step import TrainStep
-from dsi_t5x.mixture.task_data import TaskData
+from dsi_t5x.mixture.batches import batches
+from dsi_t5x.mixture.rates import tasks_of
+from dsi_t5x.mixture.task_data import TaskData, using
 from dsi_t5x.models.choice import create_model
 from dsi_t5x.pretrained import weights_for_run
 from dsi_t5x.store.t5x_checkpoint import read_tensors
@@ -94,13 +95,13 @@ def test_one_cache_serves_every_setting_and_only_its_own_data(dsi, prepared, bei
         settings = resolve("paper", "tiny", bindings)
         stored = StoredIndex.open(str(folder))
         data = TaskData(stored, create_model(settings, stored.tokenizer), cache_dir)
-        return [
-            sorted(
-                (e["inputs"].tolist(), e["targets"].tolist()) for e in dataset.as_numpy_iterator()
-            )
-            for task in Mixture("dsi", lambda: data).tasks
-            for dataset in [task.get_dataset(data.lengths, use_cached=bool(cache_dir), seed=0)]
-        ]
+        with using(data):
+            datasets = [
+                task.get_dataset(data.lengths, use_cached=bool(cache_dir), seed=0)
+                for task in tasks_of(settings.tasks)
+            ]
+        pair = lambda e: (e["inputs"].tolist(), e["targets"].tolist())
+        return [sorted(map(pair, dataset.as_numpy_iterator())) for dataset in datasets]
 
     cache_dir = str(folder / "cache")
     for bindings in ([], ["Tasks.representation='set'", "Tasks.indexing_method='targets2inputs'"]):

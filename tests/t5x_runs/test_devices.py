@@ -1,15 +1,9 @@
 """Several devices, several hosts and pre-emption, as far as a CPU can show them."""
 
-import collections
-
 import jax
 import numpy as np
 import pytest
-import seqio
-from dsi_t5x.mixture.training_tasks import Mixture
 
-from dsi_t5x.app.store.stored_index import StoredIndex
-from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.store.t5x_checkpoint import read_tensors, step_of
 from dsi_t5x.t5x_bridge.model_folder import checkpoints_in, logged_metrics
 
@@ -54,24 +48,6 @@ def test_two_processes_train_and_evaluate(t5x, prepared, tmp_path):
     ]
     [rankings] = (results / "inference_eval").glob("dsi_queries-0*.jsonl")
     assert len(rankings.read_text().splitlines()) == 3
-
-
-@pytest.mark.parametrize("hosts", [2, 3])
-def test_hosts_together_see_each_document_once_an_epoch(prepared, hosts):
-    folder = StoredIndex.open(str(prepared))
-    data = TaskData.of(folder)
-    tasks = {task.name: task for task in Mixture("dsi", lambda: data).tasks}
-    indexing, retrieval = tasks["dsi_indexing"], tasks["dsi_retrieval"]
-    epochs = [collections.Counter(), collections.Counter()]
-    for host in range(hosts):
-        options = {"seed": 0, "shard_info": seqio.ShardInfo(host, hosts), "num_epochs": 2}
-        docids = [
-            e["targets"].tobytes() for e in indexing.get_dataset(**options).as_numpy_iterator()
-        ]
-        epochs[0].update(docids[: 12 // hosts])
-        epochs[1].update(docids[12 // hosts :])
-        assert list(retrieval.get_dataset(**options)), "a host with no queries would stop training"
-    assert [sorted(epoch.values()) for epoch in epochs] == [[1] * 12] * 2
 
 
 def test_a_killed_run_ends_where_an_unbroken_one_does(t5x, prepared, tmp_path):

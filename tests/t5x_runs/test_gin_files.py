@@ -7,7 +7,6 @@ import jax
 import pytest
 
 from dsi_t5x import recipes
-from dsi_t5x.mixture import registry
 from dsi_t5x.settings import Pod, Settings
 
 pytestmark = pytest.mark.t5x
@@ -27,14 +26,12 @@ def parse(monkeypatch, prepared, tmp_path):
 
     def parse(*files):
         gin.clear_config()
-        registry.data_from_gin.cache_clear()
         folders = {"DATA_DIR": prepared, "MODEL_DIR": tmp_path, "INFER_DIR": tmp_path}
         bindings = [f"{name} = {str(path)!r}" for name, path in folders.items()]
         gin.parse_config_files_and_bindings([f"gin/{name}.gin" for name in files], bindings)
 
     yield parse
     gin.clear_config()
-    registry.data_from_gin.cache_clear()
 
 
 @pytest.mark.parametrize("model", SIZES)
@@ -55,6 +52,7 @@ def test_each_model_with_each_run_and_pod(parse, model):
     assert networks == ({"float32", "bfloat16"} if pods else {"float32"})
 
     parse(f"models/{model}", "recipes/paper", "runs/train")
+    built = gin.query_parameter("train.model").scoped_configurable_fn()
     state = utils.TrainStateInitializer(
         built.optimizer_def, built.get_initial_variables, {}, run.partitioner()
     ).global_train_state_shape

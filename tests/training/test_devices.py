@@ -15,7 +15,6 @@ builds = {
     "own": lambda *a, **k: build_t5(*a, "Architecture.name = 'examples/bag_of_words.py:Bag'", **k),
     "terms": lambda *a, **k: build_t5(*a, recipe="terms", **k),
     "pag": build_pag,
-    "ripor": lambda *a, **k: build_pag(*a, ["Ripor.word_rows = 128"], recipe="ripor", **k),
 }
 for name, build in builds.items():
     index = build(TOPICS, f"{sys.argv[1]}/{name}", steps=1).train(steps=1)
@@ -29,6 +28,4 @@ def test_each_model_builds_trains_on_adds_and_searches(tmp_path):
     command, env = [sys.executable, "-c", SCRIPT, tmp_path], os.environ | {"XLA_FLAGS": flags}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3_000:]
-    assert done.stdout.splitlines() == [
-        f"{name} 3 13" for name in ("t5", "own", "terms", "pag", "ripor")
-    ]
+    assert done.stdout.splitlines() == [f"{name} 3 13" for name in ("t5", "own", "terms", "pag")]

@@ -1,19 +1,22 @@
+import collections
 import itertools
 
 import numpy as np
 import pytest
 import seqio
-from dsi_t5x.mixture.training_tasks import Mixture, batches
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsi_t5x import Index, Query
+from dsi_t5x import DsiError, Index, Query
 from dsi_t5x.app.store.stored_index import StoredIndex
-from dsi_t5x.mixture import order, record_files
-from dsi_t5x.mixture.task_data import FeatureConverter, TaskData
+from dsi_t5x.mixture import order, rates, record_files
+from dsi_t5x.mixture.batches import batches
+from dsi_t5x.mixture.task_data import TaskData, using
+from dsi_t5x.mixture.vocabularies import FEATURES, FeatureConverter
 from dsi_t5x.models.representations import term_set
 from dsi_t5x.nn.tokenizer import EOS
 from dsi_t5x.store import remote
+from dsi_t5x.store.run_record import Phase
 from dsi_t5x.training.widths import trimmed
 
 FIRST_DOCID = 32_128
@@ -32,7 +35,6 @@ class Pipeline:
         self.prepared = StoredIndex.open(str(folder / "data"))
         model = TaskData.of(self.prepared).model.changed("tasks", **bindings)
         self.data = TaskData(self.prepared, model)
-        self.maker = self.data.maker
 
     def examples(self, count, seed=0, skip=0):
         batch = next(batches(self.data, count, seed, skip))
@@ -49,11 +51,11 @@ def pipeline(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rates", "share"), [({}, 1 / 33), ({"indexing_rate": 1, "retrieval_rate": 3}, 3 / 4)]
+    ("bound", "share"), [({}, 1 / 33), ({"indexing_rate": 1, "retrieval_rate": 3}, 3 / 4)]
 )
-def test_the_observed_ratio_matches_the_rates(pipeline, rates, share):
-    made = pipeline(["one", "two", "three"], [(Query("q", "which"), "0")], **rates)
-    count, prompt = 8_000, made.maker.prompts["query"]
+def test_the_observed_ratio_matches_the_rates(pipeline, bound, share):
+    made = pipeline(["one", "two", "three"], [(Query("q", "which"), "0")], **bound)
+    count, prompt = 8_000, made.data.prompt("query")
     observed = np.mean([inputs[: len(prompt)] == prompt for inputs, _ in made.examples(count)])
     assert observed == pytest.approx(share, abs=4 * np.sqrt(share * (1 - share) / count))
 
@@ -79,24 +81,93 @@ def test_any_step_is_reached_at_once_with_the_examples_of_an_unbroken_run(pipeli
     assert made.examples(20, skip=far) == made.examples(40, skip=far // 2)[:20]
 
 
-def test_whole_batches_are_what_seqio_makes_of_the_mixtures_examples(pipeline):
+@pytest.mark.parametrize("method", ["inputs2targets", "targets2inputs"])
+def test_whole_batches_hold_what_seqio_makes_of_the_tasks(pipeline, method):
     pairs = [(Query(str(row), f"which {row}"), str(row)) for row in range(3)]
-    made = pipeline([TEXT, "Short."] * 4, pairs, indexing_method="bidirectional", chunk_rate=9)
-    mixture, shard = Mixture("dsi", lambda: made.data, skip=5_600), seqio.ShardInfo(1, 2)
-    converter = FeatureConverter(made.data.model, pack=False)
-    options = {"shard_info": shard, "seed": 3, "batch_size": 700, "num_epochs": None}
-    theirs = seqio.get_dataset(mixture, made.data.lengths, converter, shuffle=True, **options)
-    ours = mixture.batches(700, 3, shard)
-    np.testing.assert_equal(*(list(own.take(4).as_numpy_iterator()) for own in (ours, theirs)))
+    bound = {"indexing_method": method, "indexing_rate": 1}
+    made = pipeline([TEXT, "Short."] * 4, pairs, **bound)
+    with using(made.data):
+        converter, lengths = FeatureConverter(made.data.model, pack=False), made.data.lengths
+        mixture = rates.named("dsi")
+        dataset = seqio.get_dataset(mixture, lengths, converter, num_epochs=None, batch_size=400)
+    theirs = next(dataset.as_numpy_iterator())
+    ours = next(batches(made.data, 400, 0))
+    distinct = lambda batch: np.unique(np.hstack([batch[name] for name in theirs]), axis=0)
+    np.testing.assert_array_equal(distinct(ours), distinct(theirs))
+    assert len(distinct(ours)) == 11
+
+
+def test_a_task_has_the_folders_splits_and_no_others(trained):
+    with using(TaskData.of(StoredIndex.open(str(trained)))):
+        task = rates.named("dsi_retrieval")
+        assert [len(list(task.get_dataset(split=name))) for name in task.splits] == [2, 1]
+        assert task.splits == ("train", "dev")
+        with pytest.raises(ValueError, match="Unknown split 'banana'"):
+            task.get_dataset(split="banana")
+
+
+def test_the_targets_vocabulary_encodes_a_docid_as_training_has_it(pipeline):
+    made, vocabulary = pipeline(["one", "two"]), FEATURES["targets"].vocabulary
+    with using(made.data):
+        assert (
+            vocabulary.encode("x 1")
+            == vocabulary.encode_tf("x 1").numpy().tolist()
+            == made.docid(1)
+        )
+        assert vocabulary.decode(made.docid(1)) == "x 1"
+        with pytest.raises(DsiError, match="'x 2' is no docid"):
+            vocabulary.encode("x 2")
+
+
+@pytest.mark.parametrize("hosts", [2, 3])
+def test_hosts_together_see_each_document_once_an_epoch(trained, hosts):
+    data, epochs = (
+        TaskData.of(StoredIndex.open(str(trained))),
+        [collections.Counter() for _ in "12"],
+    )
+    for host in range(hosts):
+        batch = next(batches(data, 200, 0, shard=seqio.ShardInfo(host, hosts)))
+        docids = [row.tobytes() for row in batch["decoder_target_tokens"][batch["task"] == 0]]
+        for number, epoch in enumerate(epochs):
+            epoch.update(docids[number * 12 // hosts :][: 12 // hosts])
+        assert (batch["task"] == 1).any(), "a host with no queries would stop training"
+    assert [sorted(epoch.values()) for epoch in epochs] == [[1] * 12] * 2
+
+
+def test_rates_follow_a_schedule_and_any_step_of_it_resumes(pipeline):
+    pairs = [(Query(str(row), f"which {row}"), str(row)) for row in range(5)]
+    schedule = (
+        (0, (("retrieval", 0),)),
+        (3, (("indexing", 1), ("retrieval", 3))),
+        (7, (("indexing", 0),)),
+    )
+    data = pipeline([TEXT] * 7, pairs, representation="inverted", schedule=schedule).data
+    whole = list(itertools.islice(batches(data, 8, 0), 10))
+    assert [int(batch["is_document"].sum()) for batch in whole] == [8] * 3 + [2] * 4 + [0] * 3
+    for step in (2, 3, 5, 8):
+        np.testing.assert_equal(next(batches(data, 8, 0, step)), whole[step])
+    typo = TaskData(data.stored, data.model.changed("tasks", schedule=((5, (("index", 1),)),)))
+    with pytest.raises(
+        DsiError, match="names 'index', which the mixture lacks; choose from chunks"
+    ):
+        batches(typo, 8, 0)
+
+
+def test_a_resumed_run_keeps_the_rates_that_it_had():
+    a, b, c = ({"task": rate} for rate in (1, 2, 3))
+    assert rates.continued([Phase(0, a)], [Phase(0, a)], 5) == [Phase(0, a)]
+    assert rates.continued([Phase(0, a)], [Phase(0, b)], 0) == [Phase(0, b)]
+    before, now = [Phase(0, a), Phase(9, a)], [Phase(0, b), Phase(7, c)]
+    assert rates.continued(before, now, 5) == [Phase(0, a), Phase(5, b), Phase(7, c)]
 
 
 @given(st.lists(st.floats(1e-3, 100), min_size=1, max_size=4), st.floats(0, 0.99))
-def test_tasks_take_turns_at_their_rates(rates, phase):
+def test_tasks_take_turns_at_their_rates(shares, phase):
     positions = np.arange(1_000)
-    turns = order.task_at(rates, positions, phase) == np.arange(len(rates))[:, None]
+    turns = order.task_at(shares, positions, phase) == np.arange(len(shares))[:, None]
     counted = turns.cumsum(axis=1) - turns
-    np.testing.assert_array_equal(order.turns_taken(rates, positions, phase), counted)
-    assert abs(counted - np.outer(rates, positions) / sum(rates)).max() <= len(rates)
+    np.testing.assert_array_equal(order.turns_taken(shares, positions, phase), counted)
+    assert abs(counted - np.outer(shares, positions) / sum(shares)).max() <= len(shares)
 
 
 @pytest.mark.parametrize("sizes_are_stored", [True, False])
@@ -152,7 +223,7 @@ def test_the_direct_and_set_representations(pipeline, tokenizer):
 
 def test_the_inverted_representation_reaches_every_run(pipeline, tokenizer):
     made = pipeline([TEXT], representation="inverted", document_length=6)
-    ids, prompt = next(tokenizer.encode([TEXT])), made.maker.prompts["document"]
+    ids, prompt = next(tokenizer.encode([TEXT])), made.data.prompt("document")
     runs = {(*prompt, *ids[start : start + 6], EOS) for start in range(len(ids) - 5)}
     assert {tuple(inputs) for inputs, _ in made.examples(1_000)} == runs
 
@@ -161,8 +232,8 @@ def test_the_inverted_representation_reaches_every_run(pipeline, tokenizer):
 def test_methods_that_write_the_text(pipeline, tokenizer, method):
     made = pipeline([TEXT], indexing_method=method)
     text, docid = next(tokenizer.encode([TEXT]))[:32], made.docid(0)
-    forward = ([*made.maker.prompts["document"], *text, EOS], docid)
-    backward = ([*made.maker.prompts["docid"], *docid, EOS], [*text, EOS])
+    forward = ([*made.data.prompt("document"), *text, EOS], docid)
+    backward = ([*made.data.prompt("docid"), *docid, EOS], [*text, EOS])
     examples = made.examples(400)
     assert examples.count(forward) + examples.count(backward) == 400
     assert examples.count(forward) == (
@@ -179,7 +250,7 @@ def test_span_corruption_hides_spans_of_the_docid_and_text(pipeline, tokenizer, 
         assert inputs[-1] == targets[-1] == EOS
         starts = [i for i, token in enumerate(targets) if token in sentinels]
         spans = {targets[a]: targets[a + 1 : b] for a, b in itertools.pairwise([*starts, -1])}
-        kept = inputs[len(made.maker.prompts["document"]) : -1]
+        kept = inputs[len(made.data.prompt("document")) : -1]
         assert [t for token in kept for t in spans.get(token, [token])] == original
         assert sum(map(len, spans.values())) == max(1, round(0.15 * len(original)))
         hidden.update(*spans.values())
