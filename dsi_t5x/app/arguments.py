@@ -25,6 +25,8 @@ class FolderArguments(FileArguments, total=False):
     include: Globs
     """Of a folder, only the files that match one of these globs are read."""
     exclude: Globs
+    word_comments: bool
+    """Read the comments of Word files too, with their authors."""
 
 
 class JudgedArguments(FileArguments, total=False):

@@ -32,7 +32,7 @@ def paragraph(text):
     return f"<w:p>{run(text)}</w:p>"
 
 
-def word(body, header="", footnote=""):
+def word(body, header="", footnote="", comment=""):
     def links(**targets):
         each = (
             f'<Relationship Id="{kind}" Target="{target}" '
@@ -54,11 +54,17 @@ def word(body, header="", footnote=""):
         "[Content_Types].xml": f'<Types xmlns="{_OFFICE}/package/2006/content-types"/>',
         "_rels/.rels": links(officeDocument="word/document.xml"),
         "word/_rels/document.xml.rels": links(
-            header="header1.xml", footnotes="footnotes.xml", image="media/gone.png"
+            header="header1.xml",
+            footnotes="footnotes.xml",
+            comments="remarks.xml",
+            image="media/gone.png",
         ),
         "word/document.xml": part("document", f"<w:body>{body}{section}</w:body>"),
         "word/header1.xml": part("hdr", header),
         "word/footnotes.xml": part("footnotes", f'<w:footnote w:id="1">{footnote}</w:footnote>'),
+        "word/remarks.xml": part(
+            "comments", comment and f'<w:comment w:id="0" w:author="Ines">{comment}</w:comment>'
+        ),
     }
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in parts.items():

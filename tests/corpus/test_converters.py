@@ -4,11 +4,13 @@ import json
 
 import pytest
 
-from dsi_t5x import DsiError, limits
+from dsi_t5x import DsiError, Index, limits
+from dsi_t5x.app.corpus.formats import converters
 from dsi_t5x.app.corpus.sources import read_corpus
 from dsi_t5x.methods.word_sets.words import matches, words
 from tests.corpus.made_files import paragraph, pdf, run, word
 from tests.corpus.test_formats import saved
+from tests.dummies import TOPICS, build_pag
 
 
 def text_of(folder, name, content):
@@ -48,6 +50,34 @@ def test_word(tmp_path):
     )
     content = word(body, header=paragraph("Memo 7"), footnote=paragraph("By Friday."))
     assert text_of(tmp_path, "a.docx", content) == "Memo 7\n\nAsk Ada for x=2\n\nBy Friday."
+
+
+def test_word_comments_are_read_only_if_asked_for(tmp_path, dsi, monkeypatch):
+    (notes := tmp_path / "notes").mkdir()
+    saved(notes, "comet.md", TOPICS["comet"])
+    saved(notes, "bid.docx", word(paragraph("We bid ten."), comment=paragraph("Go to twelve.")))
+    with monkeypatch.context() as earlier:  # As an index was made when comments were always read.
+        earlier.setattr(converters, "VERSION", converters.VERSION - 1)
+        earlier.setitem(converters.BY_SUFFIX, ".docx", lambda *_: ("", "We bid ten. Go to twelve."))
+        build_pag(notes, out := tmp_path / "index")
+
+    def synced(*options):
+        assert dsi("sync", out, *options)[0] == 0
+        return next(out.glob("build-*/corpus.jsonl")).read_text()
+
+    assert "twelve" not in synced()
+    assert all(own in synced("--word-comments") for own in ("twelve", "Ines"))
+    assert "twelve" in synced()
+    assert not any(own in synced("--reset") for own in ("twelve", "Ines"))
+    assert Index.load(out).search("bid", where={"id": "bid.docx"})[0].text == "We bid ten."
+
+
+@pytest.mark.parametrize("part", ["body", "header", "footnote"])
+@pytest.mark.parametrize("tag", ["</w:t>", "</w:r>", "</w:p>"])
+def test_a_word_file_with_an_unclosed_tag_is_refused(tmp_path, part, tag):
+    broken = paragraph("One").replace(tag, "") + paragraph("Two")
+    with pytest.raises(DsiError, match=r"could not be read .*; .*save it as \.docx"):
+        text_of(tmp_path, "a.docx", word(**{"body": paragraph("Whole"), part: broken}))
 
 
 def test_a_word_that_a_pdf_breaks_is_found_whole_and_in_parts(tmp_path):

@@ -42,12 +42,12 @@ def test_each_kind_of_file_gives_its_text(tmp_path):
     }
     found = {d.id: d for d in read_corpus(write(tmp_path, files)).documents}
     assert {name: d.content for name, d in found.items()} == {
-        "NOTES": "No suffix.",
-        "a.HTML": "Tides ## High\n\nAt noon & night\n\na\n  b\n\nThen",
-        "b.pdf": "Second page.",
-        "c.ipynb": "A plot.",
-        "d.docx": "Before.\n\nIn a table.",
-        "e.py": "x = 1",
+        "NOTES": "NOTES No suffix.",
+        "a.HTML": "a Tides ## High\n\nAt noon & night\n\na\n  b\n\nThen",
+        "b.pdf": "b Second page.",
+        "c.ipynb": "c A plot.",
+        "d.docx": "d Before.\n\nIn a table.",
+        "e.py": "e x = 1",
     }
     places = (passage_of(found[name], None, "x", None) for name in ("b.pdf", "e.py", "a.HTML"))
     assert [(p.line, p.page) for p in places] == [(None, 2), (3, None), (None, None)]
@@ -165,6 +165,46 @@ def test_secrets_and_links_out_of_the_folder_are_left_out_unless_named(tmp_path,
     named = ["deploy", "out.md", "secrets.yaml"]
     assert ids(folder, include=named) == named
     assert ids(folder / "secrets.yaml") == ["secrets.yaml"]
+
+
+def test_passwords_and_tokens_are_left_out_and_pages_about_them_stay(tmp_path, capsys):
+    made_up, plain = f"{random_text(9)}7", "plum" + "orchard"
+    secret = {
+        "passwords.md": f"# Accounts\n\nbank: {plain}",
+        "Passwords 2025.docx": word(paragraph(f"The one for the bank is {made_up}.")),
+        "my passwords.txt": f"This is what I use for the mail and for the bank\nme / {made_up}",
+        "github-recovery-codes.txt": "1234-5678\n8765-4321",
+        "logins.md": f"| shop | me | {plain} |",
+        "config.yaml": f"db:\n  user: app\n  password: {plain}  # rotated in May",
+        "app.ini": f"[mail]\nSMTP_PASS = {plain}",
+        "settings.py": f'API_KEY = "{made_up}"',
+        "house.md": f"The router is in the hall.\n\n**Wifi password:** {made_up}",
+        "deploy.md": f"Connect to postgres://app:{plain}@db.internal/app first.",
+        "cache.sh": f"export URL=redis://:{made_up}@cache:6379",
+        "hex.md": f"Use sk-{random_text(16).encode().hex()} here.",
+    }
+    secret |= {f"{p}.md": f"Use {p}{random_text(35)} here." for p in ("hf_", "AIza", "sk-", "npm_")}
+    kept = {
+        "docs/storing-passwords.md": "A password should be long. We store it with argon2 and a salt.",
+        "password-policy.md": "- 12 characters\n- no reuse\n\nPassword: required",
+        "reset-password.md": "1. Open the settings.\n2. Ask for a link, and follow it.",
+        "recovery-codes.md": "Print the codes, and keep them in a safe.",
+        "compose.yaml": "password: ${DB_PASSWORD}\ntoken: <your token>\nsecret: changeme",
+        "model.yaml": "pad_token: '[PAD]'\neos_token: <|end|>\nbypass: always\npassword:\n  min: 8",
+        "login.py": "password = form.password1\ntoken = sha256(password)\nsecret: SecretStr",
+        "README.md": f"<img src='https://host/badge.svg?token={made_up}'>",
+        "urls.md": "Write postgres://user:password@host/db or http://localhost:8080/a@b.",
+        "names.md": f"See hf_hub_download_with_retries, risk-{random_text(30)} and hf_{'x' * 34}.",
+    }
+    assert set(ids(write(tmp_path, secret | kept))) == set(kept)
+    named = re.findall(r"([^/]+), which may hold a secret", capsys.readouterr().err)
+    assert set(named) == set(secret)
+    assert set(ids(tmp_path, include=list(secret))) == set(secret)
+
+
+def test_a_row_with_a_password_among_its_fields_is_left_out(tmp_path):
+    rows = f"id,text,password\n1,The shop,\n2,The bank,{random_text(9)}7"
+    assert ids(write(tmp_path, {"accounts.csv": rows})) == ["1"]
 
 
 def test_secrets_among_data_files_are_left_out(tmp_path, capsys):

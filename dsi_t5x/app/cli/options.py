@@ -94,6 +94,7 @@ FILES = {
 FOLDERS = {
     "include": repeated("GLOB", "Read only these of a folder's files."),
     "exclude": repeated("GLOB", "Leave these files out."),
+    "word_comments": flag("--word-comments", "Read the comments of Word files too."),
 }
 CODE = {"code": Code}
 GRADES = {"min_grade": option(int, "N", "The lowest grade that counts as relevant.  [default: 1]")}

@@ -35,6 +35,7 @@ class Layout:
     format: str | None = None
     encoding: str | None = None
     """These three are the user's word, where they gave it."""
+    word_comments: bool = False
 
     def flag(self, option: str, value: str) -> str:
         """How the user would give an option for this kind of input, in any command."""

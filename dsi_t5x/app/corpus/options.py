@@ -21,6 +21,7 @@ class ReadOptions:
     encodings: Mapping[str, str] = dataclasses.field(default_factory=dict)
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    word_comments: bool = False
     min_grade: int = 1
     accept_mismatch: bool = False
 
@@ -35,6 +36,7 @@ class ReadOptions:
         exclude: Globs = (),
         min_grade: int = 1,
         accept_mismatch: bool = False,
+        word_comments: bool = False,
     ) -> Self:
         """Checks the API's arguments. A bare format or encoding is for the `main` kind."""
         formats, encodings = (
@@ -56,6 +58,7 @@ class ReadOptions:
             encodings=encodings,
             include=strings("include", include),
             exclude=strings("exclude", exclude),
+            word_comments=bool(word_comments),
             min_grade=min_grade,
             accept_mismatch=accept_mismatch,
         )
@@ -76,6 +79,7 @@ class ReadOptions:
             encodings={**self.encodings, **later.encodings},
             include=globs(self.include, later.include),
             exclude=globs(self.exclude, later.exclude),
+            word_comments=self.word_comments or later.word_comments,
         )
 
     def layout(self, usual: Layout) -> Layout:
@@ -85,6 +89,7 @@ class ReadOptions:
             named={role: self.columns[role] for role in usual.usual if role in self.columns},
             format=self.formats.get(usual.kind),
             encoding=self.encodings.get(usual.kind),
+            word_comments=self.word_comments,
         )
 
 

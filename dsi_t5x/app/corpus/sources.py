@@ -169,7 +169,7 @@ def _whole(path: Path, folder: Path | None, reader: Reader, known: Known) -> Fou
 
 def _has_no_secret(found: Found) -> bool:
     place, record, _ = found
-    if isinstance(record, Document) and secrets.are_in(f"{record.content} {record.fields}"):
+    if isinstance(record, Document) and secrets.are_held_by(record):
         console.note(folders.SECRET.format(place))
         return False
     return True

@@ -11,12 +11,13 @@ from typing import Any
 
 from dsi_t5x import console, limits
 from dsi_t5x.app.corpus import files
+from dsi_t5x.app.corpus.columns import Layout
 from dsi_t5x.errors import DsiError
 
 Converted = tuple[str, str]
 """The title, and the text."""
 
-VERSION = 2
+VERSION = 3
 """Part of a file's digest. Raise it when a converter's output changes, so that sync reads again."""
 
 _UNSEEN = ("title", "script", "style", "template", "noscript", "nav", "iframe", "dialog", "rt")
@@ -40,7 +41,7 @@ _ACCENTS = dict(
 )
 
 
-def _html(path: Path, content: bytes, encoding: str | None) -> Converted:
+def _html(path: Path, content: bytes, layout: Layout) -> Converted:
     """What a browser shows of the page's main part. Headings are written as Markdown's."""
     import html_text
     from lxml import etree
@@ -54,7 +55,7 @@ def _html(path: Path, content: bytes, encoding: str | None) -> Converted:
         return page
 
     _require_few_tags(path, content.count(b"<"))
-    if not encoding or html_body_declared_encoding(content):
+    if not (encoding := layout.encoding) or html_body_declared_encoding(content):
         encoding, _ = html_to_unicode(None, content)
     markup = content.decode(files.encoding_of(content, encoding), "replace")
     if _CROWDED.search(markup):
@@ -89,7 +90,7 @@ def _html(path: Path, content: bytes, encoding: str | None) -> Converted:
     return title, text.translate(str.maketrans(_STAND_INS, _SPACES))
 
 
-def _pdf(path: Path, content: bytes, encoding: str | None) -> Converted:
+def _pdf(path: Path, content: bytes, layout: Layout) -> Converted:
     import pypdfium2
 
     with pypdfium2.PdfDocument(content) as pdf:
@@ -134,19 +135,29 @@ def _page_text(page: Any) -> str:
     return re.sub(rf"[{''.join(_ACCENTS)}][A-Za-z\u0131]", lambda pair: composed(pair[0]), text)
 
 
-def _word(path: Path, content: bytes, encoding: str | None) -> Converted:
+def _word(path: Path, content: bytes, layout: Layout) -> Converted:
+    """office_oxide reads every comment, and stops in silence at broken XML, so lxml goes first."""
     import office_oxide
+    from lxml import etree
 
     if zipfile.is_zipfile(file := io.BytesIO(content)):  # One with a password is not.
         parts = (archive := zipfile.ZipFile(file)).infolist()
         files.require_unpacked_size(path, sum(part.file_size for part in parts))
-        markup = (archive.read(part) for part in parts if "media/" not in part.filename)
-        _require_few_tags(path, sum(part.count(b"<") for part in markup))
+        kept = {p.filename: archive.read(p) for p in parts if "media/" not in p.filename}
+        _require_few_tags(path, sum(markup.count(b"<") for markup in kept.values()))
+        with zipfile.ZipFile(checked := io.BytesIO(), "w") as copy:
+            for name, markup in kept.items():
+                if name.endswith(".xml") and not name.startswith(("customXml/", "docProps/")):
+                    root = etree.fromstring(markup, etree.XMLParser(huge_tree=True))
+                    if root.tag.endswith("}comments") and not layout.word_comments:
+                        markup = etree.tostring(etree.Element(root.tag, nsmap=root.nsmap))
+                copy.writestr(name, markup)
+        content = checked.getvalue()
     text = office_oxide.Document.from_bytes(content, "docx").plain_text()
     return "", re.sub(r"\n+", "\n\n", text).replace("\u2011", "-")
 
 
-def _notebook(path: Path, content: bytes, encoding: str | None) -> Converted:
+def _notebook(path: Path, content: bytes, layout: Layout) -> Converted:
     """The cells, without their output."""
     import nbformat
 
@@ -159,7 +170,7 @@ def _require_few_tags(path: Path, count: int) -> None:
         raise DsiError(f"{path} is over the limit of {limits.TAGS:,} tags; split it")
 
 
-BY_SUFFIX: dict[str, Callable[[Path, bytes, str | None], Converted]] = {
+BY_SUFFIX: dict[str, Callable[[Path, bytes, Layout], Converted]] = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), _html),
     ".pdf": _pdf,
     ".docx": _word,

@@ -61,7 +61,7 @@ def read_whole(path: Path, name: str, layout: Layout, known: Mapping[str, Docume
         if len(content := stream.read(limits.FILE_BYTES + 1)) > limits.FILE_BYTES:
             raise DsiError(f"{path} is over the limit of {limits.FILE_BYTES:,} bytes; split it")
     if convert and isinstance(content, bytes):
-        how = f"{layout.encoding} {converters.VERSION}".encode()
+        how = f"{layout.encoding} {layout.word_comments} {converters.VERSION}".encode()
         digest = hashlib.sha256(content + how).hexdigest()[:24]
         if (old := known.get(name)) and (old.file or SourceFile()).digest == digest:
             return old
@@ -70,7 +70,7 @@ def read_whole(path: Path, name: str, layout: Layout, known: Mapping[str, Docume
             libraries.refusing(path, "documents", remedy),
             warnings.catch_warnings(action="ignore"),
         ):
-            title, text = convert(path, content, layout.encoding)
+            title, text = convert(path, content, layout)
         if not text.strip():
             raise NoTextError(f"{path} has no text to show")
         text = text.replace("\u00ad", "")  # A soft hyphen shows only at the end of a line.
