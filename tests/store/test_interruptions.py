@@ -1,6 +1,7 @@
 """What a kill leaves is the folder as it stood, so these tests copy it before every write."""
 
 import contextlib
+import json
 import os
 import random
 import resource
@@ -14,7 +15,7 @@ import pytest
 
 from dsi_t5x import DsiError, Index
 from dsi_t5x.store.manifest import read_manifest
-from tests.dummies import build_pag
+from tests.dummies import TOPICS, build_pag, t5_bindings
 from tests.stored.make import STORED
 
 WRITES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.chmod"}
@@ -108,6 +109,30 @@ def test_a_write_that_finds_no_room_harms_nothing(tmp_path, room):
     assert held(out) == before
     Index.load(out).remove("comet")
     assert len(Index.load(out)) == 11
+
+
+def test_a_checkpoint_that_finds_no_room_ends_in_one_line(tmp_path):
+    program = """
+import resource, sys
+from dsi_t5x.app.cli.commands import main
+from dsi_t5x.app.store.checkpoints import Checkpoints
+
+def save(*arguments, save=Checkpoints.save):
+    print("Full.", file=sys.stderr)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5_000, 5_000))
+    save(*arguments)
+
+Checkpoints.save = save
+main()
+"""
+    (corpus := tmp_path / "corpus.json").write_text(json.dumps(TOPICS))
+    bindings = [*t5_bindings(), "Training.checkpoint_minutes=0.00001"]
+    options = ["--model=tiny", "--docids=naive", "--steps=4", *(f"--gin={b}" for b in bindings)]
+    command = [sys.executable, "-c", program, "index", corpus, "--out", tmp_path / "out", *options]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    lines = ended.stderr.partition("Full.\n")[2].splitlines()
+    [line] = [own for own in lines if not own.startswith(("Full.", "Step "))]
+    assert (ended.returncode, "File too large; any index there is as it was" in line) == (1, True)
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The state of an unfinished run, kept with Orbax so that the same command can resume it."""
 
+import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class Checkpoints:
     """Keeps the latest checkpoint in a folder. Saving goes on in the background until `close`."""
 
     def __init__(self, folder: Path) -> None:
+        logging.getLogger("absl").addFilter(_is_not_raised_too)
         options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
         self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
 
@@ -44,3 +46,8 @@ class Checkpoints:
 
     def close(self) -> None:
         self._manager.close()
+
+
+def _is_not_raised_too(record: logging.LogRecord) -> bool:
+    """Each of Orbax's threads logs a failed save with its traceback, and then `close` raises it."""
+    return record.levelno < logging.ERROR or "orbax" not in Path(record.pathname).parts
