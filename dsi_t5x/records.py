@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 Row = tuple[str, object]
@@ -32,9 +33,15 @@ class Document(NamedTuple):
     file: SourceFile | None = None
 
     @property
+    def heading(self) -> str:
+        """Its file's name without the suffix, unless the file is empty, and then its title."""
+        name = PurePosixPath(self.id).stem if self.file and self.text else ""
+        return f"{name} {self.title}".strip()
+
+    @property
     def content(self) -> str:
-        """What models and baselines read: the title, then the text."""
-        return f"{self.title} {self.text}".strip()
+        """What models and baselines read: the heading, then the text."""
+        return f"{self.heading} {self.text}".strip()
 
     @property
     def core(self) -> tuple[str, str, str]:

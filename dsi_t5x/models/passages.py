@@ -59,7 +59,7 @@ class TokenizedCorpus:
         def parts(whole: _Passage) -> Iterable[_Passage]:
             if len(whole.tokens) <= room:
                 return [whole]
-            _, text, title = whole.document.core
+            text, title = whole.document.text, whole.document.heading
             left = room - min(len(tokenizer.token_starts(title)), room // 2)
             spans = passages.cut(text, tokenizer.token_starts(text), left)
             return _parts(whole.document, spans, tokenizer)

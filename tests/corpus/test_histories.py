@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from dsi_t5x.store.stored_index import StoredIndex
+from dsi_t5x.app.store.stored_index import StoredIndex
 
 from dsi_t5x import DsiError
 from dsi_t5x.app.corpus.histories import read_histories, split_of_histories

@@ -41,6 +41,14 @@ def test_the_same_parts_in_another_order_are_another_word(query, text):
     assert set(words(query, "english")) - set(words(text, "english"))
 
 
+@pytest.mark.parametrize("apostrophe", ["'", "\u2019", "\u02bc"])
+def test_what_follows_an_apostrophe_is_no_word(apostrophe):
+    text = "When's ADA'S party? I'd say we'll ask O'Dell.".replace("'", apostrophe)
+    assert words(text, None) == words(f"When ADA party I say we ask O{apostrophe}Dell", None)
+    assert telling_words(f"when{apostrophe}s it, tea?", None) == set(words("tea", None))
+    assert len(words("vitamin 'd' or s", None)) == 4
+
+
 def passages(text, room):
     starts = [match.start() for match in re.finditer(r"\S{1,5}", text)]
     return [text[start:end] for start, end in cut(text, starts, room)]

@@ -79,6 +79,64 @@ def test_filters_see_through_the_ways_to_spell_a_name():
     assert passing(None, "Küche") == passing(None, f".\\{apart}\\") == [0, 1]
     assert passing(None, ["https://host/docs", "/"]) == [2, 3]
     assert passing({"Küche": "K"}, ".") == [0, 1, 4]
+    assert [passing(None, own) for own in ("KÜCHE", "/küche", " Küche/ ", "Küche ")] == [[0, 1]] * 4
+
+
+def test_a_folder_that_is_spelt_exactly_is_the_only_one():
+    catalogue = Catalogue(enumerate(Document(n, "text") for n in ["Shed/a", "shed/a", "/shed/a"]))
+    found = [catalogue.passing(Filter.of(None, n)).tolist() for n in ("shed", "/shed", "SHED")]
+    assert found == [[1], [2], [0, 1, 2]]
+
+
+@pytest.mark.parametrize("recipe", ["terms", "pag"])
+def test_a_filter_changes_no_score_where_few_passages_are_candidates(tmp_path, recipe):
+    if recipe == "terms":
+        index = build_t5(ROWS, tmp_path, ["Terms.candidate_passages = 3"], recipe=recipe, steps=1)
+    else:
+        index = build_pag(ROWS, tmp_path, ["Pag.look_ahead = 3"])
+    queries = ["lava ash bow strings", "yeast dough and the hot oven", "the ice and the sun"]
+    for under in "ab":
+        for query, hits in zip(queries, index.search_many(queries, 4, under=under), strict=True):
+            unfiltered = index.score(query, [hit.id for hit in hits])
+            np.testing.assert_allclose([hit.score for hit in hits], unfiltered, atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def notes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("notes")
+    files = {f"{name}.md": text for name, text in TOPICS.items()}
+    files |= {"empty.md": "", "blank.txt": " \n\n", "party.md": "Ada's aunt's party's theme."}
+    files |= {"2031-02-09.md": "Sowed leeks.", "2031-09-02.md": "Lifted onions."}
+    files |= {"quote_4471.html": "<title>Roofing</title>Slates and labour."}
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return folder
+
+
+@pytest.mark.parametrize("recipe", ["pag", "paper"])
+def test_an_empty_file_is_never_a_hit(notes, shared_folder, tmp_path, recipe):
+    index = Index.load(shared_folder(f"notes-{recipe}", lambda out: BUILDS[recipe](notes, out)))
+    others = {path.name for path in notes.iterdir()} - {"empty.md", "blank.txt"}
+    for options in ({}, {"under": "."}, {"passages": True}):
+        assert {hit.id for hit in index.search("the", len(others), **options)} == others
+    assert index.search("empty", where={"id": "empty.md"}) == []
+    assert index.explain("empty", document="empty.md")["document"]["rank"] is None
+    judged = {"queries": {"q": "empty"}, "qrels": [("q", "empty.md")]}
+    assert index.evaluate(**judged, measures=["Hits@100"])["Hits@100"] == 0
+    index.report(**judged, out=tmp_path / "report.html", baselines=False)
+    assert "No relevant document is in the index" in (tmp_path / "report.html").read_text()
+
+
+def test_a_files_name_is_searched_and_a_possessive_is_not(notes, shared_folder, capsys):
+    index = Index.load(shared_folder("notes-pag", lambda out: build_pag(notes, out)))
+    asked = {"2031-02-09": "2031-02-09.md", "2031-09-02": "2031-09-02.md"}
+    asked |= {"quote 4471": "quote_4471.html"}
+    found = [hits[0] for hits in index.search_many(asked)]
+    assert [hit.id for hit in found] == list(asked.values())
+    assert [hit.title for hit in found] == ["", "", "Roofing"]
+    capsys.readouterr()
+    index.search("zzyzx's")
+    assert "no word of the query is in the corpus" in capsys.readouterr().err
 
 
 def test_a_folder_whose_name_is_stored_decomposed(dsi, tmp_path):
@@ -120,6 +178,30 @@ def test_the_place_cited_is_the_one_that_answers(unit, separator, filler):
     passage = passage_of(document, None, "warehouse Leeds", "english")
     assert getattr(passage, unit) == 5
     assert parts[4] in passage.text[slice(*passage.excerpt)]
+
+
+@pytest.mark.parametrize("heading", ["# Lawn mower\n", "Lawn mower\n==========", "Lawn mower\n"])
+@pytest.mark.parametrize(
+    ("query", "answer", "line"),
+    [
+        ("lawn mower blade", "Sharpen the blade in March.", 4),
+        ("where's the lawn mower's fuel?", "Its fuel is in the red can.", 5),
+    ],
+)
+def test_the_excerpt_begins_with_the_sentence_that_answers(heading, query, answer, line):
+    filler = " ".join(list(TOPICS.values())[:6])
+    lines = [heading, f"The lawn mower is green. {filler}", f"Sharpen the blade in March. {filler}"]
+    text = "\n".join([*lines, "Its fuel is in the red can."])
+    passage = passage_of(Document("a", text, file=SourceFile("line")), (0, len(text)), query, None)
+    assert text[slice(*passage.shown)].startswith(answer)
+    assert passage.line == line
+
+
+@pytest.mark.parametrize("filler", ["and so on ", "\u96e8"])
+def test_the_excerpt_of_a_long_sentence_holds_its_match(filler):
+    text = f"{filler * 400}\u732b{filler * 400}"
+    passage = passage_of(Document("a", text), (0, len(text)), "\u732b", None)
+    assert [piece for piece, is_match in passage.pieces() if is_match] == ["\u732b"]
 
 
 def test_several_passages_of_one_document(folder):

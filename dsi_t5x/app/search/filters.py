@@ -53,6 +53,11 @@ def read_conditions(conditions: Iterable[str]) -> Where:
     return where
 
 
+def as_conditions(fields: Mapping[str, Any]) -> list[str]:
+    """The `COLUMN=VALUE` texts that a document with these fields passes."""
+    return [f"{name}={text}" for name, own in fields.items() for text in _as_texts(own) if text]
+
+
 class Catalogue:
     """Each document's id and fields, by its first row."""
 
@@ -76,8 +81,11 @@ class Catalogue:
         return np.array(sorted(rows), np.int32)
 
     def _under(self, folder: str) -> list[int]:
-        if rows := [row for path, row in self._paths if path.startswith(folder)]:
-            return rows
+        """Letter case, spaces and a first slash count only where some folder is spelt just so."""
+        for spelt in (str, _loosely):
+            start = spelt(folder)
+            if rows := [row for path, row in self._paths if spelt(path).startswith(start)]:
+                return rows
         known = sorted({f"{name.partition('/')[0]}/" for name in self.rows if "/" in name})
         remedy = f"ids begin with {console.first_few(known)}" if known else "no id has a folder"
         raise DsiError(f"no document is in the folder {folder!r}; {remedy}")
@@ -99,6 +107,10 @@ def _as_folder(path: str) -> str:
     return posixpath.join(posixpath.normpath(_composed(path).replace("\\", "/")), "").removeprefix(
         "./"
     )
+
+
+def _loosely(folder: str) -> str:
+    return "".join(f"{own}/" for part in folder.casefold().split("/") if (own := part.strip()))
 
 
 def _as_texts(value: object) -> tuple[str, ...]:

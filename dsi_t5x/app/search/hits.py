@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from dsi_t5x.docids import passages
@@ -20,6 +20,11 @@ _REACH = 1_000
 """A passage is shown from its heading, if that is within this many characters before it."""
 _EXCERPT, _LEAD = 280, 60
 """The characters of an excerpt, and the most of them that come before its first match."""
+_SENTENCE_GAP = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n(?![a-z])\s*")
+"""A line that begins in lower case goes on with the sentence above it."""
+_HEADING = re.compile(r"^#{1,6} .*|^.+(?=\n[=-]{3})|\A.{0,60}\w(?=\n\n)", re.MULTILINE)
+"""Markdown's two kinds, and a short first paragraph that is no sentence."""
+_IN_HEADING = 0.2
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,7 +35,7 @@ class Passage:
     start: int
     end: int
     line: int | None = None
-    """Where the excerpt has most of the query's words, counted from 1. A PDF has a `page`."""
+    """Where the query's words weigh most in the excerpt, counted from 1. A PDF has a `page`."""
     page: int | None = None
     matches: tuple[Span, ...] = ()
     excerpt: Span = (0, _EXCERPT)
@@ -40,10 +45,16 @@ class Passage:
         """What follows the document's id where it is cited."""
         return f", page {self.page}" if self.page else f":{self.line}" if self.line else ""
 
+    @property
+    def shown(self) -> Span:
+        """Where the excerpt is in the hit's `text`."""
+        return self.start + self.excerpt[0], self.start + self.excerpt[1]
+
     def pieces(self) -> Iterator[tuple[str, bool]]:
         """The excerpt on one line, in pieces, each with whether it is a match."""
         start, end = self.excerpt
-        ends = [start, *itertools.chain(*_within(self.matches, self.excerpt)), end]
+        within = ((a, b) for a, b in self.matches if start <= a and b <= end)
+        ends = [start, *itertools.chain(*within), end]
         yield "... " * (start > 0), False
         for i, (a, b) in enumerate(itertools.pairwise(ends)):
             yield re.sub(r"\s+", " ", self.text[a:b]), i % 2 == 1
@@ -95,13 +106,27 @@ def passage_of(document: Document, span: Span | None, query: str, language: str 
     whole = document.text[start:end]
     start = passages.section_start(document.text, start + len(whole) - len(whole.lstrip()), _REACH)
     text = document.text[start:end].rstrip()
-    found = tuple(matches(text, telling_words(query, language), language))
-    excerpt = _excerpt(text, found)
+    wanted = telling_words(query, language)
+    found = {
+        (a, b): wanted.intersection(words(text[a:b], language))
+        for a, b in matches(text, wanted, language)
+    }
+    counts = collections.Counter(itertools.chain(*found.values()))
+    topic = set(words(" ".join([document.heading, *_HEADING.findall(text)]), language))
+
+    def weight(spans: Sequence[Span]) -> float:
+        """A word that the passage repeats, or has in a heading, says little of where to look."""
+        own = set().union(*(found[span] for span in spans))
+        return math.fsum(
+            (_IN_HEADING if word in topic else 1) / counts[word] ** 0.5 for word in own
+        )
+
+    excerpt, answer = _excerpt(text, list(found), weight)
     unit, skipped, _ = document.file or SourceFile("line" if text else "")
-    separator, by_unit = "\f" if unit == "page" else "\n", collections.defaultdict(set)
-    for a, b in _within(found, excerpt) or [excerpt]:
-        by_unit[text.count(separator, 0, a)].add(text[a:b].casefold())
-    best = max(by_unit, key=lambda own: len(by_unit[own]))
+    separator, by_unit = "\f" if unit == "page" else "\n", collections.defaultdict(list)
+    for a, b in answer:
+        by_unit[text.count(separator, 0, a)].append((a, b))
+    best = max(by_unit, key=lambda own: weight(by_unit[own]), default=0)
     number = 1 + skipped + document.text.count(separator, 0, start) + best
     return Passage(
         text=text,
@@ -109,7 +134,7 @@ def passage_of(document: Document, span: Span | None, query: str, language: str 
         end=start + len(text),
         line=number if unit == "line" else None,
         page=number if unit == "page" else None,
-        matches=found,
+        matches=tuple(found),
         excerpt=excerpt,
     )
 
@@ -124,23 +149,23 @@ def matching_spans(text: str, query: str, language: str | None) -> list[Span]:
     return sorted(filter(held.get, spans), key=score, reverse=True) or spans[:1]
 
 
-def _excerpt(text: str, found: Sequence[Span]) -> Span:
-    """The stretch with the most distinct matching words, from a sentence's start if one is near."""
+def _excerpt(
+    text: str, found: Sequence[Span], weight: Callable[[Sequence[Span]], float]
+) -> tuple[Span, Sequence[Span]]:
+    """The stretch that begins with the sentence whose matches weigh most, and those matches."""
     starts = [start for start, _ in found]
+    bounds = [0, *(gap.end() for gap in _SENTENCE_GAP.finditer(text)), len(text)]
 
-    def distinct(i: int) -> int:
-        near = found[i : bisect.bisect(starts, starts[i] + _EXCERPT - _LEAD)]
-        return len({text[a:b].casefold() for a, b in near})
+    def in_sentence(i: int) -> Sequence[Span]:
+        end = min(bounds[bisect.bisect(bounds, starts[i])], starts[i] + _EXCERPT - _LEAD)
+        return found[i : bisect.bisect_left(starts, end)]
 
-    first = starts[max(range(len(starts)), key=distinct)] if starts and len(text) > _EXCERPT else 0
-    start = max(0, first - _LEAD)
-    lead = text[start:first]
-    gaps = list(re.finditer(r"\n\s*|[.!?]\s+", lead))[-1:] or list(re.finditer(r"\s+", lead))[:1]
-    start += gaps[0].end() if gaps and start else 0
+    answer, start = max(map(in_sentence, range(len(found))), key=weight, default=()), 0
+    if answer and len(text) > _EXCERPT:
+        first, after = answer[0][0], bisect.bisect(bounds, answer[0][0])
+        start = bounds[after - 1]
+        if start < (least := min(first - _LEAD, bounds[after] - _EXCERPT)):  # It is too long.
+            start = text.find(" ", least, first) + 1 or least
     end = start + _EXCERPT
-    space = text.rfind(" ", end - _LEAD, end)
-    return start, len(text) if end >= len(text) else space if space > 0 else end
-
-
-def _within(spans: Sequence[Span], outer: Span) -> list[Span]:
-    return [(start, end) for start, end in spans if outer[0] <= start and end <= outer[1]]
+    space = text.rfind(" ", end - _LEAD, end + 1)
+    return (start, len(text) if end >= len(text) else space if space > 0 else end), answer

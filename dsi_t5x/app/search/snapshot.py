@@ -13,7 +13,7 @@ from dsi_t5x import console, limits
 from dsi_t5x.app.corpus.fields import to_id, to_query
 from dsi_t5x.app.search import cosines, paths
 from dsi_t5x.app.search.filters import Catalogue, Filter
-from dsi_t5x.app.search.hits import Hit, matching_spans, passage_of
+from dsi_t5x.app.search.hits import Hit, Passage, matching_spans, passage_of
 from dsi_t5x.app.search.retriever import Candidate, Retriever
 from dsi_t5x.app.search.shapes import input_lengths, with_room
 from dsi_t5x.app.store.stored_index import StoredIndex
@@ -86,6 +86,9 @@ class Snapshot:
             raise DsiError(f"there is no document {name!r}; give an id that search returned")
         return document
 
+    def can_find(self, name: str) -> bool:
+        return (row := self.stored.table.rows.get(name)) is not None and row not in self._empty
+
     def _require(self, ids: Sequence[str]) -> None:
         if unknown := [name for name in ids if name not in self.stored.table.rows]:
             raise DsiError(f"the index has no document {console.first_few(unknown)}; check the id")
@@ -128,12 +131,14 @@ class Snapshot:
     ) -> tuple[Retriever, int]:
         """The retriever for such a search, and how many of `k` hits it can find.
 
-        A filter closes branches of the trie, so the beam holds allowed documents alone.
+        A filter closes branches of the trie, so the beam holds allowed documents alone. Those
+        of empty documents are always closed.
         """
         retriever, manifest = self.retriever, self.stored.manifest
         trie, documents, rows = retriever.trie, manifest.documents, manifest.passages
-        if any(allowed):
-            retriever, (trie, documents, rows) = retriever.constrained(), self._restrict(allowed)
+        if any(allowed) or self._empty:
+            trie, documents, rows = self._restrict(allowed)
+        retriever = retriever.constrained() if any(allowed) else retriever
         if passages and trie.owners is not None:  # Each row owns itself, in the same shapes.
             owners = jax.device_put(np.arange(len(trie.owners), dtype=np.int32))
             trie, documents = trie.with_arrays(trie.arrays() | {OWNERS: owners}), rows
@@ -191,6 +196,10 @@ class Snapshot:
             return "no word of the query is in the corpus, so the hits may be unrelated"
         return None
 
+    def passage(self, document: Document, text: str) -> Passage:
+        """The passage that a query's words choose, with no search."""
+        return passage_of(document, None, text, self._language)
+
     def score(self, text: str, ids: Sequence[str]) -> list[float]:
         self._require(ids)
         self.require_items([text])
@@ -232,12 +241,19 @@ class Snapshot:
     def _restrict(self, allowed: Filter) -> tuple[Trie, int, int]:
         """The trie of what passes, and how many documents and rows that is."""
         if (found := self._restricted.get(allowed)) is None:
-            rows = firsts = self.catalogue.passing(allowed)
+            firsts = self.catalogue.passing(allowed) if any(allowed) else self._documents.first_rows
+            rows = firsts = np.setdiff1d(firsts, self._empty, assume_unique=True)
             if self._trie.owners is not None:
                 rows = np.flatnonzero(np.isin(np.asarray(self._trie.owners), firsts))
             found = self.retriever.trie.restricted(rows), len(firsts), len(rows)
             self._restricted = dict([*self._restricted.items(), (allowed, found)][-_FILTERS_KEPT:])
         return found
+
+    @functools.cached_property
+    def _empty(self) -> list[int]:
+        """The rows that are never hits. Items, and a corpus of ids alone, need no text."""
+        rows = [] if self._model.settings.tasks.reads_histories else self._documents.empty_rows()
+        return rows if len(rows) < self.stored.manifest.documents else []
 
     def _has_any(self, own: set[int]) -> bool:
         places = np.searchsorted(self._words, np.array(list(own), np.int32))

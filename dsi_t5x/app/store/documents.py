@@ -1,6 +1,7 @@
 """An index's documents, mapped into memory. Only those that a search returns are parsed."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -44,9 +45,19 @@ class MappedDocuments:
             if self._offsets.dtype != np.int64 or self._offsets[-1] != len(self._bytes):
                 raise ValueError("their sizes differ")
 
+    @property
+    def first_rows(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self._offsets))
+
+    def empty_rows(self) -> list[int]:
+        """The first rows of the documents with no text and no title. Few others are parsed."""
+        places = [found.start() for found in re.finditer(b'"text": "", ', self._bytes.data)]
+        rows = np.unique(np.searchsorted(self._offsets, places, "right") - 1).tolist()
+        return [row for row in rows if not self[row][0].content]
+
     def __iter__(self) -> Iterator[tuple[int, Document]]:
         """Each document, with its first row."""
-        return ((row, self[row][0]) for row in np.flatnonzero(np.diff(self._offsets)).tolist())
+        return ((row, self[row][0]) for row in self.first_rows.tolist())
 
     def __getitem__(self, row: int) -> tuple[Document, str]:
         """The document in a row of the docid table, and its docid."""

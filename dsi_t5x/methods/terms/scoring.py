@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
 from dsi_t5x.decoding.beam_search import Level
 from dsi_t5x.docids.trie import Trie
@@ -53,8 +53,6 @@ class WordDecoder:
     params: Params
     sets: WordSets
     terms: TermArrays
-    is_allowed: Bool[Array, " rows"]
-    """A filter closes the others, and so does padding."""
     asked_weight: float
     query: QueryWords
     tokens: Int[Array, "batch inputs"]
@@ -80,13 +78,11 @@ class WordDecoder:
         rarities = inverse_frequency(sets.counts[places], sets.totals[0])
         bound = network.bind({"params": params}, rngs=None if key is None else {"dropout": key})
         rate = 0.0 if key is None else network.config.dropout_rate
-        rows = jnp.arange(len(terms.by_row))
         return cls(
             network=network,
             params=params,
             sets=sets,
             terms=terms,
-            is_allowed=trie.document[rows + 1] == rows,
             asked_weight=asked_weight,
             query=QueryWords(places, positions + prompt_length, rarities),
             tokens=tokens,
@@ -135,11 +131,14 @@ class WordDecoder:
         weights = jnp.where(is_copied, 1, _WRITTEN_AT_FIRST * self.params["score_scales"][1])
         weights *= (chances + TINY) ** _FIRST_WORD_POWER
         weights *= inverse_frequency(self.sets.counts[places], self.sets.totals[0])
-        sums = set_scores(len(self.is_allowed), self.sets, places, weights)
+        sums = set_scores(len(self.terms.by_row), self.sets, places, weights)
         return sums[..., ANYWHERE] + self.asked_weight * sums[..., ASKED]
 
     def generate(self, how: Terms, num_beams: int) -> Generated:
-        """Later words are among the likeliest first ones, in the passages that those favour."""
+        """Later words are among the likeliest first ones, in the passages that those favour.
+
+        A filter has no say in which those are, since it would change the scores of what passes it.
+        """
         batch, padding = len(self.tokens), padding_bias(self.tokens)
         memory = self.bound.decoder.memorise(self.encoded)
 
@@ -156,8 +155,8 @@ class WordDecoder:
         )
         places, chances = self.likeliest(first, how.candidate_words)
         scores = self.first_scores(places, chances)
-        allowed = jnp.where(self.is_allowed, scores, -1)
-        rows = jax.lax.top_k(allowed, min(how.candidate_passages, len(self.is_allowed)))[1]
+        unpadded = jnp.where(jnp.arange(scores.shape[1]) < self.sets.totals[0], scores, -1)
+        rows = jax.lax.top_k(unpadded, min(how.candidate_passages, scores.shape[1]))[1]
 
         def next_words(
             last: Array, prefix: Array, level: Level, cache: PyTree
@@ -189,7 +188,10 @@ class WordDecoder:
         entries = self.terms.by_row[rows]
         origins = entries >> STRENGTH_BITS & ASKED
         everywhere = (origins == ANYWHERE) | ((origins == ASKED) & (self.asked_weight > 0))
-        bits = jnp.where(everywhere, 0b111_1110, 1 << origins) * self.is_allowed[rows, None]
+        bits = (
+            jnp.where(everywhere, 0b111_1110, 1 << origins)
+            * (rows < self.sets.totals[0])[..., None]
+        )
         is_word = (entries[..., None] >> ROW_SHIFT == places[:, None, None]) & (
             places[:, None, None] > 0
         )

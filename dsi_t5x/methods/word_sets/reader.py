@@ -76,7 +76,7 @@ def passage_words(model: Model, corpus: TokenizedCorpus, pairs: Pairs) -> Iterat
     for place, document in enumerate(corpus.documents):
         sentences = [words(own, language) for own in passages.sentences(document.text)]
         asked = words(" ".join(queries.get(place, ())), language)
-        yield PassageWords(sentences, words(document.title, language) * _TITLE_REPEATS, asked)
+        yield PassageWords(sentences, words(document.heading, language) * _TITLE_REPEATS, asked)
 
 
 def rate_scopes() -> Scopes:

@@ -31,58 +31,12 @@ _PIECES = tuple(
 )
 _ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}])\p{Mn}+")
 _IS_UNSPACED = regex.compile(_UNSPACED).match
-STOP_WORDS = frozenset(
-    [
-        "a",
-        "about",
-        "an",
-        "and",
-        "are",
-        "as",
-        "at",
-        "be",
-        "by",
-        "can",
-        "did",
-        "do",
-        "does",
-        "for",
-        "from",
-        "has",
-        "have",
-        "how",
-        "i",
-        "if",
-        "in",
-        "is",
-        "it",
-        "me",
-        "my",
-        "not",
-        "of",
-        "on",
-        "or",
-        "s",
-        "should",
-        "t",
-        "that",
-        "the",
-        "there",
-        "this",
-        "to",
-        "was",
-        "we",
-        "what",
-        "when",
-        "where",
-        "which",
-        "who",
-        "why",
-        "will",
-        "with",
-        "you",
-    ]
-)
+_CLITIC = regex.compile(r"(?i)(?<=\w)['`\xb4\u02bc\u2018\u2019\uff07](?:s|t|d|m|ll|re|ve)\b")
+"""What follows the apostrophe in `Ada's`, `isn't` or `we'll` is no word."""
+_COMMONEST = """a about an and are as at be by can did do does for from has have how i if in is it
+me my not of on or s should t that the there this to was we what when where which who why will with
+you"""
+STOP_WORDS = frozenset(_COMMONEST.split())
 _RUNS_KEPT = 1 << 18
 
 
@@ -121,7 +75,8 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 
 def telling_words(query: str, language: str | None) -> set[int]:
     """A query's words but for the commonest English ones, unless it has no others."""
-    telling = " ".join(word for word in query.split() if word.lower() not in STOP_WORDS)
+    chunks = _CLITIC.sub("", query).split()
+    telling = " ".join(own for own in chunks if own.lower().strip(",.?!") not in STOP_WORDS)
     return set(words(telling, language) or words(query, language))
 
 
@@ -157,7 +112,7 @@ def stemmer(language: str) -> Any:
 @functools.lru_cache(_RUNS_KEPT)
 def _hashes(chunk: str, language: str | None) -> tuple[int, ...]:
     """Of what stands between two spaces."""
-    runs = _RUN.findall(unicodedata.normalize("NFKC", chunk))
+    runs = _RUN.findall(unicodedata.normalize("NFKC", _CLITIC.sub("", chunk)))
     return tuple(zlib.crc32(w.encode()) >> 1 or 1 for run in runs for w in _spelt(run, language))
 
 
