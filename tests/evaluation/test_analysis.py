@@ -171,6 +171,27 @@ def test_the_report_in_a_browser(report):
         assert cluster.locator("> div").is_visible()
         page.set_viewport_size(PHONE)
         assert not overflows(page)
+        shown = cell.evaluate("e => getComputedStyle(e, '::before').content")
+        assert shown == '"DSI minus BM25"'
+        assert miss.inner_text().startswith("Query miss: ")
+        assert re.match(r"\S+ \(\d+ documents?\)", cluster.locator("summary").first.inner_text())
+
+
+def test_the_report_explains_a_miss_that_left_the_beam(tmp_path):
+    index = Index.load(STORED / "version-1/paper")
+    last = index.search(QUERY, k=20)[-1]
+    out = tmp_path / "report.html"
+    index.report(queries={"q7": QUERY}, qrels=[("q7", last.id)], out=out, baselines=False)
+    page = out.read_text()
+    assert "dropped at level 2, where its prefix ranked 12 of 12 and the beam kept 10" in page
+    assert "A document whose prefix is dropped cannot be found" in page
+
+
+def test_a_miss_in_the_report_has_its_documents_title(trained, tmp_path):
+    index, out = Index.load(trained), tmp_path / "report.html"
+    first, second = index.search("lava", k=2)
+    index.report(queries={"q": "lava"}, qrels=[("q", second.id)], out=out, baselines=False)
+    assert re.findall(r'class="title">(.*?)<', out.read_text()) == [second.title, first.title]
 
 
 def test_the_report_of_a_t5_draws_its_curves(trained, beir, tmp_path):

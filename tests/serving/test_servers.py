@@ -159,6 +159,8 @@ def test_what_it_refuses(port):
         (422, "/search", {"q": "a", "top_k": 3}),
         (422, "/search", {"q": "\ud800"}),
         (413, "/search", {"q": "a" * 70_000}),
+        (422, "/search?q=a&top_k=3"),
+        (404, "/nowhere"),
         (405, "/search", None, TOKEN, "DELETE"),
     ]:
         assert ask(port, *request)[0] == status, request
@@ -178,10 +180,12 @@ def test_while_a_change_is_prepared_the_answers_say_so(folder, tmp_path, monkeyp
     with contextlib.closing(searcher.Searcher(str(copy))) as own:
         monkeypatch.setattr(Snapshot, "warm_up", lambda *_: released.wait())
         Index.load(copy).remove("desert")
-        future = own.submit(searcher.Asked("camels", 1, Filter.of({"team": "d"}, None)))
+        Index.load(copy).add({"comet": "It is back in May."})
+        allowed = Filter.of({"id": ["desert", "comet"]}, None)
+        future = own.submit(searcher.Asked("camels", 2, allowed))
         concurrent.futures.wait([future])
         released.set()
-    assert future.result().hits == []
+    assert [hit.text for hit in future.result().hits] == [TOPICS["comet"]]
     assert "the index is being updated" in future.result().notes[0]
 
 
@@ -260,6 +264,80 @@ def test_the_page_in_a_browser(port, folder, dsi):
         assert page.goto(f"http://localhost:{port}/document?id=desert").status == 401
         assert "The token is missing or wrong" in page.get_by_role("alert").inner_text()
         assert not any(word in page.content() for word in ("camels", "14 documents"))
+
+
+@contextlib.contextmanager
+def signed_in(port, address, **options):
+    with chromium() as browser:
+        user = {"username": "me", "password": "sesame"}
+        page = browser.new_page(http_credentials=user, viewport=PHONE, **options)
+        page.goto(f"http://localhost:{port}{address}")
+        yield page
+
+
+def test_a_shared_address_leads_to_a_document_and_back(port):
+    with signed_in(port, "/?q=bow+%26+lava&k=2&where=team%3Dv&passages=true&utm_source=x") as page:
+        hits = page.locator("li").all_inner_texts()
+        assert page.locator(".fields").all_inner_texts() == ["team=v"] * 2
+        page.locator("li a").first.click()
+        page.goto(page.url.replace("#", "&utm_source=x#"))
+        assert (page.input_value("[name=q]"), page.inner_text(".fields")) == (
+            "bow & lava",
+            "team=v",
+        )
+        assert page.is_checked("[name=passages]")
+        page.get_by_role("link", name="Back to the hits").click()
+        assert page.locator("li").all_inner_texts() == hits
+
+
+def test_a_lost_browser_gets_a_form_that_works(port):
+    with signed_in(port, "/old/place") as page:
+        assert "nothing at this address" in page.get_by_role("alert").inner_text()
+        page.get_by_label("Query").fill("bow")
+        page.get_by_label("In folder").fill("/Guides ")
+        with page.expect_navigation():
+            page.get_by_role("button").click()
+        assert page.locator(".place bdi").all_inner_texts() == ["guides/manual"]
+
+
+def test_a_long_paste_is_not_cut(port):
+    with signed_in(port, "/") as page:
+        page.get_by_label("Query").focus()
+        page.keyboard.insert_text(paste := "lava " * 819 + "ab")
+        page.keyboard.press("Enter")
+        assert page.input_value("[name=q]") == paste
+        assert "over 4,096 characters" in page.get_by_role("alert").inner_text()
+        page.keyboard.press("Backspace")
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+        assert (page.locator("li").count(), page.get_by_role("alert").count()) == (10, 0)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_placeholders_have_the_contrast_that_wcag_asks(port, scheme):
+    with signed_in(port, "/", color_scheme=scheme) as page:
+        colours = page.get_by_label("In folder").evaluate(
+            "e => [getComputedStyle(e, '::placeholder').color, getComputedStyle(e).backgroundColor]"
+        )
+    greys = sorted(int(own.removeprefix("rgb(").split(",")[0]) / 255 for own in colours)
+    dark, light = (((grey + 0.055) / 1.055) ** 2.4 + 0.05 for grey in greys)
+    assert light / dark > 4.5
+
+
+def test_a_link_from_before_an_edit_marks_no_unrelated_text(port, folder):
+    index, filler = Index.load(folder), " ".join([TOPICS["chess"]] * 6)
+    with signed_in(port, "/?q=max_retries&under=guides") as page:
+        page.locator("li a").click()
+        try:
+            index.add({"guides/manual": f"{filler}\n{MANUAL}"})
+            page.reload()
+            assert page.inner_text("#excerpt").startswith("Set max_retries to 7.")
+            index.add({"guides/manual": filler * 4})
+            page.reload()
+            assert page.inner_text("#excerpt") == ""
+        finally:
+            index.add({"guides/manual": MANUAL})
+    assert any("notes" not in ask(port, "/search?q=lava")[1] for _ in range(20_000))
 
 
 def test_an_assistant_searches_and_reads_through_the_sdks_client(folder):

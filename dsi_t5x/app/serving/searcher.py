@@ -22,7 +22,7 @@ from dsi_t5x.errors import DsiError
 BATCH, MOST_WAITING = 8, 128
 _WORTH_A_BATCH = 4
 _SECONDS_BETWEEN_LOOKS = 0.5
-_UPDATING = "the index is being updated, so new and changed documents are left out for now"
+_UPDATING = "the index is being updated, so additions and edits do not show yet"
 
 
 class Asked(NamedTuple):
@@ -39,7 +39,7 @@ class Answer:
 
 
 class Searcher:
-    """While a changed index compiles, the old one answers, less the documents that have changed."""
+    """While a changed index compiles, the old one answers, less the documents that were removed."""
 
     def __init__(self, location: str) -> None:
         self._current = Current(location)
@@ -127,18 +127,13 @@ def _answer_together(
         for (asked, future), hits in zip(group, found, strict=False):
             notes = snapshot.notes(asked.text, hits, allowed)
             if latest is not snapshot:
-                hits, notes = [h for h in hits if _still_holds(latest, h)], [*notes, _UPDATING]
+                hits, notes = [h for h in hits if latest.document(h.id)], [*notes, _UPDATING]
             # A copy has its passage and its cosine, which are not to be computed in the event loop.
             future.set_result(Answer(list(map(copy.copy, hits[: asked.k])), notes))
     except Exception as error:  # It is raised again in each request.
         for _, future in group:
             if not future.done():
                 future.set_exception(error)
-
-
-def _still_holds(snapshot: Snapshot, hit: Hit) -> bool:
-    now = snapshot.document(hit.id)
-    return now is not None and now[:4] == (hit.id, hit.text, hit.title, hit.fields)
 
 
 def _release_memory() -> None:

@@ -6,7 +6,7 @@ import functools
 import queue
 import socket
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import fastapi
 import pydantic
@@ -20,13 +20,13 @@ from dsi_t5x.app.search.hits import as_json
 from dsi_t5x.app.search.snapshot import checked_queries
 from dsi_t5x.app.serving.connections import TimedConnection
 from dsi_t5x.app.serving.guard import OPEN_PATH, Guard, is_loopback
-from dsi_t5x.app.serving.responses import failure, page
+from dsi_t5x.app.serving.responses import LONGEST_QUERY, checksum, failure, page
 from dsi_t5x.app.serving.searcher import Answer, Asked, Searcher
 from dsi_t5x.errors import DsiError
 
 
 class _Query(pydantic.BaseModel, extra="forbid"):
-    q: str = pydantic.Field("", max_length=4_096)
+    q: str = pydantic.Field("", max_length=LONGEST_QUERY)
     k: int = pydantic.Field(10, ge=1, le=limits.K)
     passages: bool = pydantic.Field(False, description="Allow several from one document.")
     text: bool = pydantic.Field(True, description="If false, a hit has no text but its passage's.")
@@ -38,7 +38,7 @@ class SearchParameters(_Query):
 
     def allowed(self) -> Filter:
         """A form sends its empty fields too."""
-        return Filter.of(read_conditions(filter(None, self.where)), filter(None, self.under))
+        return Filter.of(read_conditions(filter(str.strip, self.where)), filter(None, self.under))
 
 
 class SearchBody(_Query):
@@ -46,7 +46,19 @@ class SearchBody(_Query):
     under: str | list[str] | None = None
 
 
-InAddress = Annotated[SearchParameters, fastapi.Query()]
+class _PageParameters(SearchParameters, extra="ignore"):
+    """A shared address gains parameters on its way, such as `utm_source`."""
+
+
+class _DocumentParameters(_PageParameters):
+    id: str
+    start: int = 0
+    end: int = 0
+    checksum: int | None = None
+
+
+_T = TypeVar("_T")
+InAddress = Annotated[_T, fastapi.Query()]
 
 
 def create_app(searcher: Searcher, token: str | None, on_loopback: bool) -> fastapi.FastAPI:
@@ -74,7 +86,7 @@ def create_app(searcher: Searcher, token: str | None, on_loopback: bool) -> fast
         return JSONResponse(hits | {"notes": found.notes} if found.notes else hits)
 
     @app.get("/search", response_model=Answer)
-    async def search(asked: InAddress) -> Response:
+    async def search(asked: InAddress[SearchParameters]) -> Response:
         return await json_answer(asked, asked.allowed())
 
     @app.post("/search", response_model=Answer)
@@ -86,13 +98,22 @@ def create_app(searcher: Searcher, token: str | None, on_loopback: bool) -> fast
         return {"status": "ok", "documents": searcher.snapshot.stored.manifest.documents}
 
     @pages("/")
-    async def search_page(request: fastapi.Request, asked: InAddress) -> Response:
+    async def search_page(request: fastapi.Request, asked: InAddress[_PageParameters]) -> Response:
         found = vars(await answer(asked, asked.allowed())) if asked.q.strip() else {}
         return page(request, **found, passages=asked.passages)
 
     @pages("/document")
-    def document_page(request: fastapi.Request, id: str, start: int = 0, end: int = 0) -> Response:
-        return page(request, document=searcher.latest().required(id), start=start, end=end)
+    def document_page(request: fastapi.Request, asked: InAddress[_DocumentParameters]) -> Response:
+        document, span = (latest := searcher.latest()).required(asked.id), (asked.start, asked.end)
+        if checksum(document.text[slice(*span)]) != asked.checksum:
+            passage = latest.passage(document, asked.q)
+            span = passage.shown if passage.matches else (0, 0)
+        return page(request, document=document, span=span, passages=asked.passages)
+
+    @app.exception_handler(404)
+    async def unknown(request: fastapi.Request, _: Exception) -> Response:
+        await describe(request)
+        return failure(request, 404, "there is nothing at this address")
 
     @app.exception_handler(DsiError)
     async def mistake(request: fastapi.Request, error: DsiError) -> Response:

@@ -61,7 +61,7 @@ def _outcomes(answers: Answers) -> tuple[dict[str, int], list[tuple[Query, paths
     snapshot, judged = answers.snapshot, answers.judged
     counts, misses = collections.Counter({_FIRST: 0, _FOUND: 0}), []
     for query in judged.queries:
-        relevant = [name for name in judged.grades[query.id] if name in snapshot.stored.table.rows]
+        relevant = list(filter(snapshot.can_find, judged.grades[query.id]))
         found = [name for name, _ in answers.rankings[query.id]]
         best = next((name for name in found if name in relevant), None)
         if not relevant or (best and best == found[0]):
@@ -70,7 +70,7 @@ def _outcomes(answers: Answers) -> tuple[dict[str, int], list[tuple[Query, paths
         own = snapshot.explain(
             query.text, summary.depth(judged), [best] if best else relevant, None
         )
-        path, ahead = own["document"], {hit["id"] for hit in own["hits"]}
+        path, ahead = own["document"] | {"beam": own["beam"]}, {hit["id"] for hit in own["hits"]}
         if best:
             path |= {"rank": 1 + found.index(best), "lost_at": None}
         elif path["rank"] and query.id in ahead & judged.own_documents:
