@@ -185,7 +185,7 @@ def test_passwords_and_tokens_are_left_out_and_pages_about_them_stay(tmp_path, c
     }
     secret |= {f"{p}.md": f"Use {p}{random_text(35)} here." for p in ("hf_", "AIza", "sk-", "npm_")}
     kept = {
-        "docs/storing-passwords.md": "A password should be long. We store it with argon2 and a salt.",
+        "docs/storing-passwords.md": "It should be long. We store it with argon2 and a salt.",
         "password-policy.md": "- 12 characters\n- no reuse\n\nPassword: required",
         "reset-password.md": "1. Open the settings.\n2. Ask for a link, and follow it.",
         "recovery-codes.md": "Print the codes, and keep them in a safe.",

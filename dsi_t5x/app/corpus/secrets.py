@@ -38,7 +38,8 @@ _KEY = re.compile(
 _IN_ADDRESS = re.compile(r"://[^\s/:@]{0,99}:([^\s/@]{6,200})@\w")
 _VALUE = r"""([^\s"'`,;|()\[\]]{6,200}?)(?=["'`,;|]|\.?[ \t\r]*$|[ \t]+\#|\.\ )"""
 _GIVEN = re.compile(
-    rf"""(?:{_PASSWORD}|(?<![a-z])(?:pass|pwd?)|secret|(?<![?&])token|(?:api|access|secret)[ _-]?key)
+    rf"""(?:{_PASSWORD} | (?<![a-z])(?:pass|pwd?) | secret | (?:api|access|secret)[ _-]?key
+      | (?<![?&])token)  # One in an address, such as a badge's, is made to be shared.
     ["'*]{{0,2}}[ \t]{{0,40}}[:=]\*{{0,2}}[ \t]{{0,40}}["'`]?{_VALUE}""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
