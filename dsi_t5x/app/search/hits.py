@@ -20,10 +20,10 @@ _REACH = 1_000
 """A passage is shown from its heading, if that is within this many characters before it."""
 _EXCERPT, _LEAD = 280, 60
 """The characters of an excerpt, and the most of them that come before its first match."""
-_SENTENCE_GAP = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n(?![a-z])\s*")
+_SENTENCE_GAP = re.compile(r"\.\s+|!\s+|\?\s+|\u3002|\uff01|\uff1f|\n(?![a-z])\s*")
 """A line that begins in lower case goes on with the sentence above it."""
-_HEADING = re.compile(r"^#{1,6} .*|^.+(?=\n[=-]{3})|\A.{0,60}\w(?=\n\n)", re.MULTILINE)
-"""Markdown's two kinds, and a short first paragraph that is no sentence."""
+_HEADING = re.compile(r"\n(?:#{1,6} .*|.++(?=\n[=-]{3})|(?<=\A\n).{0,60}\w(?=\n\n))")
+"""Markdown's two kinds, and a short first paragraph that is no sentence, after a line break."""
 _IN_HEADING = 0.2
 
 
@@ -107,19 +107,15 @@ def passage_of(document: Document, span: Span | None, query: str, language: str 
     start = passages.section_start(document.text, start + len(whole) - len(whole.lstrip()), _REACH)
     text = document.text[start:end].rstrip()
     wanted = telling_words(query, language)
-    found = {
-        (a, b): wanted.intersection(words(text[a:b], language))
-        for a, b in matches(text, wanted, language)
-    }
+    spans = matches(text, wanted, language)
+    found = {(a, b): wanted.intersection(words(text[a:b], language)) for a, b in spans}
+    # A word that the passage repeats, or has in a heading, says little of where to look.
+    topic = words("".join([document.heading, *_HEADING.findall(f"\n{text}")]), language)
     counts = collections.Counter(itertools.chain(*found.values()))
-    topic = set(words(" ".join([document.heading, *_HEADING.findall(text)]), language))
+    rarity = {word: (_IN_HEADING if word in topic else 1) / n**0.5 for word, n in counts.items()}
 
-    def weight(spans: Sequence[Span]) -> float:
-        """A word that the passage repeats, or has in a heading, says little of where to look."""
-        own = set().union(*(found[span] for span in spans))
-        return math.fsum(
-            (_IN_HEADING if word in topic else 1) / counts[word] ** 0.5 for word in own
-        )
+    def weight(own: Sequence[Span]) -> float:
+        return math.fsum(map(rarity.__getitem__, set().union(*map(found.__getitem__, own))))
 
     excerpt, answer = _excerpt(text, list(found), weight)
     unit, skipped, _ = document.file or SourceFile("line" if text else "")
