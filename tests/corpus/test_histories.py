@@ -4,11 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from dsi_t5x.app.store.stored_index import StoredIndex
 
 from dsi_t5x import DsiError
 from dsi_t5x.app.corpus.histories import read_histories, split_of_histories
 from dsi_t5x.app.corpus.options import USUAL, ReadOptions
+from dsi_t5x.app.store.stored_index import StoredIndex
 from tests.corpus.test_formats import saved
 from tests.dummies import build_t5
 

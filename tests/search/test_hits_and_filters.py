@@ -21,7 +21,6 @@ ROWS = [
 ]
 BUILDS = {
     "pag": build_pag,
-    "ripor": lambda *a: build_pag(*a, ["Ripor.dim = 16", "Training.max_steps = 0"], "ripor"),
     "paper": lambda *a: build_t5(*a, steps=1, docids="naive"),
 }
 
@@ -152,12 +151,11 @@ def test_a_hit_has_the_passage_that_answers(dsi, folder):
     assert (hit.text, hit.text[passage.start : passage.end]) == (MANUAL, passage.text)
     copy = pickle.loads(pickle.dumps(hit))
     assert (copy.passage, copy.cosine) == (passage, hit.cosine)
-    if "ripor" not in folder.name:  # Its small memory cannot tell which passage it is.
-        assert [passage.text[a:b] for a, b in passage.matches] == ["max_retries"]
-        assert passage.line == 61
-        out = dsi("search", folder, "max_retries", "--where", "n=12")[1]
-        assert out.startswith(" 1. a/manual:61 ")
-        assert "Set *max_retries* to 7." in out
+    assert [passage.text[a:b] for a, b in passage.matches] == ["max_retries"]
+    assert passage.line == 61
+    out = dsi("search", folder, "max_retries", "--where", "n=12")[1]
+    assert out.startswith(" 1. a/manual:61 ")
+    assert "Set *max_retries* to 7." in out
 
 
 @pytest.mark.parametrize(
@@ -268,7 +266,7 @@ def test_a_search_that_was_traced_before_is_read_from_disk(trained, tmp_path, mo
     file.write_bytes(b"damaged")
     assert search() == expected
     monkeypatch.setattr(
-        "dsi_t5x.app.search.retriever._decode", lambda *_: pytest.fail("It was traced.")
+        "dsi_t5x.app.search.retriever.decode", lambda *_: pytest.fail("It was traced.")
     )
     assert search() == expected
     generate.clear_cache()

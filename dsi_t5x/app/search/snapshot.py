@@ -252,7 +252,7 @@ class Snapshot:
     @functools.cached_property
     def _empty(self) -> list[int]:
         """The rows that are never hits. Items, and a corpus of ids alone, need no text."""
-        rows = [] if self._model.settings.tasks.reads_histories else self._documents.empty_rows()
+        rows = [] if reads_histories(self._model.settings) else self._documents.empty_rows()
         return rows if len(rows) < self.stored.manifest.documents else []
 
     def _has_any(self, own: set[int]) -> bool:
