@@ -28,6 +28,6 @@ def test_a_users_model_loss_and_docids_train_and_evaluate(t5x, beir, tmp_path):
     ours = run_on(stored := StoredIndex.open(str(data)), "paper", "tiny", gin)
     params, batch = weights_for_run(ours.model, stored, seed=0), next(batches(ours, 16, seed=0))
     [event] = EventAccumulator(str(model / "train")).Reload().Tensors("loss")
-    loss = float(objective(ours.model, params, stored.trie, batch, None))
+    loss = float(objective(ours.model, params, stored.trie, batch, None)[0])
     assert tf.make_ndarray(event.tensor_proto) == pytest.approx(loss, rel=1e-3)
     assert logged_metrics(str(model / "eval-test"), "queries")[1]["hits@10"] > 0
