@@ -76,10 +76,15 @@ def section(name: str, scope: Scope) -> Callable[[type[Section]], type[Section]]
             DECLARED[f"{kind.__name__}.{field}"] = Declared(
                 kind, marks.get(Scope, scope), when, is_code
             )
-        with gin.config.interactive_mode():  # A user's file may be run again once it is edited.
-            return gin.register(module="dsi")(kind)
+        return bindable(kind)
 
     return declare
+
+
+def bindable(kind: type[Section]) -> type[Section]:
+    """Tells gin of a class, even if a program has locked gin or runs an edited file again."""
+    with gin.unlock_config(), gin.config.interactive_mode():
+        return gin.register(module="dsi")(kind)
 
 
 def scopes_of(*kinds: type, without: Container[str] = ()) -> Scopes:

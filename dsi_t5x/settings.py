@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-import gin
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from dsi_t5x import limits, own_code
@@ -19,6 +18,7 @@ from dsi_t5x.sections import (
     Share,
     Size,
     When,
+    bindable,
     by_name,
     checked,
     section,
@@ -349,7 +349,7 @@ class Settings:
         return cls(**core, others=frozenset(own for own in others if own != type(own)()))
 
 
-@gin.register(module="dsi")
+@bindable
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Run:
     """Where and how T5X runs. `gin/runs/defaults.gin` binds these to macros, and describes them."""
@@ -367,7 +367,7 @@ class Run:
     seed: NonNegativeInt
 
 
-@gin.register(module="dsi")
+@bindable
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pod:
     """A TPU slice, by gcloud's name for it, and the block of its chips that shares one model."""

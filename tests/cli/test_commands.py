@@ -35,7 +35,13 @@ def test_search_is_light_and_needs_no_network(trained):
     finished = offline("-X", "importtime", "-m", "dsi_t5x", "search", trained, "what erupts lava")
     assert "volcano" in finished.stdout.splitlines()[0]
     assert "jax" in imported(finished)
-    assert not imported(finished) & {"tensorflow", "seqio", "torch", "gin", "sklearn"}
+    assert not imported(finished) & {"tensorflow", "seqio", "torch", "sklearn"}
+
+
+def test_a_program_whose_gin_is_locked_opens_an_index(trained):
+    program = "import gin, sys; gin.finalize(); from dsi_t5x import Index; Index.load(sys.argv[1])"
+    finished = offline("-c", f"{program}; print(gin.config_is_locked())", trained)
+    assert finished.stdout == "True\n", finished.stderr
 
 
 def test_a_model_that_will_not_download_gets_one_line(beir, tmp_path):

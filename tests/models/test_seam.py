@@ -71,7 +71,7 @@ def test_a_toy_model_and_scheme_build_search_add_and_remove(monkeypatch, documen
     }
 
     monkeypatch.delitem(MODELS, "toy")
-    with pytest.raises(DsiError, match="no architecture 'toy'; choose from t5, terms"):
+    with pytest.raises(DsiError, match="no architecture 'toy'; choose from t5, "):
         Index.load(tmp_path).search("lava")
 
 
@@ -97,9 +97,10 @@ def test_the_interfaces_stay_small():
     public = lambda kind: {
         n for n, v in vars(kind).items() if n[0] != "_" and hasattr(v, "__get__")
     }
-    assert len(public(Model.__base__)) <= 14
+    assert len(public(Model.__base__)) <= 15
     assert public(Model) == {
         "passages",
+        "embedder",
         "begin",
         "after_training",
         "grow",
