@@ -40,8 +40,8 @@ class Binding(NamedTuple):
     @property
     def name(self) -> str:
         """The short way to write it, such as `train/DatasetConfig.pack` or `SEED`."""
-        own = f"{self.scope}/{self.selector.rpartition('.')[2]}.{self.argument}".lstrip("/")
-        return self.scope if self.is_macro else own
+        qualified = f"{self.scope}/{self.selector.rpartition('.')[2]}.{self.argument}".lstrip("/")
+        return self.scope if self.is_macro else qualified
 
     @property
     def value(self) -> Any:
@@ -53,15 +53,21 @@ class Binding(NamedTuple):
 
 
 def every() -> list[Binding]:
-    return [Binding._make([*key, name]) for key, own in config._CONFIG.items() for name in own]
+    return [
+        Binding._make([*key, name]) for key, values in config._CONFIG.items() for name in values
+    ]
 
 
 def reached(selector: str, scopes: tuple[str, ...] = ()) -> set[Binding]:
-    """The bindings that a call of this function applies, with those of all that it refers to."""
+    """Returns the bindings that a call of this function applies, and those they refer to."""
     outer = ("/".join(scopes[:count]) for count in range(len(scopes) + 1))
     candidates = (b for scope in outer for b in every() if b[:2] == (scope, selector))
-    own = {binding.argument: binding for binding in candidates}  # An inner scope's binding wins.
-    return set(own.values()).union(*(reached_from(binding, scopes) for binding in own.values()))
+    innermost = {
+        binding.argument: binding for binding in candidates
+    }  # An inner scope's binding wins.
+    return set(innermost.values()).union(
+        *(reached_from(binding, scopes) for binding in innermost.values())
+    )
 
 
 def reached_from(binding: Binding, scopes: tuple[str, ...] = ()) -> set[Binding]:
@@ -70,16 +76,25 @@ def reached_from(binding: Binding, scopes: tuple[str, ...] = ()) -> set[Binding]
 
 
 def is_injected_anywhere(binding: Binding) -> bool:
-    """Whether its function is a `gin.configurable`, which applies it whoever calls."""
-    own = config._REGISTRY[binding.selector]
-    module = sys.modules.get(own.wrapped.__module__)
-    return not binding.is_macro and getattr(module, own.wrapped.__name__, None) is own.wrapper
+    """Returns whether its function is a `gin.configurable`, which applies it whoever calls."""
+    registered = config._REGISTRY[binding.selector]
+    module = sys.modules.get(registered.wrapped.__module__)
+    return (
+        not binding.is_macro
+        and getattr(module, registered.wrapped.__name__, None) is registered.wrapper
+    )
 
 
 def was_applied(binding: Binding) -> bool:
-    """Whether its function has been called by now, and the caller did not override it."""
-    calls = (own for key, own in config._OPERATIVE_CONFIG.items() if key[1] == binding.selector)
-    return any(own.get(binding.argument, gin.REQUIRED) is binding.value for own in calls)
+    """Returns whether its function has been called by now, and the caller did not override it."""
+    calls = (
+        arguments
+        for key, arguments in config._OPERATIVE_CONFIG.items()
+        if key[1] == binding.selector
+    )
+    return any(
+        arguments.get(binding.argument, gin.REQUIRED) is binding.value for arguments in calls
+    )
 
 
 def require_reached(given: Iterable[Binding], applied: Collection[Binding], remedy: str) -> None:
@@ -104,7 +119,7 @@ def cached(function: Callable[[], Result]) -> Callable[[], Result]:
 
     def call() -> Result:
         if kept[0] != config._CONFIG:
-            kept[:] = {key: dict(own) for key, own in config._CONFIG.items()}, function()
+            kept[:] = {key: dict(values) for key, values in config._CONFIG.items()}, function()
         return kept[1]
 
     return call
@@ -120,6 +135,6 @@ def set_aside() -> Iterator[None]:
         yield
     finally:
         gin.clear_config()
-        for own, old in zip(state, saved, strict=True):
-            own.update(old)
+        for container, old in zip(state, saved, strict=True):
+            container.update(old)
         config._set_config_is_locked(is_locked)

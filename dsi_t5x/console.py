@@ -22,7 +22,7 @@ def note(message: str) -> None:
 
 
 def snippet(text: str, width: int) -> str:
-    """The start of a text, on one line."""
+    """Returns the start of a text, on one line."""
     line = " ".join(text.split(maxsplit=width)[:width])
     return line if len(line) <= width else line[: width - 3] + "..."
 
@@ -41,7 +41,7 @@ def first_few(names: Sequence[str]) -> str:
 
 @contextlib.contextmanager
 def progress_bar(description: str | None, total: int) -> Iterator[tqdm]:
-    """A bar that shows on a terminal once work has taken a second. No description, no bar."""
+    """Returns a bar that shows on a terminal after a second of work, if it has a description."""
     disable = None if description else True
     with tqdm(desc=description, total=total, disable=disable, leave=False, delay=1) as bar:
         yield bar

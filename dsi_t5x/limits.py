@@ -21,5 +21,8 @@ _ALWAYS_UNPACKED = 64_000_000
 
 
 def unpacked_bytes(packed_bytes: int) -> int:
-    """What a compressed file may hold. Text shrinks to a third or so, and HTML to a tenth."""
+    """Returns what a compressed file may hold.
+
+    Text shrinks to a third or so, and HTML to a tenth.
+    """
     return max(_ALWAYS_UNPACKED, _EXPANSION * packed_bytes)

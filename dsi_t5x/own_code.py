@@ -70,13 +70,13 @@ def find(reference: str) -> Any:
 
 
 def version(reference: str) -> str:
-    """What changes when the file is edited."""
+    """Returns what changes when the file is edited."""
     find(reference)
     return _named[reference.rpartition(":")[0]][1]
 
 
 def choose(name: str, known: Mapping[str, Any], kind: str) -> Any:
-    """One of the `known` parts of a kind by its name, or else the user's own."""
+    """Returns one of the `known` parts of a kind by its name, or else the user's own."""
     if is_reference(name):
         return find(name)
     if name not in known:

@@ -20,7 +20,10 @@ from dsi_t5x.store.t5x_checkpoint import is_checkpoint, read_tensors
 
 
 def complete(bindings: Bindings) -> Settings:
-    """The settings that are bound. Those left open come with the weights, which may download."""
+    """Returns the settings that are bound.
+
+    Those left open come with the weights, which may download.
+    """
     settings = Settings.of(bindings)
     if not (weights := settings.pretrained.weights):
         return settings
@@ -67,7 +70,7 @@ def initial_weights(
     embed: Callable[[], Embeddings],
     seed: int,
 ) -> Params:
-    """Where training starts, under both runners. The corpus is read only for a warm start."""
+    """Returns the initial weights for both runners. Only a warm start reads the corpus."""
     if table.trie.spans is None:  # Docids that are computed from passages are not in the weights.
         require_same_docids(model, table)
     params = model.first_weights(pretrained_tensors(model), table, seed)
@@ -77,7 +80,7 @@ def initial_weights(
 
 
 def weights_for_run(model: Model, stored: DataFolder, seed: int) -> Params:
-    """Where a run on a data folder starts."""
+    """Returns the initial weights of a run on a data folder."""
     if is_prepared_with_weights(model.settings):
         return network_weights(model, stored)
     documents = functools.cache(lambda: stored.files_with(CORPUS).read_documents(stored.table))
@@ -93,7 +96,7 @@ def weights_for_run(model: Model, stored: DataFolder, seed: int) -> Params:
 
 
 def network_weights(model: Model, stored: DataFolder) -> Params:
-    """A folder's weights, without those that it keeps only for adding documents."""
+    """Returns a folder's weights, without those that it keeps only for adding documents."""
     params = stored.read_weights()
     return {name: params[name] for name in shapes(model, stored.trie)}
 

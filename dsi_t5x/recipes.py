@@ -38,7 +38,7 @@ class GinValues(NamedTuple):
 def read(
     recipe: str | None, model: str | os.PathLike[str] | None, given: Sequence[str]
 ) -> GinValues:
-    """What a recipe binds, then a model, then the user, each overriding the one before."""
+    """Reads a recipe's bindings, then a model's, then the user's, each overriding those before."""
     with configured(recipe, model, ()):
         usual = by_name(bound_values())
         statements = {(b.name, repr(b.value)) for b in bindings.every()}
@@ -46,32 +46,34 @@ def read(
         if recipe is None:  # Of the common file, only what passes the user's macros on.
             macros = [f"%{binding.name}" for binding in bindings.every()]
             _bind([f"{n} = {v}" for n, v in statements_in("gin/dsi.gin") if v in macros])
-        own = [b for b in bindings.every() if (b.name, repr(b.value)) not in statements]
+        given_now = [b for b in bindings.every() if (b.name, repr(b.value)) not in statements]
         remedy = "name a setting from docs/settings.md, as in Training.learning_rate=0.001"
-        bindings.require_reached(own, reached_by_settings(own), remedy)
+        bindings.require_reached(given_now, reached_by_settings(given_now), remedy)
         named = by_name(values := bound_values())
         return GinValues(values, [n for n, v in named.items() if n not in usual or usual[n] != v])
 
 
 def reached_by_settings(given: Sequence[Binding] = ()) -> set[Binding]:
-    """All that the settings apply, and those of `given` that apply themselves."""
+    """Returns all that the settings apply, and those of `given` that apply themselves."""
     selectors = [f"dsi.{kind.__name__}" for kind in SECTIONS.values()]
     selectors += [binding.selector for binding in given if bindings.is_injected_anywhere(binding)]
     return set().union(*map(bindings.reached, selectors))
 
 
 def users_bindings(recipe: str) -> list[Binding]:
-    """Those that stand neither in the recipe's file nor in a model's, a pod's or a run's."""
-    files = [f"{own}/{name}" for own in ("models", "pods", "runs") for name in names(own)]
+    """Returns the bindings that stand in no recipe's, model's, pod's or run's file."""
+    files = [f"{item}/{name}" for item in ("models", "pods", "runs") for name in names(item)]
     files += ["dsi", *[f"recipes/{recipe}"] * (recipe in names("recipes"))]
     ours = {statement for file in files for statement in statements_in(f"gin/{file}.gin")}
-    return [own for own in bindings.every() if (own.name, repr(own.value)) not in ours]
+    return [item for item in bindings.every() if (item.name, repr(item.value)) not in ours]
 
 
 def settings_among(given: Collection[Binding]) -> list[str]:
-    """The names of the settings that these bindings set, themselves or through macros."""
-    own = (binding for binding in bindings.every() if binding.name in DECLARED)
-    return [b.name for b in own if b in given or not bindings.reached_from(b).isdisjoint(given)]
+    """Returns the names of the settings that these bindings set, themselves or through macros."""
+    declared = (binding for binding in bindings.every() if binding.name in DECLARED)
+    return [
+        b.name for b in declared if b in given or not bindings.reached_from(b).isdisjoint(given)
+    ]
 
 
 class _AsWritten(str):
@@ -90,7 +92,7 @@ class _TextDelegate(config_parser.ParserDelegate):
 
 @functools.cache
 def statements_in(file: str) -> list[tuple[str, str]]:
-    """Each name that one of the project's gin files binds, and the text of its value."""
+    """Returns each name that one of the project's gin files binds, and the text of its value."""
     found, text = [], (GIN_FOLDER.parent / file).read_text(encoding="utf-8")
     for line in config_parser.ConfigParser(text, _TextDelegate()):
         if isinstance(line, config_parser.IncludeStatement):
@@ -126,7 +128,7 @@ def configured(
 
 
 def bound(section: type[Section]) -> Section:
-    """One class of settings, as gin binds it now."""
+    """Returns one class of settings, as gin binds it now."""
     return checked(section, _values(section))
 
 
@@ -143,7 +145,7 @@ def names(folder: str) -> list[str]:
 
 
 def gin_file(folder: str, name: str) -> str:
-    """The path of one of the project's gin files, such as `gin_file("pods", "base_v4")`."""
+    """Returns the path of one of the project's gin files, such as `gin_file("pods", "base_v4")`."""
     if folder == "recipes" and name in RETIRED:
         raise DsiError(f"the recipe {name} is retired; use --recipe {RETIRED[name]}")
     if name not in names(folder):
@@ -168,7 +170,7 @@ def _values(section: type) -> dict[str, Any]:
     with _explaining(f"a gin macro of {section.__name__}"):
         values = gin.get_bindings(section)
     for name, value in list(values.items()):
-        if not ((own := DECLARED.get(f"{section.__name__}.{name}")) and own.is_code):
+        if not ((declared := DECLARED.get(f"{section.__name__}.{name}")) and declared.is_code):
             continue
         if callable(value) or own_code.is_reference(value):
             values[name] = own_code.adopt(value)

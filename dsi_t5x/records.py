@@ -60,7 +60,10 @@ class Query(NamedTuple):
 
 
 def history(items: Iterable[str]) -> str:
-    """The query that lists these ids, with spaces between. One that holds a space is quoted."""
+    """Returns the query that lists these ids, with spaces between.
+
+    One that holds a space is quoted.
+    """
     csv.writer(text := io.StringIO(), delimiter=" ", lineterminator="").writerow(items)
     return text.getvalue()
 

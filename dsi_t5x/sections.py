@@ -88,25 +88,30 @@ def bindable(kind: type[Section]) -> type[Section]:
 
 
 def scopes_of(*kinds: type, without: Container[str] = ()) -> Scopes:
-    """The settings of these sections, whatever their conditions."""
+    """Returns the settings of these sections, whatever their conditions."""
     return {
-        n: own.scope for n, own in DECLARED.items() if own.section in kinds and n not in without
+        n: setting.scope
+        for n, setting in DECLARED.items()
+        if setting.section in kinds and n not in without
     }
 
 
 def by_name(bindings: Bindings) -> dict[str, Any]:
-    """The values under gin's names for them. The sections of methods that are not loaded go."""
+    """Returns the values under gin's names for them.
+
+    The sections of methods that are not loaded go.
+    """
     return {
         f"{kind.__name__}.{name}": value
-        for own, kind in SECTIONS.items()
-        for name, value in bindings.get(own, {}).items()
+        for key, kind in SECTIONS.items()
+        for name, value in bindings.get(key, {}).items()
     }
 
 
 def selected(bindings: Bindings, names: Container[str]) -> Bindings:
     return {
-        own: {n: v for n, v in values.items() if f"{SECTIONS[own].__name__}.{n}" in names}
-        for own, values in bindings.items()
+        key: {n: v for n, v in values.items() if f"{SECTIONS[key].__name__}.{n}" in names}
+        for key, values in bindings.items()
     }
 
 

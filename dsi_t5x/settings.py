@@ -120,7 +120,7 @@ class Tasks:
         return self.indexing_method != "inputs2targets"
 
     def rates(self, sizes: Mapping[str, int]) -> dict[str, float]:
-        """Each task's own rate in the mixture, which is zero for a task that has no records."""
+        """Returns each task's rate in the mixture, which is zero if it has no records."""
         return {
             "indexing": self.indexing_rate,
             "retrieval": self.retrieval_rate * bool(sizes["retrieval"]),
@@ -129,10 +129,10 @@ class Tasks:
         }
 
     def trains_on(self, task: str) -> bool:
-        """Whether the task has a rate above zero, by itself or in some part of the schedule."""
-        own = self.rates({"retrieval": 1, "generated": 1})[task]
+        """Returns whether the task has a rate above zero at any step."""
+        usual = self.rates({"retrieval": 1, "generated": 1})[task]
         phases = {0: ()} | dict(self.schedule)
-        return any(dict(rates).get(task, own) for rates in phases.values())
+        return any(dict(rates).get(task, usual) for rates in phases.values())
 
 
 @section("pretrained", Scope.RUN)
@@ -325,7 +325,7 @@ class Settings:
 
     def __getitem__(self, kind: type[Section]) -> Section:
         every = (*vars(self).values(), *self.others)
-        return next((own for own in every if type(own) is kind), None) or kind()
+        return next((found for found in every if type(found) is kind), None) or kind()
 
     def changed(self, section: str, **values: object) -> Self:
         sections = {name: self[kind] for name, kind in SECTIONS.items()}
@@ -338,15 +338,15 @@ class Settings:
         return by_name(self.values())
 
     def differences(self, other: Self, names: Iterable[str]) -> list[str]:
-        """Those of `names` that have another value in `other`."""
+        """Returns those of `names` that have another value in `other`."""
         ours, theirs = self.by_name(), other.by_name()
         return [name for name in names if ours[name] != theirs[name]]
 
     @classmethod
     def _of(cls, sections: Mapping[str, Any]) -> Self:
-        core = {name: own for name, own in sections.items() if name in cls.__annotations__}
-        others = (own for name, own in sections.items() if name not in core)
-        return cls(**core, others=frozenset(own for own in others if own != type(own)()))
+        core = {name: value for name, value in sections.items() if name in cls.__annotations__}
+        others = (value for name, value in sections.items() if name not in core)
+        return cls(**core, others=frozenset(value for value in others if value != type(value)()))
 
 
 @bindable

@@ -31,7 +31,7 @@ _PUBLISHED = {
 
 
 def download(name: str, data_dir: str) -> str:
-    """The set's folder among TFDS's downloads. It is fetched unless it is there already."""
+    """Returns the set's folder among TFDS's downloads. It is fetched unless it is there already."""
     import tensorflow_datasets as tfds
 
     builder = tfds.builder_cls("beir")
@@ -55,11 +55,11 @@ def download(name: str, data_dir: str) -> str:
 
 
 def read(name: str, data_dir: str, seed: int) -> Contents:
-    own = Contents.read_beir(download(name, data_dir))
+    contents = Contents.read_beir(download(name, data_dir))
     # Docids follow the order of the documents, so another order would not suit a trained model.
-    judgements = {split: sorted(rows) for split, rows in own.judgements.items()}
-    order = [document.id for document in own.documents]
-    return Contents(sorted(own.documents), own.queries, judgements, order).with_dev(seed)
+    judgements = {split: sorted(rows) for split, rows in contents.judgements.items()}
+    order = [document.id for document in contents.documents]
+    return Contents(sorted(contents.documents), contents.queries, judgements, order).with_dev(seed)
 
 
 BENCHMARKS = {

@@ -35,7 +35,7 @@ class Contents:
         return cls(corpus.documents, queries.values(), judgements)
 
     def with_dev(self, seed: int) -> Self:
-        """Where there is no `dev` split, holds one out from `train`."""
+        """Returns where there is no `dev` split, holds one out from `train`."""
         if "dev" in self.judgements or not (train := self.judgements.get("train")):
             return self
         ids = sorted({j.query_id for j in train}, key=lambda name: seeded_key(seed, "dev", name))
@@ -53,7 +53,10 @@ class Contents:
         return dataclasses.replace(self, judgements=splits).with_dev(seed)
 
     def counts(self) -> dict[str, int]:
-        """The sizes as `Benchmark.published` gives them. A query needs a text and a judgement."""
+        """Returns the sizes as `Benchmark.published` gives them.
+
+        A query needs a text and a judgement.
+        """
         known = {query.id for query in self.queries}
 
         def judged(*splits: str) -> int:
@@ -86,7 +89,7 @@ class Benchmark:
     """Whether published scores are on the source's `dev` split, which then becomes our `test`."""
 
     def differences(self, contents: Contents) -> list[str]:
-        """Each count that is not the published one, in words."""
+        """Returns each count that is not the published one, in words."""
         counts = contents.counts()
         return [
             f"{counts[key]:,} {_COUNTED[key]} where {count:,} are published"
@@ -96,7 +99,7 @@ class Benchmark:
 
 
 def seeded_key(seed: int, *names: str) -> bytes:
-    """A random order that does not depend on the order in which records are read."""
+    """Returns a random order that does not depend on the order in which records are read."""
     return hashlib.sha256(json.dumps([seed, *names]).encode()).digest()
 
 

@@ -39,7 +39,7 @@ class Pair(NamedTuple):
 
 
 def subset(pairs: Iterable[Pair], size: int | None, seed: int) -> list[Pair]:
-    """A seeded sample, or all, in one pass that holds no more pairs than it returns."""
+    """Returns a seeded sample, or all, in one pass that holds no more pairs than it returns."""
     key = lambda pair: seeded_key(seed, pair.query.id)
     return sorted(pairs, key=key) if size is None else heapq.nsmallest(size, pairs, key=key)
 
@@ -72,7 +72,7 @@ def read(
 
 
 def read_training_set(data_dir: str, seed: int, *, train: int, test: int) -> Contents:
-    """One sample of NQ's training split, cut in two."""
+    """Returns one sample of NQ's training split, cut in two."""
     pairs = subset(_pairs(data_dir, "train"), train + test, seed)
     return contents({"train": pairs[:train], "test": pairs[train:]}, by_title=False).with_dev(seed)
 

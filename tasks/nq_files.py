@@ -59,7 +59,9 @@ def _files(folder: str, split: str) -> list[str]:
         *(f"{below}{split}-*-of-*.parquet" for below in ("", "default/")),
         *(f"{below}nq-{name}-??.jsonl.gz" for below in ("", f"{name}/", f"v1.0/{name}/")),
     ]
-    return next(filter(None, (remote.glob(remote.join(folder, own)) for own in patterns)), [])
+    return next(
+        filter(None, (remote.glob(remote.join(folder, pattern)) for pattern in patterns)), []
+    )
 
 
 def _read(file: str) -> Iterator[Record]:
@@ -93,5 +95,5 @@ def _from_parquet(path: Path) -> Iterator[Record]:
 def _from_json_lines(path: Path) -> Iterator[Record]:
     with gzip.open(path) as file:
         for row in map(json.loads, file):
-            words = [own["token"] for own in row["document_tokens"] if not own["html_token"]]
+            words = [token["token"] for token in row["document_tokens"] if not token["html_token"]]
             yield Record(str(row["example_id"]), row["question_text"], row["document_title"], words)

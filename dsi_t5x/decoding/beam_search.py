@@ -96,7 +96,7 @@ def beam_search(scorer: Scorer, *, batch: int, num_beams: int) -> Beams:
 
 
 def beam_search_with_cache(scorer: Scorer, *, batch: int, num_beams: int) -> tuple[Beams, PyTree]:
-    """The beams, and the callback's cache for each."""
+    """Returns the beams, and the callback's cache for each."""
     tree = scorer.tree
 
     def step(width: int | None, state: _State) -> _State:
@@ -104,7 +104,7 @@ def beam_search_with_cache(scorer: Scorer, *, batch: int, num_beams: int) -> tup
         return _keep_best(tree, state, candidates, candidates.scores, num_beams)
 
     def go_on(state: _State, width: int, stop: int) -> _State:
-        is_open = lambda own: own.growing.any() & (own.level < stop)
+        is_open = lambda current: current.growing.any() & (current.level < stop)
         return jax.lax.while_loop(is_open, functools.partial(step, width), state)
 
     # The root is scored outside the loop: once a query, not once a beam, and at its own width.
@@ -201,7 +201,7 @@ def _keep_best(
     priorities: Float[Array, "batch candidates"],
     count: int,
 ) -> _State:
-    """The next level's state, whose beams are the `count` candidates of highest priority."""
+    """Returns the next level's state, with the `count` candidates of highest priority as beams."""
     shortfall = max(0, count - priorities.shape[1])
     padded = jnp.pad(priorities, ((0, 0), (0, shortfall)), constant_values=-jnp.inf)
     best, picks = jax.lax.top_k(padded, count)

@@ -21,7 +21,7 @@ _BREAKS = tuple(
 
 
 def section_start(text: str, start: int, reach: int) -> int:
-    """Where the last heading at or before `start` begins, or `start` if none is within `reach`."""
+    """Finds the last heading at or before `start`, or returns `start` if none is within `reach`."""
     found = _BREAKS[0].finditer(text, max(0, start - reach), start + reach)
     return max((match.end() for match in found if match.end() <= start), default=start)
 

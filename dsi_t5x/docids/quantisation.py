@@ -46,8 +46,8 @@ def product_codebooks(vectors: Vectors, codes: Codes, seed: int) -> Codebooks:
     """Each position's rows are zero outside its own dimensions, so `quantise` serves them too."""
     one, dim = dataclasses.replace(codes, fitted_positions=1, grid_positions=0), vectors.shape[1]
     books = np.zeros((min(codes.fitted_positions, dim), codes.size, dim), np.float32)
-    for book, own in zip(books, np.array_split(np.arange(dim), len(books)), strict=True):
-        book[:, own] = fit_codebooks(vectors[:, own], one, seed)[0]
+    for book, dims in zip(books, np.array_split(np.arange(dim), len(books)), strict=True):
+        book[:, dims] = fit_codebooks(vectors[:, dims], one, seed)[0]
     return books
 
 

@@ -51,7 +51,7 @@ def told_apart(docids: Iterable[Sequence[object]]) -> list[tuple[str, ...]]:
 
 
 def atomic(inputs: SchemeInputs) -> list[Docid]:
-    """One token for each document."""
+    """Gives each document one token."""
     return [(row,) for row in range(inputs.count)]
 
 
@@ -63,13 +63,18 @@ def naive(inputs: SchemeInputs) -> list[Docid]:
 
 
 def unused_numbers(kind: str, table: DocidTable, count: int, seed: int) -> Docids:
-    """The next atomic docids, or random naive ones. Once those run out, some are wanted twice."""
+    """Returns the next atomic docids, or random naive ones.
+
+    Once those run out, some are wanted twice.
+    """
     if kind == "atomic":
         return [(row,) for row in range(len(table.ids), len(table.ids) + count)]
     taken = set(map(table.docid, range(len(table.ids))))
     numbers = np.random.default_rng(seed).permutation(10**table.depth)
     docids = (tuple(f"{number:0{table.depth}}") for number in numbers)
-    free = list(itertools.islice((own for own in docids if " ".join(own) not in taken), count))
+    free = list(
+        itertools.islice((docid for docid in docids if " ".join(docid) not in taken), count)
+    )
     return free + [table.docid(row % len(table.ids)).split() for row in range(count - len(free))]
 
 
@@ -101,7 +106,9 @@ def _quantised(inputs: SchemeInputs, fit: Callable[[np.ndarray, Codes, int], Cod
     token = lambda position, code: f"{position + 1}:{code}"
     # A small corpus has fewer centres than codes, and a repeated centre keeps its first code.
     firsts = (np.unique(book, axis=0, return_index=True, return_inverse=True) for book in books)
-    columns = [i[j][own] for (_, i, j), own in zip(firsts, quantise(vectors, books).T, strict=True)]
+    columns = [
+        i[j][picked] for (_, i, j), picked in zip(firsts, quantise(vectors, books).T, strict=True)
+    ]
     docids = (map(token, itertools.count(), codes) for codes in np.transpose(columns).tolist())
     codebook = {token(*place): books[place] for place in np.ndindex(books.shape[:2])}
     return Coded(told_apart(map(tuple, docids)), codebook | {"": mean})
@@ -112,7 +119,7 @@ def codes_of(
     tokens: Sequence[str],
     codebook: Float[np.ndarray, "_tokens dim"],
 ) -> Docids:
-    """The docids that `rq` or `pq` gives new embeddings, from the codes that a table has."""
+    """Returns the `rq` or `pq` docids of new embeddings, from the codes that a table has."""
     positions = collections.defaultdict(list)
     for number, token in enumerate(tokens[: len(codebook)]):
         if ":" in token:
@@ -124,15 +131,15 @@ def codes_of(
 
 
 def keywords(inputs: SchemeInputs) -> Docids:
-    """The words of highest TF-IDF, the most telling first."""
+    """Returns the words of highest TF-IDF, the most telling first."""
     return told_apart(_keywords(inputs))
 
 
 def titles(inputs: SchemeInputs) -> Docids:
-    """The words of the title. A document that has none gets its keywords."""
-    own = [re.findall(r"\w+", document.title)[:_TITLE_WORDS] for document in inputs.documents()]
-    others = own if all(own) else _keywords(inputs)
-    return told_apart(title or words for title, words in zip(own, others, strict=True))
+    """Returns the words of the title. A document that has none gets its keywords."""
+    titled = [re.findall(r"\w+", document.title)[:_TITLE_WORDS] for document in inputs.documents()]
+    others = titled if all(titled) else _keywords(inputs)
+    return told_apart(title or words for title, words in zip(titled, others, strict=True))
 
 
 def _keywords(inputs: SchemeInputs) -> list[list[str]]:

@@ -103,26 +103,26 @@ class DocidTable:
         return [" ".join(filter(None, tokens)) for tokens in zip(*columns, strict=True)]
 
     def docid(self, row: int) -> str:
-        """A docid as it is written: its tokens, with spaces between."""
+        """Returns a docid as it is written: its tokens, with spaces between."""
         return self._written[row]
 
     def target(self, row: int) -> Int[np.ndarray, " length"]:
-        """What the model learns to write: the docid, then END unless decoding stops there."""
+        """Returns the model's target: the docid, then END unless decoding stops there."""
         return self.tokens[row, : np.count_nonzero(self.tokens[row]) + 1]
 
     def id_of(self, docid: str) -> str | None:
-        """The document that a written docid names, if any."""
+        """Returns the document that a written docid names, if any."""
         return None if (row := self.row_of(docid)) is None else self.ids[row]
 
     def row_of(self, docid: str) -> int | None:
         return self._rows_by_docid.get(docid)
 
     def without(self, ids: Container[str]) -> Self:
-        """The table with these documents' rows retired."""
+        """Returns the table with these documents' rows retired."""
         return dataclasses.replace(self, ids=[RETIRED if n in ids else n for n in self.ids])
 
     def extended(self, ids: Sequence[str], wanted: Iterable[Sequence[object]]) -> Self:
-        """The table with a row for each new id, under the docid that it wants if that is free.
+        """Adds a row for each new id, under the docid that it wants if that is free.
 
         Otherwise the docid stops short of the one in its way, and ends in the first number that no
         other child has there, counting from the number of children. So a cluster is never full, and
@@ -140,7 +140,7 @@ class DocidTable:
 
         for written in self._written:
             append(tuple(written.split()))
-        for docid in (tuple(map(str, own)) for own in wanted):
+        for docid in (tuple(map(str, tokens)) for tokens in wanted):
             blocked = [n for n in range(len(docid)) if docid[: n + 1] in whole]
             if blocked or docid in children:
                 taken = children[parent := docid[: min(blocked, default=len(docid))]]
@@ -151,7 +151,7 @@ class DocidTable:
         return dataclasses.replace(grown, codebook=self.codebook)
 
     def without_tokens(self, tokens: Container[str]) -> Self:
-        """The table in which these tokens are spelt by their numbers, which they keep."""
+        """Returns the table in which these tokens are spelt by their numbers, which they keep."""
         spelt = [f"#t{n}" if token in tokens else token for n, token in enumerate(self.vocabulary)]
         return dataclasses.replace(self, vocabulary=spelt)
 

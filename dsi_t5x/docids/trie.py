@@ -59,7 +59,7 @@ class Trie:
         paths: Int[np.ndarray, "documents depth"] | None = None,
         live: Int[np.ndarray, " n"] | None = None,
     ) -> Self:
-        """The trie of distinct, prefix-free docids, padded with END.
+        """Returns the trie of distinct, prefix-free docids, padded with END.
 
         All rows number the nodes, and only nodes on the way to a `live` row can be reached.
         """
@@ -106,17 +106,20 @@ class Trie:
         return self.extras["words"] if len(self.extras.get("words", ())) > 1 else None
 
     def arrays(self) -> dict[str, Array]:
-        """The arrays by name, for a checkpoint."""
-        own = ("token", "document", "first_slot", "child")
-        return {name: getattr(self, name) for name in own} | self.extras
+        """Returns the arrays by name, for a checkpoint."""
+        fields = ("token", "document", "first_slot", "child")
+        return {name: getattr(self, name) for name in fields} | self.extras
 
     def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
-        own = dict(arrays)
-        extras = {name: own.pop(name) for name in self.extras}
-        return dataclasses.replace(self, **own, extras=extras)
+        remaining = dict(arrays)
+        extras = {name: remaining.pop(name) for name in self.extras}
+        return dataclasses.replace(self, **remaining, extras=extras)
 
     def restricted(self, rows: Int[np.ndarray, " rows"]) -> Self:
-        """The trie in which only these rows can be reached. Its arrays keep their shapes."""
+        """Returns the trie in which only these rows can be reached.
+
+        Its arrays keep their shapes.
+        """
         document, first_slot, child = map(np.asarray, (self.document, self.first_slot, self.child))
         widths, parent = np.diff(first_slot), np.zeros(len(document), np.int32)
         parent[child[: first_slot[-1]]] = np.repeat(np.arange(len(widths)), widths)
@@ -130,7 +133,7 @@ class Trie:
         )
 
     def padded(self, length: Callable[[int], int]) -> Self:
-        """The same trie, with each array's last item repeated up to `length` of its size."""
+        """Pads each array with its last item, up to `length` of its size."""
 
         def pad(array: Array, size: int) -> Array:
             widths = [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1)
@@ -142,7 +145,7 @@ class Trie:
         return self.with_arrays({n: pad(array, sizes[n]) for n, array in self.arrays().items()})
 
     def children(self, nodes: Int[Array, "*shape"], width: int) -> Int[Array, "*shape width"]:
-        """Each node's first `width` children, then NONE. NONE has no children."""
+        """Returns each node's first `width` children, then NONE. NONE has no children."""
         slots = self.first_slot[nodes][..., None] + jnp.arange(width)
         in_use = (nodes != NONE)[..., None] & (slots < self.first_slot[nodes + 1][..., None])
         return jnp.where(in_use, self.child.take(slots, mode="clip"), NONE)
@@ -151,15 +154,18 @@ class Trie:
         return self.document[nodes] != NONE
 
     def tokens(self, nodes: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
-        """The token on the edge into each node."""
+        """Returns the token on the edge into each node."""
         return self.token[nodes]
 
     def documents(self, nodes: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
-        """The table's row at each leaf, and NONE elsewhere."""
+        """Returns the table's row at each leaf, and NONE elsewhere."""
         return jnp.where(nodes == NONE, NONE, self.document[nodes])
 
     def walk(self, docids: Int[Array, "*shape depth"]) -> Int[Array, "*shape depth"]:
-        """The node after each token. END stays where it is, and a wrong turn leads to NONE."""
+        """Returns the node after each token.
+
+        END stays where it is, and a wrong turn leads to NONE.
+        """
         nodes, path = jnp.full(docids.shape[:-1], ROOT), []
         for level in range(self.depth):
             wanted = docids[..., level]
@@ -170,12 +176,12 @@ class Trie:
         return jnp.stack(path, axis=-1)
 
     def find(self, docids: Int[Array, "*shape depth"]) -> Int[Array, "*shape"]:
-        """The document that each sequence of tokens names, or NONE."""
+        """Returns the document that each sequence of tokens names, or NONE."""
         return self.documents(self.walk(docids)[..., -1])
 
 
 def _tail(widths: Int[np.ndarray, " levels"]) -> dict[str, Any]:
-    """From the widths of levels 1 and on. A second loop takes time to compile, so it must pay."""
+    """Plans a second loop from the widths of levels 1 and on, if it repays its compilation."""
     below = np.maximum.accumulate(np.maximum(widths, 1)[::-1])[::-1]
     saved = (below[:1] - below) * np.arange(len(below), 0, -1)
     if not saved.size or saved[best := int(saved.argmax())] < _WORTH_A_LOOP:
@@ -184,7 +190,7 @@ def _tail(widths: Int[np.ndarray, " levels"]) -> dict[str, Any]:
 
 
 def node_paths(docids: Int[np.ndarray, "documents depth"]) -> Int[np.ndarray, "documents depth"]:
-    """The nodes along each docid, then NONE. A node's number is above its parent's."""
+    """Returns the nodes along each docid, then NONE. A node's number is above its parent's."""
     first_rows = _first_rows(docids)
     is_new = first_rows == np.arange(len(docids))[:, None]
     number = np.cumsum(is_new, dtype=np.int32).reshape(docids.shape)
@@ -192,7 +198,7 @@ def node_paths(docids: Int[np.ndarray, "documents depth"]) -> Int[np.ndarray, "d
 
 
 def _first_rows(docids: Int[np.ndarray, "documents depth"]) -> Int[np.ndarray, "documents depth"]:
-    """For each prefix of each docid, the first row that has the same prefix. NONE past its end."""
+    """Returns the first row that shares each prefix of each docid, or NONE past the docid's end."""
     first_rows = np.full(docids.shape, NONE, np.int32)
     prefixes = np.zeros(len(docids), np.int64)
     for level, tokens in enumerate(docids.T):

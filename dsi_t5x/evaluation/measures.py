@@ -31,17 +31,20 @@ _NAME = re.compile(r"(?:\([^)]*\)|[^\s,])+")
 
 
 def label(name: str) -> str:
-    """The name that users see, of a measure or a baseline."""
+    """Returns the name that users see, of a measure or a baseline."""
     return _LABELS.get(name, name)
 
 
 def named(lists: Iterable[str]) -> Measures:
-    """The measures in texts such as "nDCG@100 AP(rel=2)". With none, the usual ones."""
+    """Returns the measures in texts such as "nDCG@100 AP(rel=2)". With none, the usual ones."""
     return {name: _parsed(name) for text in lists for name in _NAME.findall(text)} or MEASURES
 
 
 def depth_of(measures: Measures) -> int:
-    """How many hits they read. A measure with no cutoff reads as many as a search can give."""
+    """Returns how many hits they read.
+
+    A measure with no cutoff reads as many as a search can give.
+    """
     return max(measure.params.get("cutoff", limits.K) for measure in measures.values())
 
 
@@ -63,7 +66,7 @@ def _parsed(name: str) -> Any:
 def score(
     run: TrecRun, grades: Grades, lesser: Grades | None = None, measures: Measures = MEASURES
 ) -> Scores:
-    """The number of judged queries, and each measure's mean over them, or None if there are none.
+    """Counts the judged queries, and averages each measure over them if there are any.
 
     A query for which the run has nothing scores zero.
     """
@@ -76,7 +79,7 @@ def score(
 def by_query(
     run: TrecRun, grades: Grades, lesser: Grades | None = None, measures: Measures = MEASURES
 ) -> dict[str, list[float]]:
-    """Each measure's value for each query of `grades`, in order.
+    """Returns each measure's value for each query of `grades`, in order.
 
     The `lesser` grades are not relevant, unless a measure is graded or has a `rel` of its own.
     """
@@ -90,8 +93,9 @@ def by_query(
     def values(measure: Any) -> list[float]:
         counts = "rel" in measure.params or "rel" not in measure.SUPPORTED_PARAMS
         qrels = {
-            query_id: {n: g * counts for n, g in (lesser or {}).get(query_id, {}).items()} | {**own}
-            for query_id, own in grades.items()
+            query_id: {n: g * counts for n, g in (lesser or {}).get(query_id, {}).items()}
+            | {**judged}
+            for query_id, judged in grades.items()
         }
         found = {m.query_id: m.value for m in ir_measures.iter_calc([measure], qrels, ranks)}
         return [found.get(query_id, 0.0) for query_id in grades]
@@ -100,11 +104,11 @@ def by_query(
 
 
 def by_system(result: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
-    """The index's scores in an evaluation, then any baselines', under the names that users see."""
+    """Returns the index's scores and then any baselines', under the names that users see."""
     baselines = {label(name): scores for name, scores in result.get("baselines", {}).items()}
     return {f"DSI ({result['recipe']})": result, **baselines}
 
 
 def labels_in(result: Mapping[str, Any]) -> dict[str, str]:
-    """The measures of an evaluation, with the names that users see."""
+    """Returns the measures of an evaluation, with the names that users see."""
     return {name: label(name) for name in result["seen"] if name != "queries"}

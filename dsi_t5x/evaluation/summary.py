@@ -28,14 +28,14 @@ def as_run(rankings: Rankings) -> TrecRun:
 
 
 def depth(split: Split, measures: Measures = MEASURES) -> int:
-    """How many hits to search for, so that enough are left for `scored`."""
+    """Returns how many hits to search for, so that enough are left for `scored`."""
     return depth_of(measures) + bool(split.own_documents)
 
 
 def scored(
     rankings: Mapping[str, Sequence[Ranked]], split: Split, measures: Measures = MEASURES
 ) -> dict[str, list[Ranked]]:
-    """The hits that count: as many as the measures read, without the query's own document."""
+    """Keeps as many hits as the measures read, without the query's own document."""
     count = depth_of(measures)
     return {
         name: [h for h in hits if h[0] != name or name not in split.own_documents][:count]
@@ -51,7 +51,7 @@ def summary(
     model: Model,
     measures: Measures = MEASURES,
 ) -> dict[str, Any]:
-    """The DSI's scores, and the counts of what does not belong in the split."""
+    """Returns the DSI's scores, and the counts of what does not belong in the split."""
     result = seen_and_unseen(as_run(rankings), split, training, measures) | {
         "judgements_of_unknown_documents": len(split.unknown_documents),
         "judgements_of_unknown_queries": len(split.unknown_queries),
@@ -60,8 +60,8 @@ def summary(
         "queries_left_out": len(split.unanswered),
         "queries_that_are_documents": len(split.own_documents),
     }
-    if own := len(split.own_documents):
-        count = console.counted(own, "query is a document", "queries are documents")
+    if itself := len(split.own_documents):
+        count = console.counted(itself, "query is a document", "queries are documents")
         console.note(f"{count} of the corpus. As in BEIR, none counts as a hit for itself.")
     if not model.settings.decoding.constrained:
         names = (name for hits in rankings.values() for name, _ in hits)
@@ -79,7 +79,7 @@ def seen_and_unseen(
 
 
 def seen_queries(split: Split, training: Split) -> set[str]:
-    """Those with a relevant document that had a training query."""
+    """Returns the queries with a relevant document that had a training query."""
     documents = training.relevant_documents
     return {name for name, grades in split.grades.items() if not documents.isdisjoint(grades)}
 
@@ -87,9 +87,9 @@ def seen_queries(split: Split, training: Split) -> set[str]:
 def trained_on(
     queries: Sequence[Query], training: Sequence[Query], generated: GeneratedQueries, model: Model
 ) -> list[str]:
-    """The queries that are the same as a training query or as a generated one."""
-    made = (Query("", text) for own in generated.values() for text in own)
-    known = {own for query in (*training, *made) for own in model.reader.identities(query)}
+    """Returns the queries that are the same as a training query or as a generated one."""
+    made = (Query("", text) for item in generated.values() for text in item)
+    known = {item for query in (*training, *made) for item in model.reader.identities(query)}
     leaked = [query.id for query in queries if model.reader.identities(query) & known]
     if leaked:
         console.note(

@@ -13,7 +13,10 @@ _ESCAPES = re.compile(r"(?:%[0-9A-F]{2})+")
 
 
 def format_run(run: TrecRun, tag: str) -> Iterator[str]:
-    """A run's lines. Scores are nudged apart where they tie, since TREC tools sort by score."""
+    """Returns a run's lines.
+
+    Scores are nudged apart where they tie, since TREC tools sort by score.
+    """
     for query_id, ranking in run.items():
         previous = np.float32(np.inf)
         for rank, (name, score) in enumerate(ranking, start=1):

@@ -17,7 +17,7 @@ class HistoryReader(Reader):
     measure = "hits@10"  # The next item is seldom the first hit, so Hits@1 is mostly noise.
 
     def tokenize(self, texts: Iterable[str]) -> Iterator[list[int]]:
-        """The docid tokens of those of each history's items that are known."""
+        """Returns the docid tokens of those of each history's items that are known."""
         table = cast(Callable[[], DocidTable], self.table)()
         rows = ([table.rows[n] for n in items_of(text) if n in table.rows] for text in texts)
         # A docid that is text ends in `</s>`, but a history has one only after its last item.

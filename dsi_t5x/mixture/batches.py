@@ -38,7 +38,7 @@ def batches(
     phases: Sequence[Phase] = (),
     split: str = "train",
 ) -> Generator[Examples, None, None]:
-    """One host's endless batches of `size`, from `step` on. A thread makes them a block ahead.
+    """Yields one host's endless batches from `step` on. A thread makes them a block ahead.
 
     Beside the model's features, `task` has each example's place in `rates.trained(phases)`, and
     `share` its part of all the hosts' target tokens.
@@ -92,8 +92,8 @@ def _blocks(
             for start in range(resumed, end, count) if end > step else ():
                 bounds = (np.array([start, min(start + count, end)]) - first) * size
                 spans = (before + order.turns_taken(shares, bounds, offset)).tolist()
-                own = zip(names, spans, strict=True)
-                parts = [_rows(opened[name](a, b), data) for name, (a, b) in own if a < b]
+                by_task = zip(names, spans, strict=True)
+                parts = [_rows(opened[name](a, b), data) for name, (a, b) in by_task if a < b]
                 turns = order.task_at(shares, np.arange(*bounds), offset)
                 places = np.argsort(np.argsort(turns, kind="stable"))
                 examples = {name: np.vstack([p[name] for p in parts])[places] for name in parts[0]}
@@ -123,7 +123,7 @@ def _rows(block: Block, data: TaskData) -> dict[str, Rows]:
 def _batched(
     examples: Examples, data: TaskData, size: int, key: Sequence[int], hosts: int
 ) -> list[Examples]:
-    """The batches that SeqIO's feature converter would make of these examples."""
+    """Returns the batches that SeqIO's feature converter would make of these examples."""
     inputs, targets = examples.pop("inputs"), examples.pop("targets")
     places = np.arange(len(inputs)).reshape(-1, size)
     if (buckets := data.settings.tasks.length_buckets) > 1:
@@ -138,4 +138,4 @@ def _batched(
     stacked = {name: rows[places] for name, rows in examples.items()}
     tokens = stacked["decoder_loss_weights"].sum(axis=-1, dtype=np.float32)
     stacked["share"] = tokens / (tokens.sum(axis=1, keepdims=True) * hosts)
-    return [dict(zip(stacked, own, strict=True)) for own in zip(*stacked.values(), strict=True)]
+    return [dict(zip(stacked, batch, strict=True)) for batch in zip(*stacked.values(), strict=True)]

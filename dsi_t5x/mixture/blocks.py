@@ -44,7 +44,11 @@ class OverBlocks:
             }
             count = len(arrays[0]) if next(iter(specs)) in texts else len(arrays[1]) - 1
             lists = self.step(block, data, order.draws(abs(seed).tolist(), 0, count)).values()
-            return [part for own in lists for part in (own.rows(), own.lengths.astype(np.int32))]
+            return [
+                part
+                for column in lists
+                for part in (column.rows(), column.lengths.astype(np.int32))
+            ]
 
         @seqio.map_over_dataset(num_seeds=1, num_parallel_calls=None)
         @tf.autograph.experimental.do_not_convert
@@ -61,12 +65,15 @@ class OverBlocks:
 
 
 def apply_steps(steps: Iterable[OverBlocks], block: Block, data: TaskData, random: Random) -> Block:
-    for own in steps:
-        block = collections.ChainMap(own.step(block, data, random), block)  # type: ignore[arg-type]
+    for step in steps:
+        block = collections.ChainMap(step.step(block, data, random), block)  # type: ignore[arg-type]
     return block
 
 
 def as_block(records: Sequence[Mapping[str, Any]], blank: Mapping[str, Any]) -> Block:
     """Records as columns. `blank` is a record that shows which features are texts."""
     columns = {name: [record[name] for record in records] for name in blank}
-    return {n: own if isinstance(blank[n], str) else Lists.of(own) for n, own in columns.items()}
+    return {
+        n: column if isinstance(blank[n], str) else Lists.of(column)
+        for n, column in columns.items()
+    }

@@ -24,7 +24,7 @@ def record_files(cache_dir: str, kind: str) -> list[str]:
 
 
 def stamp(manifest: Manifest) -> str:
-    """What the caching job writes in each task's COMPLETED file: the digests of its data."""
+    """Returns the data's digests, which the caching job writes in each task's COMPLETED file."""
     names = "documents", "training queries", "generated queries", "tokenizer", TEACHER, FURTHER
     digests = {name: manifest.inputs[name] for name in names if name in manifest.inputs}
     return json.dumps(digests | {"docids": manifest.docid_fingerprint})

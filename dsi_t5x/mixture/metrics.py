@@ -17,17 +17,19 @@ def ranking(docids: Sequence[str]) -> Ranking:
 
 
 def to_ids(output: Any, example: Mapping[str, bytes], is_target: bool) -> Any:
-    """The postprocessor. A target is the example's own id, and a prediction is a `ranking`."""
+    """Postprocesses a target to the example's id, and a prediction to a `ranking`."""
     return {key: example[key].decode() for key in ("id", "split")} if is_target else ranking(output)
 
 
 def indexing_accuracy(targets: Targets, predictions: Sequence[Ranking]) -> dict[str, float]:
-    found = [best[0] == own["id"] for own, (best, *_) in zip(targets, predictions, strict=True)]
+    found = [
+        best[0] == target["id"] for target, (best, *_) in zip(targets, predictions, strict=True)
+    ]
     return {"indexing_accuracy": sum(found) / len(found)}
 
 
 def hits(targets: Targets, predictions: Sequence[Ranking]) -> dict[str, float]:
-    """What `dsi eval` reports, with flat names such as `hits@1` and `unseen/hits@10`."""
+    """Returns what `dsi eval` reports, with flat names such as `hits@1` and `unseen/hits@10`."""
     rankings = {
         target["id"]: [(name, 0.0) for name, _ in ranked]
         for target, ranked in zip(targets, predictions, strict=True)

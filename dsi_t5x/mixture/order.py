@@ -17,7 +17,10 @@ Positions = Int[np.ndarray, " positions"]
 
 
 def host_share(count: int, host: int, hosts: int) -> range:
-    """The records that a host reads. With fewer records than hosts, each host reads them all."""
+    """Returns the records that a host reads.
+
+    With fewer records than hosts, each host reads them all.
+    """
     if count < hosts:
         return range(count)
     return range(count * host // hosts, count * (host + 1) // hosts)
@@ -36,10 +39,12 @@ class Shuffle:
         )
 
     def records(self, start: int, stop: int) -> Positions:
-        """Those at the positions from `start` to `stop`."""
+        """Returns the records at the positions from `start` to `stop`."""
         firsts = range(start - start % self._count, stop, self._count)
         epochs = ((first, self._epoch(first // self._count)) for first in firsts)
-        return np.concatenate([own[max(0, start - first) : stop - first] for first, own in epochs])
+        return np.concatenate(
+            [epoch[max(0, start - first) : stop - first] for first, epoch in epochs]
+        )
 
 
 def draws(key: Sequence[int], start: int, stop: int) -> Random:
@@ -64,7 +69,7 @@ def by_width(
 def turns_taken(
     rates: Sequence[float], positions: Positions, phase: float
 ) -> Int[np.ndarray, "tasks positions"]:
-    """How many examples of each task come before each position, when tasks take even turns.
+    """Returns how many examples of each task come before each position, when tasks take even turns.
 
     Each task takes its share of the positions that the tasks before it left. With the rates
     `[1, 2]` and a `phase` of 0, the turns are 1, 1, 0, 1, 1, 0 and so on, so position 4 gives
@@ -78,6 +83,6 @@ def turns_taken(
 
 
 def task_at(rates: Sequence[float], positions: Positions, phase: float) -> Positions:
-    """The task whose turn each position is."""
+    """Returns the task whose turn each position is."""
     before, after = (turns_taken(rates, positions + n, phase) for n in (0, 1))
     return (after - before).argmax(axis=0)

@@ -31,11 +31,11 @@ def tokenize_documents(block: Block, data: TaskData, random: Random) -> Features
 def tokenize_queries(block: Block, data: TaskData, random: Random) -> Features:
     """Tokenises the whole query, its docid, and the docids of a teacher's negatives."""
     reader, table = data.model.reader, data.stored.table
-    rows = ([table.row_of(docid) for docid in own.splitlines()] for own in block["negatives"])
+    rows = ([table.row_of(docid) for docid in docids.splitlines()] for docids in block["negatives"])
     return {
         "text": Lists.of(reader.tokenize(block["text"])),
         "docid": _docids(block, data),
-        "negatives": Lists.of(table.tokens[np.array(own, int)].ravel() for own in rows),
+        "negatives": Lists.of(table.tokens[np.array(docids, int)].ravel() for docids in rows),
         **feature_lists(list(map(reader.query_features, block["text"])), reader.features),
     }
 
@@ -83,9 +83,9 @@ def draw_negatives(block: Block, data: TaskData, random: Random) -> Features:
     drawn = distinct(random(NEGATIVES), margins.lengths).T
     drawn = np.where(np.arange(NEGATIVES)[:, None] < margins.lengths, drawn, margins.lengths)
     return {
-        "margins": Lists.unpadded(np.hstack([margins.rows(1, own) for own in drawn])),
+        "margins": Lists.unpadded(np.hstack([margins.rows(1, place) for place in drawn])),
         "negatives": Lists.unpadded(
-            np.hstack([negatives.rows(depth, depth * own) for own in drawn])
+            np.hstack([negatives.rows(depth, depth * place) for place in drawn])
         ),
     }
 
@@ -140,7 +140,7 @@ def _docids(block: Block, data: TaskData) -> Lists:
 
 
 def _trained_on(tokens: Lists, data: TaskData) -> Lists:
-    """All but the held-out span. A document that is no more than that keeps it."""
+    """Drops the held-out span, unless it is all that a document has."""
     kept = tokens.lengths - data.settings.tasks.held_out_length
     return tokens._replace(lengths=np.where(kept > 0, kept, tokens.lengths))
 
@@ -155,13 +155,13 @@ def _of_document(inputs: Rows, targets: Rows) -> Features:
         "targets": targets,
         "is_document": np.ones((len(inputs), 1), np.int32),
     }
-    return {name: Lists.unpadded(own) for name, own in rows.items()}
+    return {name: Lists.unpadded(row) for name, row in rows.items()}
 
 
 def _to_decode(inputs: list[Input], data: TaskData) -> Features:
     """Metrics find the answers by id. The targets are there for SeqIO's feature converter."""
     return {
-        "inputs": Lists.of(own.tokens for own in inputs),
+        "inputs": Lists.of(query.tokens for query in inputs),
         "targets": Lists.of([[data.first_docid + END]] * len(inputs)),
-        **feature_lists([own.features for own in inputs], data.model.reader.features),
+        **feature_lists([query.features for query in inputs], data.model.reader.features),
     }

@@ -42,9 +42,14 @@ def tasks_of(tasks: Tasks) -> list[seqio.Task]:
 
 
 def benchmark_of(data: TaskData) -> str:
-    """The name that our tasks in the mixture begin with. A benchmark's take only its own folder."""
-    own = (task.source for task in tasks_of(data.settings.tasks))
-    names = {source.benchmark for source in own if isinstance(source, sources.FolderSource)}
+    """Returns the name that our tasks in the mixture begin with.
+
+    A benchmark's take only its own folder.
+    """
+    task_sources = (task.source for task in tasks_of(data.settings.tasks))
+    names = {
+        source.benchmark for source in task_sources if isinstance(source, sources.FolderSource)
+    }
     marker = data.stored.files.path / BENCHMARK
     for name in names - {cache.NAME}:
         if not (marker.exists() and json.loads(marker.read_bytes())["name"] == name):
@@ -57,10 +62,10 @@ def benchmark_of(data: TaskData) -> str:
 
 
 def unread_rates(tasks: Tasks) -> set[str]:
-    """The settings of the rates, if the mixture has rates of its own in their place."""
+    """Returns the settings of the rates, if the mixture has rates of its own in their place."""
 
-    def rates(own: seqio.Task | seqio.Mixture) -> Iterator[object]:
-        for name, rate in getattr(own, "rate_per_task_name", {}).items():
+    def rates(part: seqio.Task | seqio.Mixture) -> Iterator[object]:
+        for name, rate in getattr(part, "rate_per_task_name", {}).items():
             yield rate
             yield from rates(named(name)) if name in seqio.MixtureRegistry.names() else ()
 
@@ -70,18 +75,18 @@ def unread_rates(tasks: Tasks) -> set[str]:
 
 
 def phases(data: TaskData) -> list[Phase]:
-    """The rates from step 0 on, and from each step of `Tasks.schedule`."""
+    """Returns the rates from step 0 on, and from each step of `Tasks.schedule`."""
     tasks, prefix = data.settings.tasks, f"{benchmark_of(data)}_"
     mixture, found = named(tasks.mixture), []
     with using(data):
-        own = [task for task in tasks_of(tasks) if "train" in task.splits]
-        usual = {t.name: mixture.get_rate(t) if t is not mixture else 1.0 for t in own}
+        item = [task for task in tasks_of(tasks) if "train" in task.splits]
+        usual = {t.name: mixture.get_rate(t) if t is not mixture else 1.0 for t in item}
     for step, changes in ({0: ()} | dict(tasks.schedule)).items():
         rates = {name if name in usual else prefix + name: rate for name, rate in changes}
         for name in rates.keys() - usual.keys():
             raise DsiError(
                 f"Tasks.schedule names {name.removeprefix(prefix)!r}, which the mixture lacks; "
-                f"choose from {', '.join(own.removeprefix(prefix) for own in usual)}"
+                f"choose from {', '.join(item.removeprefix(prefix) for item in usual)}"
             )
         if not any((usual | rates).values()):
             raise DsiError(
@@ -92,7 +97,7 @@ def phases(data: TaskData) -> list[Phase]:
 
 
 def continued(before: Sequence[Phase], now: Sequence[Phase], step: int) -> list[Phase]:
-    """The phases of a run that had the rates `before` up to `step`, and those of `now` since."""
+    """Joins the phases `before`, up to `step`, to those of `now` from then on."""
     if not (earlier := [phase for phase in before if phase.first_step < step]):
         return list(now)
     rates = [phase.rates for phase in now if phase.first_step <= step][-1]
@@ -101,5 +106,5 @@ def continued(before: Sequence[Phase], now: Sequence[Phase], step: int) -> list[
 
 
 def trained(phases: Sequence[Phase]) -> list[str]:
-    """The tasks that have a rate at some step."""
+    """Returns the tasks that have a rate at some step."""
     return sorted({name for phase in phases for name, rate in phase.rates.items() if rate})

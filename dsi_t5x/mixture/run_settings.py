@@ -21,7 +21,7 @@ def run_settings(bindings: Bindings, stored: DataFolder) -> Settings:
             f"{stored.location} holds no generated queries; prepare it with this run's "
             "--recipe, or with --generated-queries"
         )
-    scopes = {name: own.scope for name, own in DECLARED.items()} | applied(
+    scopes = {name: declared.scope for name, declared in DECLARED.items()} | applied(
         settings, manifest.docids
     )
     of_the_data = [name for name, scope in scopes.items() if scope == Scope.DATA]

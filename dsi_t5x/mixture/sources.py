@@ -27,17 +27,25 @@ _RECORDS_PER_CACHING_WORKER = 100_000
 
 
 def documents_with_docids(data: TaskData | None = None) -> Iterator[tuple[Document, str]]:
-    """The run's documents or passages, once for each docid. Whole ones are read one at a time."""
+    """Returns the run's documents or passages, once for each docid.
+
+    Whole ones are read one at a time.
+    """
     table = (data := data or current()).stored.table
     if data.corpus or data.stored.trie.spans is not None:
         docids = map(table.docid, data.passages.rows_in(table))
         return zip(data.passages.documents, docids, strict=True)
     documents = read_documents(data.stored.files_with(CORPUS).path / CORPUS)
-    return ((own, table.docid(row)) for own in documents for row in table.rows_of(own.id))
+    return (
+        (document, table.docid(row)) for document in documents for row in table.rows_of(document.id)
+    )
 
 
 def _passages(data: TaskData, split: str) -> Iterator[Record]:
-    return ({"text": own.content, "docid": docid} for own, docid in documents_with_docids(data))
+    return (
+        {"text": document.content, "docid": docid}
+        for document, docid in documents_with_docids(data)
+    )
 
 
 def _judged_pairs(data: TaskData, split: str) -> Iterator[Record]:
@@ -51,7 +59,7 @@ def _generated_pairs(data: TaskData, split: str) -> Iterator[Record]:
 
 
 def _pairs(data: TaskData, queries: Iterable[TrainingQuery]) -> Iterator[Record]:
-    """A record for each query and each copy of its documents, with a teacher's margins."""
+    """Returns a record for each query and each copy of its documents, with a teacher's margins."""
     table, copies = data.stored.table, _copies(data)
     scores = data.stored.files_with(TEACHER_SCORES).read_teacher_scores()
 
@@ -74,7 +82,7 @@ def _pairs(data: TaskData, queries: Iterable[TrainingQuery]) -> Iterator[Record]
 
 
 def _copies(data: TaskData) -> Mapping[str, int]:
-    """How often each document is among those that are trained on."""
+    """Returns how often each document is among those that are trained on."""
     if not data.corpus:
         return dict.fromkeys(data.stored.table.rows, 1)
     passages = zip(data.corpus.documents, data.corpus.numbers, strict=True)
@@ -91,7 +99,7 @@ def _queries(data: TaskData, split: str) -> Iterator[Record]:
 
 def _sample(data: TaskData, split: str) -> Iterator[Record]:
     documents = data.stored.files.read_sample()
-    return ({"id": own.id, "split": split, "text": own.content} for own in documents)
+    return ({"id": document.id, "split": split, "text": document.content} for document in documents)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +116,7 @@ class Records:
         return known[self.name] if self.name in known else sum(1 for _ in self.read(data, split))
 
     def block(self, data: TaskData, split: str, shard: seqio.ShardInfo) -> tuple[Block, int]:
-        """One shard's records, and how many they are."""
+        """Returns one shard's records, and how many they are."""
         share = order.host_share(self.count(data, split), shard.index, shard.num_shards)
         records = itertools.islice(self.read(data, split), share.start, share.stop)
         return as_block(list(records), self.blank), len(share)
@@ -130,8 +138,10 @@ DOCUMENT_SAMPLE = Records("documents", _sample, _TO_DECODE, lambda _: ["train", 
 
 
 def sizes(data: TaskData) -> dict[str, int]:
-    """How many records of each kind there are to train on."""
-    return {own.name: own.count(data) for own in (DOCUMENTS, JUDGED_PAIRS, GENERATED_PAIRS)}
+    """Returns how many records of each kind there are to train on."""
+    return {
+        records.name: records.count(data) for records in (DOCUMENTS, JUDGED_PAIRS, GENERATED_PAIRS)
+    }
 
 
 class FolderSource(seqio.DataSource):
@@ -169,10 +179,10 @@ class FolderSource(seqio.DataSource):
             raise ValueError(f"Unknown split {split!r}. Should be one of {list(self.splits)}.")
         block, count = self.records.block(current(), split, shard_info or ONE_HOST)
         columns = {
-            name: tf.RaggedTensor.from_row_lengths(own.values, own.lengths)
-            if isinstance(own, Lists)
-            else tf.constant(own, tf.string)
-            for name, own in block.items()
+            name: tf.RaggedTensor.from_row_lengths(column.values, column.lengths)
+            if isinstance(column, Lists)
+            else tf.constant(column, tf.string)
+            for name, column in block.items()
         }
         dataset = tf.data.Dataset.from_tensor_slices(columns).map(lambda record: record)
         return dataset.shuffle(max(1, count), seed) if shuffle else dataset

@@ -11,7 +11,7 @@ _SENTINELS = 100
 
 
 def corrupt_spans(tokens: Rows, first_sentinel: int, random: Random) -> tuple[Rows, Rows]:
-    """The tokens with a sentinel in place of each random span, and the spans after sentinels.
+    """Puts a sentinel in place of each random span, and lists the spans after their sentinels.
 
     With sentinels from 99 down, `[5, 6, 7, 8, 9]` might give `[99, 7, 98, 9]` and
     `[99, 5, 6, 98, 8]`.
@@ -24,12 +24,12 @@ def corrupt_spans(tokens: Rows, first_sentinel: int, random: Random) -> tuple[Ro
 
 
 def longest_spans(length: int) -> int:
-    """The most tokens that the spans of `length` tokens take, with their sentinels."""
+    """Returns the most tokens that the spans of `length` tokens take, with their sentinels."""
     return int(np.sum(_noise_sizes(np.array([length]))))
 
 
 def _noise_sizes(lengths: Counts) -> tuple[Counts, Counts]:
-    """How many tokens are hidden, and in how many spans."""
+    """Returns how many tokens are hidden, and in how many spans."""
     hidden = np.maximum(1, (lengths * _NOISE_PERCENT + 50) // 100)
     return hidden, np.clip((hidden + 1) // _MEAN_SPAN_LENGTH, 1, _SENTINELS)
 
@@ -39,7 +39,7 @@ def _random_spans(lengths: Counts, width: int, random: Random) -> Bool[np.ndarra
     (hidden, spans), (_, [most]) = _noise_sizes(lengths), _noise_sizes(np.array([width]))
 
     def choose(count: Counts, below: Counts) -> Rows:
-        """In order, and then `width` for the columns that are left."""
+        """Returns the chosen columns in order, and then `width` for those that are left."""
         chosen = distinct(random(most), below)
         return np.sort(np.where(np.arange(most) < count[:, None], chosen, width))
 

@@ -31,7 +31,7 @@ def stream(
     task: seqio.Task, data: TaskData, split: str, seed: int, shard: seqio.ShardInfo
 ) -> Iterator[Stream]:
     steps = [
-        own for own in task.preprocessors if not isinstance(own, seqio.CacheDatasetPlaceholder)
+        step for step in task.preprocessors if not isinstance(step, seqio.CacheDatasetPlaceholder)
     ]
     is_ours = isinstance(task.source, FolderSource) and task.supports_caching
     if is_ours and all(isinstance(step, OverBlocks) for step in steps):
@@ -60,8 +60,8 @@ def _from_records(
     else:
         texts, count = records.block(data, split, shard)
         whole = apply_steps(steps[:cached], texts, data, order.draws([0], 0, count))
-        lists = {name: own for name, own in whole.items() if isinstance(own, Lists)}
-        take = lambda indices: {name: own.take(indices) for name, own in lists.items()}
+        lists = {name: column for name, column in whole.items() if isinstance(column, Lists)}
+        take = lambda indices: {name: column.take(indices) for name, column in lists.items()}
     if not count:
         raise DsiError(
             f"the task {task.name} has a rate and no examples; leave it out of the mixture"
@@ -132,7 +132,7 @@ class _FromDataset:
         shapes = {name: [width] for name, width in widths.items()}
         for rows in dataset.padded_batch(_EXAMPLES, shapes).as_numpy_iterator():
             yield from (
-                dict(zip(rows, own, strict=True)) for own in zip(*rows.values(), strict=True)
+                dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True)
             )
 
     def _require_docids(self, targets: Lists) -> None:

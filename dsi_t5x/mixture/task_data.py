@@ -35,7 +35,7 @@ class TaskData:
 
     @classmethod
     def of(cls, stored: DataFolder) -> Self:
-        """A folder's data, under its own settings."""
+        """Returns a folder's data, under its own settings."""
         return cls(stored, model_for(stored.manifest.settings, stored))
 
     @property
@@ -55,7 +55,7 @@ class TaskData:
         return TokenizedCorpus.stored(documents, self.stored.table, self.stored.tokenizer)
 
     def tokens_of(self, texts: Iterable[str]) -> Iterable[Tokens]:
-        """The tokens of passages' texts. Those in memory are not tokenised again."""
+        """Returns the tokens of passages' texts. Those in memory are not tokenised again."""
         if not self.corpus:
             return self.stored.tokenizer.encode(texts)
         return (self._tokens.get(text, ()) for text in texts)
@@ -66,7 +66,7 @@ class TaskData:
         return dict(zip(texts, self.passages.tokens, strict=True))
 
     def prompt(self, kind: str) -> list[int]:
-        """The tokens before a `document`, a `docid` or a `query`."""
+        """Returns the tokens before a `document`, a `docid` or a `query`."""
         return self.model.tokenizer.encode_prompt(getattr(self.settings.tasks, f"{kind}_prompt"))
 
     @functools.cached_property
@@ -75,15 +75,15 @@ class TaskData:
         return {name: self.given_lengths.get(name, length) for name, length in needed.items()}
 
     def count_cut(self) -> int:
-        """How many of the queries that a run trains on are cut. It says so if any are."""
+        """Returns how many of the queries that a run trains on are cut. It says so if any are."""
         tasks = self.settings.tasks
         texts = [query.text for query in self.stored.trained_on(tasks).queries]
-        texts += [text for own in self.stored.generated_for(tasks).values() for text in own]
+        texts += [text for made in self.stored.generated_for(tasks).values() for text in made]
         return self.model.reader.count_cut(texts, training=True)
 
 
 def feature_lengths(model: Model, depth: int) -> dict[str, int]:
-    """The features that a model trains on, each with a length that cuts no example."""
+    """Returns the features that a model trains on, each with a length that cuts no example."""
     tasks, prompt = model.settings.tasks, model.tokenizer.encode_prompt
     text = tasks.document_length
     document, docid = (
@@ -121,7 +121,7 @@ def using(data: TaskData) -> Iterator[None]:
 
 
 def current() -> TaskData:
-    """The data in use, or else that of gin's `DATA_DIR`."""
+    """Returns the data in use, or else that of gin's `DATA_DIR`."""
     return _current.get() or _from_gin()
 
 

@@ -71,7 +71,7 @@ class DocidVocabulary(TextVocabulary):
         return (target + data.first_docid).tolist()
 
     def _decode(self, ids: Sequence[int]) -> str:
-        """A docid as it is written, and "" for all padding. Text cannot pass for a docid."""
+        """Spells a docid, or "" for padding alone. Text cannot pass for a docid."""
         if not any(ids):
             return ""
         first, names = (data := current()).first_docid, data.stored.table.vocabulary
@@ -91,9 +91,9 @@ class FeatureConverter(seqio.EncDecFeatureConverter):
     """Pads the inputs and targets, and what else a model's reader has of them."""
 
     def __init__(self, model: Model, **options: Any) -> None:
-        own = dict.fromkeys(model.reader.features, self.FeatureSpec(tf.int32))
-        super().__init__(passthrough_features=own, **options)
-        self._read = (*self.TASK_FEATURES, *own)
+        extra = dict.fromkeys(model.reader.features, self.FeatureSpec(tf.int32))
+        super().__init__(passthrough_features=extra, **options)
+        self._read = (*self.TASK_FEATURES, *extra)
 
     def __call__(self, ds: tf.data.Dataset, task_feature_lengths: Mapping[str, int]) -> Any:
         return super().__call__(ds, {name: task_feature_lengths[name] for name in self._read})

@@ -78,7 +78,7 @@ class Model(abc.ABC):
 
     @abc.abstractmethod
     def network(self, trie: Trie) -> nn.Module:
-        """A module whose call, on encoder and decoder tokens, touches every parameter."""
+        """Returns a module whose call, on encoder and decoder tokens, touches every parameter."""
 
     @abc.abstractmethod
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
@@ -86,13 +86,13 @@ class Model(abc.ABC):
 
     @abc.abstractmethod
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
-        """The log-probability of each example's targets."""
+        """Returns the log-probability of each example's targets."""
 
     @abc.abstractmethod
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
-        """The model's own loss. `key` is for dropout."""
+        """Returns the model's own loss. `key` is for dropout."""
 
     @functools.cached_property
     def reader(self) -> Reader:
@@ -101,32 +101,32 @@ class Model(abc.ABC):
         return kind(self.settings, self.tokenizer, self.table)
 
     def docids(self, batch: Batch) -> Int[Array, "batch targets"]:
-        """Each example's docid, as the trie's tokens."""
+        """Returns each example's docid, as the trie's tokens."""
         return jnp.maximum(batch["decoder_target_tokens"] - self.settings.network.vocab_size, END)
 
     def beam_size(self, nodes: int) -> int:
-        """The beam for a trie of this size, if `Decoding.beam_size` leaves it open."""
+        """Returns the beam for a trie of this size, if `Decoding.beam_size` leaves it open."""
         steps = max(1, round(math.sqrt(nodes / _NODES_OF_ONE_STEP)))
         return min(_BEAM_STEP * steps, _WIDEST_BEAM)
 
     def frozen(self) -> set[str]:
-        """The top-level parameters that training leaves as they are, where there are such."""
+        """Names the top-level parameters that training leaves as they are."""
         return set()
 
     # Its settings and first weights.
 
     @classmethod
     def scopes(cls, settings: Settings, docids: str) -> Scopes:
-        """The settings that act on this model with this kind of docid, and where each does."""
+        """Returns the settings that act on this model with these docids, and where each does."""
         return scopes_of(*SECTIONS.values(), without={"Architecture.module"})
 
     @classmethod
     def implied_settings(cls, pretrained: str) -> Bindings:
-        """The settings that come with a model on the Hugging Face hub or in a folder."""
+        """Returns the settings that come with a model on the Hugging Face hub or in a folder."""
         return {}
 
     def read_pretrained(self) -> Tensors:
-        """The tensors of `Pretrained.weights`, which is such a model, under the network's names."""
+        """Reads the tensors of `Pretrained.weights`, under the network's names."""
         weights = self.settings.pretrained.weights
         raise DsiError(f"this model cannot start from {weights!r}; bind Pretrained.weights = None")
 
@@ -134,7 +134,10 @@ class Model(abc.ABC):
         return _random_params(self, trie, jax.random.key(seed))
 
     def first_weights(self, pretrained: Tensors, table: DocidTable, seed: int) -> Params:
-        """The weights before any warm start. With no pretrained ones, they are random."""
+        """Returns the initial weights, before any warm start.
+
+        Without pretrained ones, they are random.
+        """
         if not pretrained:
             return self.random_params(table.trie, seed)
         return matching(shapes(self, table.trie), pretrained, str(self.settings.pretrained.weights))
@@ -147,12 +150,12 @@ class Model(abc.ABC):
         embed: Callable[[], Embeddings],
         seed: int,
     ) -> Params:
-        """The first weights, with whatever can be computed from the corpus before training."""
+        """Adds to the initial weights whatever can be computed from the corpus before training."""
         return params
 
 
 def random_variables(model: Model, trie: Trie, key: PRNGKeyArray) -> PyTree:
-    """The parameters, and their logical axes."""
+    """Returns the parameters, and their logical axes."""
     tokens = np.ones((1, 1), np.int32)
     return model.network(trie).init(key, tokens, tokens)
 
@@ -167,9 +170,11 @@ def _random_params(model: Model, trie: Trie, key: PRNGKeyArray) -> Params:
 
 
 def acting(settings: Settings, docids: str, scopes: Scopes) -> Scopes:
-    """Those of `scopes` whose conditions hold, with the sections that every model applies."""
+    """Returns the `scopes` whose conditions hold, and those that every model applies."""
     common = Architecture, Pretrained, Tasks, Generation, Loss, Optimizer, Training, Decoding
     optional = {"Architecture.module", "Tasks.queries", "Tasks.docid_prompt"}
     optional |= {"Loss.z_loss", "Loss.label_smoothing"}
     every = scopes_of(*common, without=optional) | scopes
-    return {name: own for name, own in every.items() if DECLARED[name].when.holds(settings, docids)}
+    return {
+        name: scope for name, scope in every.items() if DECLARED[name].when.holds(settings, docids)
+    }

@@ -34,21 +34,24 @@ def create_model(settings: Settings, tokenizer: Tokenizer) -> GrowingModel:
 
 
 def model_for(settings: Settings, folder: Prepared) -> GrowingModel:
-    """A model that can read the folder's queries. The table is read only if a reader asks."""
+    """Returns a model that can read the folder's queries.
+
+    The table is read only if a reader asks.
+    """
     return model_class(settings)(settings, folder.tokenizer, table=lambda: folder.table)
 
 
 def applied(settings: Settings, docids: str) -> Scopes:
-    """The settings that act on this model and this kind of docid, and where each does."""
+    """Returns the settings that act on this model and this kind of docid, and where each does."""
     return model_class(settings).scopes(settings, docids)
 
 
 def is_prepared_with_weights(settings: Settings) -> bool:
-    """Whether the first weights are computed with the docids, and so are in the data folder."""
+    """Returns whether the initial weights are computed with the docids, into the data folder."""
     return applied(settings, "")["Pretrained.weights"] == Scope.DATA
 
 
 def code_versions(settings: Settings) -> list[str]:
-    """The versions of the user's files that decide what training does."""
+    """Returns the versions of the user's files that decide what training does."""
     named = (value for name, value in settings.by_name().items() if DECLARED[name].is_code)
     return [own_code.version(value) for value in named if own_code.is_reference(value)]

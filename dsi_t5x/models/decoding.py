@@ -26,7 +26,10 @@ class Decoded(NamedTuple):
 
 
 def beam_width(model: Model, trie: Trie, k: int) -> int:
-    """The width of a search for `k` hits. For a `k` above the usual width it is a power of 4."""
+    """Returns the width of a search for `k` hits.
+
+    For a `k` above the usual width it is a power of 4.
+    """
     decoding = model.settings.decoding
     usual = decoding.beam_size or model.beam_size(len(trie.token))
     if k <= usual:
@@ -36,7 +39,7 @@ def beam_width(model: Model, trie: Trie, k: int) -> int:
 
 
 def decode(model: Model, num_beams: int, params: Params, trie: Trie, batch: Batch) -> Decoded:
-    """The docids that the model generates, with their documents and scores."""
+    """Returns the docids that the model generates, with their documents and scores."""
     how, search = model.settings.decoding, beam_search
     if how.function:
         search = functools.partial(own_code.find(how.function), **dict(how.arguments))
@@ -54,12 +57,12 @@ def decode(model: Model, num_beams: int, params: Params, trie: Trie, batch: Batc
 
 
 def _summed(scores: Float[Array, " beams"], owners: Int[Array, " beams"]) -> Float[Array, " beams"]:
-    """For each beam, the log of the summed probabilities of its document's docids."""
+    """Gives each beam the log of the summed probabilities of its document's docids."""
     return jax.nn.logsumexp(jnp.where(owners[:, None] == owners, scores, -jnp.inf), axis=1)
 
 
 def _each_document_once(decoded: Decoded, owners: Int[Array, " beams"]) -> Decoded:
-    """One query's beams, with all but the best of each document emptied and put last."""
+    """Returns one query's beams, with all but the best of each document emptied and put last."""
     by_owner = jnp.argsort(owners, stable=True)
     repeats = jnp.zeros(len(owners), bool).at[by_owner[1:]].set(jnp.diff(owners[by_owner]) == 0)
     decoded = decoded._replace(scores=jnp.where(repeats, -jnp.inf, decoded.scores))

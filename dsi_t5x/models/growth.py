@@ -59,7 +59,7 @@ class Addition:
     seed: int
 
     def table(self) -> DocidTable:
-        """The table in which each new document has the nearest free docid to the one it wants."""
+        """Gives each new document the nearest free docid to the one that it wants."""
         ids = [document.id for document in self.new.documents]
         return self.old_table.without(self.leaving).extended(ids, self.wanted())
 
@@ -73,19 +73,19 @@ class GrowingModel(Model):
     """The beams of all the queries in a batch, at which a CPU searches fastest."""
 
     def passages(self, corpus: TokenizedCorpus) -> TokenizedCorpus:
-        """The texts that each get a docid."""
+        """Returns the texts that each get a docid."""
         return corpus
 
     def begin(self, new: NewCorpus) -> tuple[DocidTable, Params]:
-        """A new index's docids, and its first weights if they are computed along with those."""
+        """Makes a new index's docids, and any initial weights that are computed with them."""
         return new.chosen_table(), {}
 
     def embedder(self, params: Params, for_queries: bool) -> "Embedder":
-        """The network's encoder, as it reads a query or a document."""
+        """Returns the network's encoder, as it reads a query or a document."""
         raise DsiError("this model has no encoder to embed with")
 
     def after_training(self, start: Callable[[], Params], trained: Params) -> Params:
-        """The trained weights, and any from the start that later documents will need."""
+        """Returns the trained weights, and any from the start that later documents will need."""
         return trained
 
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
@@ -101,7 +101,7 @@ class GrowingModel(Model):
         return params
 
     def retire(self, table: DocidTable, ids: Removal) -> DocidTable:
-        """The table without these documents."""
+        """Returns the table without these documents."""
         return table.without(ids)
 
     def forget(self, params: Params, table: DocidTable) -> Params:

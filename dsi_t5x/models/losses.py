@@ -27,17 +27,17 @@ _collecting = contextvars.ContextVar[tuple[object, Summaries] | None]("summaries
 def objective(
     model: Model, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
 ) -> tuple[Float[Array, ""], Summaries]:
-    """The user's loss if there is one and otherwise the model's, with what it summarised."""
-    own, summaries = model.settings.loss, Summaries()
+    """Computes the user's loss or else the model's, and returns it with its summaries."""
+    loss, summaries = model.settings.loss, Summaries()
     token = _collecting.set((get_opaque_trace_state(), summaries))
     try:
-        if not own.function:
+        if not loss.function:
             return model.loss(params, trie, batch, key), summaries
         function, training = (
-            own_code.find(own.function),
+            own_code.find(loss.function),
             dataclasses.replace(model, training_key=key),
         )
-        return function(training, params, trie, batch, key, **dict(own.arguments)), summaries
+        return function(training, params, trie, batch, key, **dict(loss.arguments)), summaries
     finally:
         _collecting.reset(token)
 
@@ -48,12 +48,12 @@ def summarise(name: str, totals: Float[Array, " batch"], counts: Real[Array, " b
     The first call with a name counts. One within a loop or another transformation does not, since
     its arrays cannot leave that.
     """
-    if (own := _collecting.get()) and own[0] == get_opaque_trace_state():
-        own[1].setdefault(name, (totals, counts))
+    if (collecting := _collecting.get()) and collecting[0] == get_opaque_trace_state():
+        collecting[1].setdefault(name, (totals, counts))
 
 
 def reads_teacher(model: Model) -> bool:
-    """Whether the loss may read a teacher's negatives, which the mixture then draws."""
+    """Returns whether the loss may read a teacher's negatives, which the mixture then draws."""
     settings = model.settings
     return bool(settings.loss.function) or "Ranking.teacher_weight" in model.scopes(settings, "")
 
@@ -74,15 +74,15 @@ def cross_entropy(
     return loss + terms.z_loss * jnp.square(log_z) if terms.z_loss else loss
 
 
-def require_callable(own: Loss) -> None:
-    if own.function:
-        if not own_code.is_reference(own.function):
-            raise DsiError(f"Loss.function cannot be {own.function!r}; write it as FILE.py:NAME")
+def require_callable(loss: Loss) -> None:
+    if loss.function:
+        if not own_code.is_reference(loss.function):
+            raise DsiError(f"Loss.function cannot be {loss.function!r}; write it as FILE.py:NAME")
         try:
-            inspect.signature(own_code.find(own.function)).bind(*range(5), **dict(own.arguments))
+            inspect.signature(own_code.find(loss.function)).bind(*range(5), **dict(loss.arguments))
         except TypeError as error:
             raise DsiError(
-                f"{own.function} must take model, params, trie, batch, key and Loss.arguments "
+                f"{loss.function} must take model, params, trie, batch, key and Loss.arguments "
                 f"({error})"
             ) from error
 

@@ -47,11 +47,11 @@ class TokenizedCorpus:
 
     @classmethod
     def stored(cls, documents: Sequence[Document], table: DocidTable, tokenizer: Tokenizer) -> Self:
-        """The documents, cut as they were for their docids."""
+        """Returns the documents, cut as they were for their docids."""
         if (spans := table.extras.get("spans")) is None:
             return cls.of(documents, tokenizer).repeated_for(table)
-        own = ((d, spans[table.rows_of(d.id)].tolist()) for d in documents)
-        return cls._join(p for d, spans in own for p in _parts(d, spans, tokenizer))
+        located = ((d, spans[table.rows_of(d.id)].tolist()) for d in documents)
+        return cls._join(p for d, spans in located for p in _parts(d, spans, tokenizer))
 
     def cut(self, room: int, tokenizer: Tokenizer) -> Self:
         """With each document of over `room` tokens as passages, which all have its title."""
@@ -78,7 +78,9 @@ class TokenizedCorpus:
         return self._join(map(self._passage, places))
 
     def __add__(self, other: Self) -> Self:
-        return self._join(own._passage(i) for own in (self, other) for i in range(len(own.tokens)))
+        return self._join(
+            corpus._passage(i) for corpus in (self, other) for i in range(len(corpus.tokens))
+        )
 
     @property
     def spans(self) -> Int[np.ndarray, "passages 2"]:
@@ -90,20 +92,20 @@ class TokenizedCorpus:
         return [table.rows[d.id] + n for d, n in zip(self.documents, self.numbers, strict=True)]
 
     def places(self, pairs: Pairs, tokenizer: Tokenizer) -> list[int]:
-        """For each query, that passage of its document which has the most of its tokens.
+        """Returns, for each query, that passage of its document which has the most of its tokens.
 
         A passage that has several docids shares its queries among them.
         """
-        own, found = self._places_by_id, []
+        by_id, found = self._places_by_id, []
         for ids, (text, name) in zip(tokenizer.encode(t for t, _ in pairs), pairs, strict=True):
-            shared = [len(set(ids).intersection(self.tokens[p].tolist())) for p in own[name]]
-            start = self.starts[own[name][np.argmax(shared)]]
-            same = [place for place in own[name] if self.starts[place] == start]
+            shared = [len(set(ids).intersection(self.tokens[p].tolist())) for p in by_id[name]]
+            start = self.starts[by_id[name][np.argmax(shared)]]
+            same = [place for place in by_id[name] if self.starts[place] == start]
             found.append(same[zlib.crc32(text.encode()) % len(same)])
         return found
 
     def queries(self, pairs: Pairs, tokenizer: Tokenizer) -> dict[int, list[str]]:
-        """Those of the queries that ask for these documents, by their passages' places."""
+        """Returns those of the queries that ask for these documents, by their passages' places."""
         ids, found = {document.id for document in self.documents}, collections.defaultdict(list)
         pairs = [(text, name) for text, name in pairs if name in ids]
         for place, (text, _) in zip(self.places(pairs, tokenizer), pairs, strict=True):

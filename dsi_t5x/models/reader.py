@@ -35,22 +35,22 @@ class Reader:
     """The score on `dev` by which the best checkpoint is chosen."""
 
     def limit(self, training: bool = False) -> int:
-        """How many tokens of a query are read."""
+        """Returns how many tokens of a query are read."""
         return self.settings.tasks.query_length
 
     def tokenize(self, texts: Iterable[str]) -> Iterator[list[int]]:
-        """All of each query's tokens, as the cache holds them."""
+        """Returns all of each query's tokens, as the cache holds them."""
         return self.tokenizer.encode(texts)
 
     def cut(self, queries: Lists, limit: int) -> Rows:
-        """The part of each query that the encoder reads."""
+        """Returns the part of each query that the encoder reads."""
         return queries.rows(limit)
 
     def query_features(self, text: str) -> Mapping[str, Sequence[int]]:
         return {}
 
     def token_features(self, tokens: Sequence[int]) -> Mapping[str, Sequence[int]]:
-        """The features of an input that is no query, such as a chunk, from its tokens alone."""
+        """Returns the features of an input that is no query, such as a chunk, from its tokens."""
         return {}
 
     def queries(self, texts: Sequence[str], training: bool = False) -> list[Input]:
@@ -70,7 +70,7 @@ class Reader:
         return [Input(tokens, self.token_features(tokens)) for tokens in framed]
 
     def framed_length(self, length: int) -> int:
-        """The length of a query of so many tokens, with its prompt and its end."""
+        """Returns the length of a query of so many tokens, with its prompt and its end."""
         return len(self.tokenizer.encode_prompt(self.settings.tasks.query_prompt)) + length + 1
 
     def identities(self, query: Query) -> set[object]:
@@ -78,12 +78,12 @@ class Reader:
         return {("id", query.id), plain(query.text)}
 
     def cut_notice(self, training: bool = False) -> str:
-        """What becomes of a query that is too long."""
+        """Returns what becomes of a query that is too long."""
         return f"the model reads only the first {self.limit(training)} tokens (Tasks.query_length)"
 
     def count_cut(self, texts: Sequence[str], training: bool = False) -> int:
-        """How many of these queries are cut. It says so if any are."""
-        if count := sum(own.is_cut for own in self.queries(texts, training)):
+        """Returns how many of these queries are cut. It says so if any are."""
+        if count := sum(query.is_cut for query in self.queries(texts, training)):
             kind, notice = "training queries" if training else "queries", self.cut_notice(training)
             console.note(f"{count:,} of {len(texts):,} {kind} are cut: {notice}.")
         return count
@@ -96,5 +96,5 @@ READERS: dict[str, type[Reader]] = {"texts": Reader}
 def feature_lists(
     features: Sequence[Mapping[str, Sequence[int]]], names: Iterable[str]
 ) -> dict[str, Lists]:
-    """Some inputs' features as columns. An input that lacks one has an empty list."""
-    return {name: Lists.of(own.get(name, ()) for own in features) for name in names}
+    """Returns some inputs' features as columns. An input that lacks one has an empty list."""
+    return {name: Lists.of(example.get(name, ()) for example in features) for name in names}

@@ -10,7 +10,7 @@ _WORD = re.compile(r"\w+(?:['\u2019.-]\w+)*")
 
 
 def term_set(text: str) -> str:
-    """A text without its stop words and repeats: "The cat saw the other Cat" is "cat saw"."""
+    """Drops a text's stop words and repeats: "The cat saw the other Cat" is "cat saw"."""
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # It is slow to import.
 
     terms: dict[str, str] = {}
@@ -21,6 +21,9 @@ def term_set(text: str) -> str:
 
 
 def indexing_inputs(texts: Iterable[str], model: Model) -> list[Input]:
-    """The input by which each document should find itself. For `inverted`, its first run."""
+    """Returns the input by which each document should find itself.
+
+    For `inverted`, its first run.
+    """
     is_set = model.settings.tasks.representation == "set"
     return model.reader.documents(model.tokenizer.encode(map(term_set, texts) if is_set else texts))

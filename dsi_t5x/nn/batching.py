@@ -43,7 +43,7 @@ def padded_batches(
 
 
 def rows_of(features: Features, positions: Sequence[int], size: int) -> Features:
-    """The features that go with one of `padded_batches`."""
+    """Returns the features that go with one of `padded_batches`."""
     return {name: rows[np.resize(positions, size)] for name, rows in features.items()}
 
 

@@ -116,7 +116,7 @@ def pretrained_config(model: str) -> BertConfig:
 
 
 def rename(weights: Mapping[str, np.ndarray], config: BertConfig) -> dict[str, np.ndarray]:
-    """A Hugging Face BERT's tensors under our names, without its pooler or task heads."""
+    """Returns a Hugging Face BERT's tensors under our names, without its pooler or task heads."""
     found = {}
     for name, tensor in weights.items():
         match = re.fullmatch(

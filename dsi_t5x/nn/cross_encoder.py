@@ -60,7 +60,7 @@ class CrossEncoder:
         return cls(network, jax.device_put(matching(shapes["params"], tensors, model)), tokenizer)
 
     def score(self, queries: Sequence[str], passages: Sequence[str]) -> Float[np.ndarray, " pairs"]:
-        """The logit of each pair. A passage that does not fit is cut."""
+        """Returns the logit of each pair. A passage that does not fit is cut."""
         tokenizer, limit = self.tokenizer, self.network.config.max_position_embeddings
         asked = tokenizer.frame("", tokenizer.encode(queries), _QUERY_TOKENS)
         inputs: list[Tokens] = [

@@ -33,7 +33,7 @@ class Embedder:
 
     @classmethod
     def from_pretrained(cls, model: str) -> Self:
-        """An embedder of documents, as the model's card describes it."""
+        """Returns an embedder of documents, as the model's card describes it."""
         card, tokenizer = read_card(model), Tokenizer.from_pretrained(model)
         encoder = TextEncoder(card.encoder)
         params = encoder.filled(read_pretrained(card.encoder, model, tokenizer), model)
@@ -73,6 +73,6 @@ def embed_with(model: str, texts: Sequence[str], whole: bool, advance: Advance =
 
 
 def _lengths(inputs: Sequence[Tokens], limit: int) -> list[int]:
-    """The lengths to pad to: the longest, and each shorter one that enough inputs would take."""
+    """Chooses the lengths to pad to: the longest, and shorter ones that enough inputs take."""
     counts = collections.Counter(min(limit, len(i) + -len(i) % _LENGTH_STEP) for i in inputs)
     return [n for n, count in counts.items() if count >= _WORTH_A_SHAPE or n == max(counts)]

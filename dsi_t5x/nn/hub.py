@@ -20,7 +20,7 @@ def is_hub_name(model: str) -> bool:
 
 
 def model_file(model: str, name: str) -> Path:
-    """The path of one of a model's files, downloaded if need be."""
+    """Returns the path of one of a model's files, downloaded if need be."""
     path = _find(model, name)
     if path is None:
         raise _lacking(model, name)
@@ -28,7 +28,7 @@ def model_file(model: str, name: str) -> Path:
 
 
 def version(model: str) -> str:
-    """A digest of a folder's weights and settings, which may change under the same name."""
+    """Returns a digest of a folder's weights and settings, which may change under the same name."""
     patterns = ("*.json", "*.safetensors", "[0-9]*/config.json", "[0-9]*/model.safetensors")
     files, digests = [path for p in patterns for path in sorted(Path(model).glob(p))], []
     for path in files:
@@ -42,7 +42,7 @@ def read_json(model: str, name: str) -> dict[str, Any]:
 
 
 def read_config(model: str, *model_types: str) -> dict[str, Any]:
-    """A model's `config.json`, which must be of one of the given families."""
+    """Returns a model's `config.json`, which must be of one of the given families."""
     config = read_json(model, "config.json")
     if config.get("model_type") not in model_types:
         raise DsiError(
@@ -53,13 +53,13 @@ def read_config(model: str, *model_types: str) -> dict[str, Any]:
 
 
 def read_optional(model: str, name: str) -> Any:
-    """A JSON file that a model may do without, or else an empty dict."""
+    """Returns a JSON file that a model may do without, or else an empty dict."""
     path = _find(model, name, optional=True)
     return _read_json(path) if path else {}
 
 
 def read_weights(model: str, file: str = "model.safetensors") -> dict[str, np.ndarray]:
-    """A model's tensors as float32, under their PyTorch names."""
+    """Returns a model's tensors as float32, under their PyTorch names."""
     if path := _find(model, file):
         paths = [path]
     elif index := _find(model, f"{file}.index.json"):

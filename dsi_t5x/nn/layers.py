@@ -34,13 +34,13 @@ def padded_rows(count: int) -> int:
 
 
 def vector(name: str, size: int, axis: str, value: float = 0.0) -> Float[Array, " size"]:
-    """A parameter of one axis. Call it from a compact method or from `setup`."""
+    """Returns a parameter of one axis. Call it from a compact method or from `setup`."""
     init = nn.initializers.constant(value)
     return jnp.asarray(param_with_axes(name, init, (size,), axes=(axis,)))
 
 
 def mask_bias(visible: Bool[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """What to add to attention logits so that only `visible` positions are attended to."""
+    """Returns what to add to attention logits so that only `visible` positions are attended to."""
     return jnp.where(visible, 0.0, MASKED)
 
 

@@ -27,7 +27,7 @@ Product = Float[Array, "rows features"]
 
 
 def transpose_kernels(params: dict[str, Any], dtype: str) -> dict[str, Any]:
-    """The same weights, with the kernels stored as `for_search` reads them fastest."""
+    """Returns the same weights, with the kernels stored as `for_search` reads them fastest."""
     if jax.default_backend() != "cpu":
         return params
     tensors = traverse_util.flatten_dict(params)
@@ -69,7 +69,7 @@ def _swapped(rows: Float[Array, "m k"], columns: Float[Array, "n k"]) -> Float[A
 
 
 def _transposed(matrix: Float[Array, "m n"]) -> Float[Array, "n m"]:
-    """A real copy, stored row by row.
+    """Returns a real copy, stored row by row.
 
     XLA transposes in blocks only if it cannot fuse that with the step before, so this is a call of
     its own. A fused transposition takes five times as long. `jax.export` takes no layouts, so

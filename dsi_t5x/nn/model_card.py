@@ -36,7 +36,7 @@ class ModelCard(NamedTuple):
 
 def read_card(model: str) -> ModelCard:
     config = hub.read_config(model, *bert.FAMILIES, "t5")
-    own = hub.read_optional(model, "sentence_bert_config.json")
+    bert_config = hub.read_optional(model, "sentence_bert_config.json")
     whole = hub.read_optional(model, "config_sentence_transformers.json")
     modules, prompts = _modules(model), _prompts(model, config, whole)
     pooling, dense = _pooling(model, modules), {}
@@ -54,7 +54,8 @@ def read_card(model: str) -> ModelCard:
         f"has a Dense layer with {activation}": activation not in ("Tanh", "Identity"),
         "has a Dense layer with a residual connection": dense.get("use_residual"),
         f"ranks by {similarity} similarity, and not by cosine": similarity not in like_cosine,
-        "lower-cases text outside its tokenizer": own.get("do_lower_case") and _keeps_case(model),
+        "lower-cases text outside its tokenizer": bert_config.get("do_lower_case")
+        and _keeps_case(model),
         "is a RoBERTa whose prompts end in a space": joins_prompts,
     }.items():
         if unsupported:
@@ -64,7 +65,7 @@ def read_card(model: str) -> ModelCard:
     limits = (
         _LONGEST_INPUT,
         sizes.max_position_embeddings if sizes else 0,
-        own.get("max_seq_length"),
+        bert_config.get("max_seq_length"),
     )
     encoder = Encoder(
         bert=sizes,
@@ -78,12 +79,12 @@ def read_card(model: str) -> ModelCard:
 
 
 def projection_folder(model: str) -> str | None:
-    """Where the linear layer that follows pooling is, if the model has one."""
+    """Returns where the linear layer that follows pooling is, if the model has one."""
     return _modules(model).get("Dense")
 
 
 def _modules(model: str) -> dict[str, str]:
-    """The folder of each kind of module."""
+    """Returns the folder of each kind of module."""
     modules = hub.read_optional(model, "modules.json")
     kinds = [module["type"].rpartition(".")[2] for module in modules]
     if not _MODULES.fullmatch("".join(f"{kind} " for kind in kinds)):
@@ -95,7 +96,7 @@ def _modules(model: str) -> dict[str, str]:
 
 
 def _pooling(model: str, modules: dict[str, str]) -> dict[str, Any]:
-    """The pooling module's settings, with its `mode` however the file spells that."""
+    """Returns the pooling module's settings, with its `mode` however the file spells that."""
     read = hub.read_json if "Pooling" in modules else hub.read_optional
     if not (config := read(model, f"{modules.get('Pooling', '1_Pooling')}/config.json")):
         console.note(
@@ -108,7 +109,7 @@ def _pooling(model: str, modules: dict[str, str]) -> dict[str, Any]:
 
 
 def _prompts(model: str, config: dict[str, Any], whole: dict[str, Any]) -> tuple[str, str]:
-    """Those in the model's files, or else its family's. A renamed folder is known by its README."""
+    """Reads the model's prompts, or else its family's. A renamed folder is known by its README."""
     if any((prompts := whole.get("prompts") or {}).values()):
         document = prompts.get("document") or prompts.get("passage") or prompts.get("corpus")
         return prompts.get("query", ""), document or ""

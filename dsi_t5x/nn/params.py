@@ -14,7 +14,7 @@ Tensors = Mapping[str, np.ndarray]
 
 
 def matching(shapes: Params, found: Tensors, model: str) -> Params:
-    """The tree of `shapes`, filled from the tensors `found` in `model`."""
+    """Returns the tree of `shapes`, filled from the tensors `found` in `model`."""
     params = {}
     for name, wanted in traverse_util.flatten_dict(shapes, sep="/").items():
         if name not in found or found[name].shape != wanted.shape:

@@ -21,8 +21,8 @@ class Lists(NamedTuple):
 
     @classmethod
     def of(cls, lists: Iterable[Sequence[int] | np.ndarray]) -> "Lists":
-        arrays = [np.asarray(own, np.int32) for own in lists]
-        lengths = np.array([len(own) for own in arrays], int)
+        arrays = [np.asarray(items, np.int32) for items in lists]
+        lengths = np.array([len(items) for items in arrays], int)
         values = np.concatenate([np.zeros(0, np.int32), *arrays])
         return cls(values, np.cumsum(lengths) - lengths, lengths)
 
@@ -34,7 +34,7 @@ class Lists(NamedTuple):
 
     @classmethod
     def unpadded(cls, rows: Rows) -> "Lists":
-        """Each row up to its last value that is not 0."""
+        """Returns each row up to its last value that is not 0."""
         lengths = ((rows != 0) * np.arange(1, rows.shape[1] + 1)).max(axis=1, initial=0)
         return cls(rows.ravel(), np.arange(len(rows)) * rows.shape[1], lengths)
 
@@ -52,7 +52,7 @@ class Lists(NamedTuple):
 
 
 def joined(*parts: Rows | Sequence[int]) -> Rows:
-    """Each row's parts with no padding between. A plain list is a part of every row.
+    """Returns each row's parts with no padding between. A plain list is a part of every row.
 
     `[[5, 0], [6, 7]]` and `[1]` give `[[5, 1, 0], [6, 7, 1]]`.
     """
@@ -65,8 +65,8 @@ def joined(*parts: Rows | Sequence[int]) -> Rows:
 def distinct(draws: Float[np.ndarray, "examples count"], below: Counts) -> Rows:
     """Random integers under each row's bound, with no repeat among its first `below`."""
     chosen = np.zeros(draws.shape, int)
-    for column, own in enumerate(draws.T):
-        chosen[:, column] = own * (below - column)
+    for column, draw in enumerate(draws.T):
+        chosen[:, column] = draw * (below - column)
         for earlier in np.sort(chosen[:, :column]).T:
             chosen[:, column] += chosen[:, column] >= earlier
     return chosen

@@ -132,11 +132,11 @@ class DecoderStack(nn.Module):
         self.decoder_norm = RMSNorm()
 
     def memorise(self, encoded: Float[Array, "batch inputs dim"]) -> list[KeysValues]:
-        """Each layer's cross-attention keys and values."""
+        """Returns each layer's cross-attention keys and values."""
         return [layer.encoder_decoder_attention.project(encoded) for layer in self.layers]
 
     def empty_cache(self, batch: int, length: int) -> list[KeysValues]:
-        """Each layer's self-attention keys and values, for one beam that has read nothing."""
+        """Returns each layer's empty self-attention keys and values, for one beam."""
         config = self.config
         zeros = jnp.zeros((batch, 1, config.num_heads, length, config.head_dim), config.dtype)
         return [KeysValues(zeros, zeros) for _ in self.layers]
@@ -165,8 +165,8 @@ class DecoderStack(nn.Module):
     ) -> tuple[Float[Array, "batch beams dim"], list[KeysValues]]:
         if not self.layers:
             return self.decoder_norm(x), []
-        own = jnp.minimum(jnp.arange(x.shape[1]), 1) if position is None else position
-        bias = self.relpos_bias(caches[0].keys.shape[3]).swapaxes(0, 1)[own, :, None]
+        offset = jnp.minimum(jnp.arange(x.shape[1]), 1) if position is None else position
+        bias = self.relpos_bias(caches[0].keys.shape[3]).swapaxes(0, 1)[offset, :, None]
         updated = []
         for layer, memory, cache in zip(self.layers, memories, caches, strict=True):
             x, cache = layer.step(x, bias, memory, padding, cache, position)

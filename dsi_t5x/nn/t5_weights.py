@@ -37,7 +37,7 @@ _KERNELS = {"query": "q", "key": "k", "value": "v", "out": "o"} | {
 
 
 def pretrained_sizes(model: str) -> dict[str, Any]:
-    """The `T5Config` fields that a pretrained model's `config.json` states."""
+    """Returns the `T5Config` fields that a pretrained model's `config.json` states."""
     config = hub.read_config(model, "t5", "mt5")
     feed_forward = config.get("feed_forward_proj", "relu")
     if feed_forward not in _ACTIVATIONS:
@@ -55,7 +55,7 @@ def pretrained_sizes(model: str) -> dict[str, Any]:
 
 
 def their_sizes(config: T5Config) -> dict[str, Any]:
-    """The other way round, for a `config.json`."""
+    """Returns the fields of a Hugging Face `config.json` for these sizes."""
     kinds = {activations: name for name, activations in _ACTIVATIONS.items()}
     if config.mlp_activations not in kinds:
         raise DsiError(f"Transformers has no T5 with the activations {config.mlp_activations}")
@@ -64,7 +64,7 @@ def their_sizes(config: T5Config) -> dict[str, Any]:
 
 
 def read_hugging_face(model: str, config: T5Config) -> dict[str, np.ndarray]:
-    """A Hugging Face T5's tensors, under our names and in our orientation."""
+    """Returns a Hugging Face T5's tensors, under our names and in our orientation."""
     weights = hub.read_weights(model)
     found = rename(weights, config)
     if (output_rows := weights.get("lm_head.weight", weights.get("shared.weight"))) is not None:
@@ -73,7 +73,7 @@ def read_hugging_face(model: str, config: T5Config) -> dict[str, np.ndarray]:
 
 
 def their_names(config: T5Config) -> dict[str, str]:
-    """The module of each tensor in a Hugging Face T5's stacks, by our name for it."""
+    """Returns the module of each tensor in a Hugging Face T5's stacks, by our name for it."""
     names = {}
     for stack, layers in (
         ("encoder", config.num_encoder_layers),
@@ -95,7 +95,7 @@ def their_names(config: T5Config) -> dict[str, str]:
 
 
 def rename(weights: Mapping[str, np.ndarray], config: T5Config) -> dict[str, np.ndarray]:
-    """Those tensors of a Hugging Face T5's stacks and word table that `weights` has."""
+    """Returns those tensors of a Hugging Face T5's stacks and word table that `weights` has."""
     found = {
         ours: weights[f"{theirs}.weight"].T
         for ours, theirs in their_names(config).items()

@@ -47,7 +47,7 @@ class TextEncoder(nn.Module):
 
     @nn.nowrap
     def filled(self, tensors: Tensors, model: str) -> Params:
-        """The encoder's weights, from the tensors of `model`."""
+        """Returns the encoder's weights, from the tensors of `model`."""
         shapes = jax.eval_shape(self.init, jax.random.key(0), np.ones((1, 1), np.int32))
         return jax.device_put(matching(shapes["params"], tensors, model))
 
@@ -55,7 +55,7 @@ class TextEncoder(nn.Module):
     def __call__(
         self, tokens: Int[Array, "batch length"]
     ) -> tuple[Float[Array, "batch length state_dim"], Float[Array, "batch pooled_dim"]]:
-        """Each token's state, and the text's embedding."""
+        """Returns each token's state, and the text's embedding."""
         is_text = tokens != 0
         sizes, padding = self.sizes, t5_stacks.padding_bias(tokens)
         if isinstance(sizes, BertConfig):
@@ -84,7 +84,7 @@ def embed(
 
 
 def read_pretrained(config: Encoder, model: str, tokenizer: Tokenizer) -> Tensors:
-    """The tensors of `model`, with its word table in the order of `tokenizer`'s ids."""
+    """Returns the tensors of `model`, with its word table in the order of `tokenizer`'s ids."""
     weights, sizes = hub.read_weights(model), TextEncoder(config).sizes
     if isinstance(sizes, BertConfig):
         found = {f"bert/{name}": tensor for name, tensor in bert.rename(weights, sizes).items()}

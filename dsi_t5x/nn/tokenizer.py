@@ -63,7 +63,7 @@ class Tokenizer:
         return [self._tokenizer.id_to_token(i) for i in range(3)] == ["<pad>", "</s>", "<unk>"]
 
     def whole_words(self) -> list[str]:
-        """The tokens that are words of two letters or more, in the order of their ids."""
+        """Returns the tokens that are words of two letters or more, in the order of their ids."""
         vocabulary = self._tokenizer.get_vocab()
         pieces = sorted(vocabulary, key=vocabulary.__getitem__)
         # RoBERTa and T5 mark the start of a word, and BERT its continuation.
@@ -74,11 +74,14 @@ class Tokenizer:
         ]
 
     def encode(self, texts: Iterable[str]) -> Iterator[list[int]]:
-        """The ids of each text. One that spells `</s>` or `<pad>` does not get that token."""
+        """Returns the ids of each text.
+
+        One that spells `</s>` or `<pad>` does not get that token.
+        """
         return (ids for ids, _ in self.encode_with_unknown_shares(texts))
 
     def encode_with_unknown_shares(self, texts: Iterable[str]) -> Iterator[tuple[list[int], float]]:
-        """Each text's ids, and the share of its characters, spaces aside, that have no token."""
+        """Returns each text's ids, and the share of its visible characters that have no token."""
         remaining = iter(texts)
         while chunk := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
             encodings = self._tokenizer.encode_batch(chunk, add_special_tokens=False)
@@ -90,25 +93,25 @@ class Tokenizer:
                 yield [self._renumbered.get(i, i) for i in ids], share
 
     def spelling(self, word: str) -> list[str]:
-        """A word's tokens. One that was added to the vocabulary stands for itself."""
+        """Returns a word's tokens. One that was added to the vocabulary stands for itself."""
         if self._tokenizer.token_to_id(word) in self._added:
             return [word]
         ids = self._tokenizer.encode(word, add_special_tokens=False).ids
         return [str(self._tokenizer.id_to_token(i)) for i in ids]
 
     def token_starts(self, text: str) -> list[int]:
-        """The character at which each token begins."""
+        """Returns the character at which each token begins."""
         offsets = self._tokenizer.encode(text, add_special_tokens=False).offsets
         return [start for start, _ in offsets]
 
     def encode_prompt(self, prompt: str) -> list[int]:
-        """What comes before a text: the model's start token, if it has one, and the prompt."""
+        """Returns the model's start token, if it has one, and then the prompt's tokens."""
         return [*self._start, *next(self.encode([prompt.strip()]))]
 
     def frame(
         self, prompt: str, texts: Iterable[Sequence[int] | np.ndarray], length: int
     ) -> list[list[int]]:
-        """What the encoder reads for each text: the prompt, its first `length` tokens, the end."""
+        """Joins the prompt, each text's first `length` tokens and the end, for the encoder."""
         prefix = self.encode_prompt(prompt)
         return [[*prefix, *map(int, ids[:length]), self.end] for ids in texts]
 
@@ -116,7 +119,7 @@ class Tokenizer:
         return self._tokenizer.decode(list(ids)).strip()
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
-        """What each token adds to the decoded text."""
+        """Returns what each token adds to the decoded text."""
         stream = tokenizers.decoders.DecodeStream(skip_special_tokens=True)
         return [stream.step(self._tokenizer, i) or "" for i in ids]
 

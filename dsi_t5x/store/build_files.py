@@ -63,11 +63,11 @@ class BuildFiles:
         return documents
 
     def read_sample(self) -> list[Document]:
-        """The documents on which indexing accuracy is measured."""
+        """Returns the documents on which indexing accuracy is measured."""
         return list(read_documents(self.path / SAMPLE))
 
     def split_files(self, name: str) -> tuple[Path, Path]:
-        """A split's queries and judgements."""
+        """Returns a split's queries and judgements."""
         return self.path / f"{name}-queries.jsonl", self.path / f"{name}-qrels.jsonl"
 
     def read_split(self, name: str, document_ids: Container[str]) -> Split:
@@ -75,8 +75,8 @@ class BuildFiles:
         split = Split.join(
             [Query(*q) for q in queries], [Judgement(*j) for j in qrels], document_ids
         )
-        own = self._read_json(f"{name}-{OWN_DOCUMENTS}", frozenset[str])
-        return dataclasses.replace(split, own_documents=own)
+        itself = self._read_json(f"{name}-{OWN_DOCUMENTS}", frozenset[str])
+        return dataclasses.replace(split, own_documents=itself)
 
     def read_generated(self) -> GeneratedQueries:
         return dict(self._rows(GENERATED))
@@ -117,7 +117,7 @@ class BuildFiles:
         return lambda: traverse_util.unflatten_dict(read(), sep="/")
 
     def _rows(self, name: str) -> Iterator[Any]:
-        """The values on each line of a file of JSON objects."""
+        """Returns the values on each line of a file of JSON objects."""
         with parsing(path := self.path / name), path.open("rb") as file:
             yield from (tuple(json.loads(line).values()) for line in file)
 

@@ -57,16 +57,16 @@ class DataFolder:
         return Tokenizer(self.files.tokenizer)
 
     def split(self, name: str) -> Split:
-        """A stored split, or an empty one."""
+        """Returns a stored split, or an empty one."""
         is_stored = name in self.manifest.splits
         return self.files.read_split(name, self.table.rows) if is_stored else Split()
 
     def trained_on(self, tasks: Tasks) -> Split:
-        """The queries that a run with these settings trains on."""
+        """Returns the queries that a run with these settings trains on."""
         return self.split("train") if tasks.trains_on("retrieval") else Split()
 
     def generated_for(self, tasks: Tasks) -> GeneratedQueries:
-        """The generated queries that a run with these settings trains on."""
+        """Returns the generated queries that a run with these settings trains on."""
         if not (tasks.trains_on("generated") and self.manifest.generated_pairs):
             return {}
         return self.files_with(GENERATED).read_generated()
@@ -75,7 +75,7 @@ class DataFolder:
         return self.files_with(WEIGHTS).map_weights(self.manifest.docid_fingerprint)
 
     def files_with(self, name: str) -> BuildFiles:
-        """The files, with this one fetched now if a remote folder has it and it was left out."""
+        """Returns the files, after fetching this one if a remote folder's copy left it out."""
         if name not in self.manifest.files or (self.files.path / name).exists():
             return self.files
         location = remote.join(self.location, self.manifest.build, name)

@@ -99,7 +99,7 @@ class Manifest:
 
 
 def is_manifest(path: Path) -> bool:
-    """Whether the file is one of ours, of any version."""
+    """Returns whether the file is one of ours, of any version."""
     return _content(path).get("format") == _FORMAT
 
 

@@ -97,7 +97,7 @@ def remove(location: str) -> None:
 
 @functools.cache
 def local_copy(location: str, skip: tuple[str, ...] = ()) -> Path:
-    """A local folder as it is, or a copy of a remote one that lasts as long as the process.
+    """Returns a local folder as it is, or a copy of a remote one that lasts as long as the process.
 
     The copy leaves out the files and folders whose names begin as one of `skip` does.
     """
@@ -109,7 +109,7 @@ def local_copy(location: str, skip: tuple[str, ...] = ()) -> Path:
 
 
 def local_file(location: str) -> Path:
-    """A local file as it is, or a copy of a remote one."""
+    """Returns a local file as it is, or a copy of a remote one."""
     if not is_remote(location):
         return Path(location)
     path = _scratch() / posixpath.basename(location)

@@ -58,7 +58,7 @@ class RunRecord:
         raise DsiError(f"{checkpoint} has no {RECORD} beside it; copy that from its model folder")
 
     def write(self, model_dir: str, applied: Container[str]) -> None:
-        """Of the settings, it writes only those that were `applied`."""
+        """Writes the record, with only those settings that were `applied`."""
         content = dataclasses.asdict(self) | {"settings": selected(self.settings.values(), applied)}
         remote.write_text(remote.join(model_dir, RECORD), json.dumps(content, indent=2))
 

@@ -26,7 +26,7 @@ def under_judged_ids(by_id: Mapping[str, Value], judged: Collection[str]) -> dic
 
 
 def plain(text: str) -> str:
-    """The same for texts that differ only in letter case, accents, spacing and punctuation."""
+    """Normalises a text's letter case, accents, spacing and punctuation."""
     letters = regex.sub(
         r"(?![+#])[\p{P}\p{S}\s\u0300-\u036f]", "", unicodedata.normalize("NFKD", text).casefold()
     )
@@ -68,8 +68,8 @@ class Split:
         lesser: dict[str, dict[str, int]] = {}
         for query_id, document_id, grade in judgements:
             if grade >= 0 and query_id in texts:
-                own = grades if grade >= min_grade else lesser
-                own.setdefault(query_id, {})[document_id] = grade
+                by_query = grades if grade >= min_grade else lesser
+                by_query.setdefault(query_id, {})[document_id] = grade
         return cls(
             [Query(name, texts[name]) for name in grades],
             grades,
@@ -92,7 +92,7 @@ class Split:
         )
 
     def pairs(self, document_ids: Container[str]) -> Iterator[tuple[Query, str]]:
-        """Each query with each of its relevant documents that is among `document_ids`."""
+        """Returns each query with each of its relevant documents that is among `document_ids`."""
         for query in self.queries:
             yield from ((query, name) for name in self.grades[query.id] if name in document_ids)
 

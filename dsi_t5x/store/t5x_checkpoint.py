@@ -25,7 +25,7 @@ def step_of(checkpoint: str) -> int:
 
 
 def read_tensors(checkpoint: str) -> dict[str, np.ndarray]:
-    """The weights as float32, by our names, which are those of T5X's stock T5 but for one."""
+    """Reads the weights as float32, by our names, which are stock T5X's but for one."""
     folder = remote.local_copy(checkpoint, _NOT_WEIGHTS)
     if (folder / "state").is_dir():
         tensors = _read_orbax(folder / "state")
@@ -62,7 +62,7 @@ def _read_orbax(folder: Path) -> dict[str, np.ndarray]:
 
 
 def _read_legacy(folder: Path) -> dict[str, np.ndarray]:
-    """The format of the public checkpoints: a msgpack tree whose larger leaves are Zarr arrays."""
+    """Reads the public checkpoints' format: a msgpack tree whose larger leaves are Zarr arrays."""
     import tensorstore
 
     tree: Any = serialization.msgpack_restore((folder / "checkpoint").read_bytes())

@@ -22,7 +22,7 @@ def as_written(cell: str) -> str:
 
 
 def read_stored_table(path: Path) -> DocidTable:
-    """An index's own table, retired rows included. Its fingerprint is the check on it."""
+    """Returns an index's own table, retired rows included. Its fingerprint is the check on it."""
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         rows = [list(map(as_written, cells)) for cells in csv.reader(file, delimiter="\t")][1:]
     if {len(cells) for cells in rows} != {2}:

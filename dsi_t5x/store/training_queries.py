@@ -33,9 +33,11 @@ def made_queries(generated: GeneratedQueries, ids: Iterable[str]) -> Iterator[Tr
 def margins(
     scores: TeacherScores, query: TrainingQuery, right: str, ids: Container[str]
 ) -> dict[str, float]:
-    """How far the teacher puts `right` above each known document that is not relevant."""
-    if right not in (own := scores.get(query.id, {})):
+    """Returns how far the teacher puts `right` above each known document that is not relevant."""
+    if right not in (of_query := scores.get(query.id, {})):
         return {}
     return {
-        n: own[right] - score for n, score in own.items() if n in ids and n not in query.relevant
+        n: of_query[right] - score
+        for n, score in of_query.items()
+        if n in ids and n not in query.relevant
     }

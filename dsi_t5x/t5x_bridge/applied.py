@@ -19,19 +19,23 @@ _REMEDY = "nothing in this run refers to it, and gin/runs has the names that are
 def require_reached(recipe: str, macros: Container[str]) -> set[str]:
     """Refuses what neither the program nor these `macros` reach. Returns the functions that do."""
     given, every = recipes.users_bindings(recipe), bindings.every()
-    programs = {own.selector for own in every if own.selector.rpartition(".")[2] in _PROGRAMS}
+    programs = {item.selector for item in every if item.selector.rpartition(".")[2] in _PROGRAMS}
     found = _reached_by_us(given).union(*map(bindings.reached, programs))
-    for macro in (own for own in every if own.is_macro and own.name in macros):
+    for macro in (item for item in every if item.is_macro and item.name in macros):
         found |= {macro, *bindings.reached_from(macro)}
     bindings.require_reached(given, found, _REMEDY)
-    return {own.selector.rpartition(".")[2] for binding in found for own in binding.references}
+    return {item.selector.rpartition(".")[2] for binding in found for item in binding.references}
 
 
 def require_called(recipe: str) -> None:
     """Once a run is set up, refuses a binding that T5X has passed over or has overridden itself."""
     given = recipes.users_bindings(recipe)
-    ours = _reached_by_us([own for own in given if not own.selector.startswith("t5x.")])
-    called = [own for own in given if own in ours or own.is_macro or bindings.was_applied(own)]
+    ours = _reached_by_us([binding for binding in given if not binding.selector.startswith("t5x.")])
+    called = [
+        binding
+        for binding in given
+        if binding in ours or binding.is_macro or bindings.was_applied(binding)
+    ]
     bindings.require_reached(given, called, "this run sets that itself, or never calls it")
 
 
@@ -42,8 +46,10 @@ def _reached_by_us(given: Sequence[Binding]) -> set[Binding]:
 def applied_settings(
     recipe: str, settings: Settings, docids: str, here: Scope, unread: Container[str] = ()
 ) -> list[str]:
-    """The settings that act in this run. Any other that the user has bound is refused."""
-    scopes = {name: own for name, own in applied(settings, docids).items() if name not in unread}
+    """Returns the settings that act in this run. Any other that the user has bound is refused."""
+    scopes = {
+        name: where for name, where in applied(settings, docids).items() if name not in unread
+    }
     require_for_run(recipes.settings_among(recipes.users_bindings(recipe)), scopes, here, recipe)
     return [name for name, scope in scopes.items() if scope & (Scope.DATA | here)]
 

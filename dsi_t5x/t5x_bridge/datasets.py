@@ -32,16 +32,16 @@ def training_lengths() -> dict[str, int]:
 
 
 def decoding_lengths(split: str) -> dict[str, int]:
-    """The lengths of training, or as much longer as a search would read of this split's queries."""
+    """Returns the lengths of training, or more if a search would read more of these queries."""
     data, lengths = current(), dict(current().lengths)
-    for own in data.model.reader.queries([q.text for q in sources.queries_of(data, split)]):
-        for name, values in {"inputs": own.tokens, **own.features}.items():
+    for query in data.model.reader.queries([q.text for q in sources.queries_of(data, split)]):
+        for name, values in {"inputs": query.tokens, **query.features}.items():
             lengths[name] = max(lengths[name], len(values))
     return lengths
 
 
 def scored_tasks(split: str) -> str:
-    """The split's queries if the folder has it, and the documents unless they are not indexed."""
+    """Names the tasks to score: the split's queries if any, and the documents if indexed."""
     name = rates.benchmark_of(data := current())
     if split not in data.stored.manifest.splits:
         return f"{name}_documents"
@@ -62,7 +62,7 @@ def inferred_task() -> str:
 
 
 def inferred_split(read_queries: Callable[[Path], list[Query]]) -> str:
-    """The file `QUERIES` as a split of its own, or else `SPLIT`."""
+    """Returns the file `QUERIES` as a split of its own, or else `SPLIT`."""
     data, file = current(), run.settings().queries
     if (split := sources.INFER if file else evaluated_split()) not in data.asked:
         data.asked[split] = (
@@ -76,10 +76,10 @@ def training_batches(
     cfg: utils.DatasetConfig, shard_id: int, num_shards: int, converter: object
 ) -> dataset_iterator.DatasetIterator:
     """Replaces `utils.get_dataset` with the mixture's batches from the step that is restored."""
-    own, data = run.settings(), current()
+    given, data = run.settings(), current()
     name, use_cached = data.settings.tasks.mixture, data.cache_dir is not None
     usual = utils.DatasetConfig(
-        name, cfg.task_feature_lengths, "train", own.batch_size, True, own.seed, use_cached
+        name, cfg.task_feature_lengths, "train", given.batch_size, True, given.seed, use_cached
     )
     _require_usual(cfg, usual)
     shard, size = seqio.ShardInfo(shard_id, num_shards), cfg.batch_size // num_shards
@@ -142,5 +142,5 @@ class _Batches(dataset_iterator.DatasetIterator):
     @property
     def element_spec(self) -> Mapping[str, Any]:
         return {
-            n: dataset_iterator.ArraySpec(own.dtype, own.shape) for n, own in self._first.items()
+            n: dataset_iterator.ArraySpec(rows.dtype, rows.shape) for n, rows in self._first.items()
         }

@@ -97,7 +97,10 @@ class DsiModel(models.EncoderDecoderModel):
     def predict_batch_with_aux(
         self, params: Params, batch: Batch, rng: Any = None, *, flax_mutables: Variables
     ) -> tuple[Int[Array, "batch beams depth"], dict[str, Float[Array, "batch beams"]]]:
-        """All beams, best last as T5X has it. An unfilled one is all padding, and scores -inf."""
+        """Returns all beams, best last as T5X has it.
+
+        An unfilled one is all padding, and scores -inf.
+        """
         trie, settings = self.trie.with_arrays(flax_mutables["trie"]), self.model.settings
         beams = beam_width(self.model, trie, self._hits)
         _, scores, tokens = decode(self.model, beams, params, trie, batch)

@@ -15,7 +15,7 @@ RUN = "dsi.run"
 
 
 def logged_metrics(log_dir: str, task_kind: str) -> dict[int, dict[str, float]]:
-    """By step, what SeqIO logged in `log_dir` for the `queries` or the `documents` task."""
+    """Returns by step, what SeqIO logged in `log_dir` for the `queries` or the `documents` task."""
     files = remote.glob(remote.join(log_dir, "inference_eval", f"*_{task_kind}-metrics.jsonl"))
     lines = (json.loads(line) for file in files for line in remote.read_text(file).splitlines())
     logged: dict[int, dict[str, float]] = {}
@@ -41,7 +41,7 @@ def delete_unfinished(model_dir: str) -> None:
 
 
 def choose_checkpoint(location: str) -> str:
-    """A checkpoint as it is named, or a model folder's best on `dev`, or else its latest.
+    """Returns a checkpoint as it is named, or a model folder's best on `dev`, or else its latest.
 
     Step 0 competes only where the first weights retrieve already.
     """

@@ -39,6 +39,6 @@ class ScoreTable(seqio.Logger):
         rows = [(f"Step {step or 0:,}", "Queries", "Hits@1", "Hits@10")]
         for label, part in {"All": "", "Seen": "seen/", "Unseen": "unseen/"}.items():
             hits = (metrics.get(f"{part}hits@{k}") for k in (1, 10))
-            at_1, at_10 = (f"{100 * own.value:.1f}" if own else "-" for own in hits)
+            at_1, at_10 = (f"{100 * metric.value:.1f}" if metric else "-" for metric in hits)
             rows.append((label, f"{int(metrics[f'{part}queries'].value):,}", at_1, at_10))
         atexit.register(console.print_table, rows, "<>>>")

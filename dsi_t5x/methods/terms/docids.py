@@ -122,14 +122,17 @@ class TermDocids(NamedTuple):
 
 
 def commonest_spellings(texts: Iterable[str], language: str | None) -> dict[int, str]:
-    """How each word is most often written. One that is only ever a part of another has none."""
+    """Returns how each word is most often written.
+
+    One that is only ever a part of another has none.
+    """
     chunks = collections.Counter(chunk for text in texts for chunk in text.split())
     counts: collections.Counter[str] = collections.Counter()
     for chunk, count in chunks.items():
         for written in {*re.findall(r"\w+(?:[-./:@]\w+)*", chunk), *re.findall(r"\w+", chunk)}:
             counts[written] += count
     found: dict[int, str] = {}
-    for written in sorted(counts, key=lambda own: (-counts[own], own)):
+    for written in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
         for word in words(written, language)[:1]:
             found.setdefault(word, written)
     return found

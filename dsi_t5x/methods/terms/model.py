@@ -74,7 +74,7 @@ class TermsModel(T5Model):
     def spelt(
         self, beams: Generated, table: DocidTable, rows: Sequence[int]
     ) -> list[dict[str, Any]]:
-        """One query's docids, best first, each with the documents among `rows` that hold it."""
+        """Spells one query's docids, best first, each with those of `rows` that hold it."""
         terms, found = TermArrays.of(table.extras), []
         sets = {row: set((terms.by_row[row] >> ROW_SHIFT).tolist()) for row in rows}
         for places, score in zip(beams.docids.tolist(), beams.log_probs.tolist(), strict=True):
@@ -91,14 +91,14 @@ class TermsModel(T5Model):
         return Scorer(trie, lambda _, rows, *__: (scores[queries, trie.documents(rows)], ()), ())
 
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
-        """Each step's is the mean over the words that may come next."""
+        """Averages each step's log-probability over the words that may come next."""
         decoder = self._decoder(params, trie, batch, self.training_key, asked_weight=0)
         return self._teacher_forced(decoder, batch, self.training_key)[0]
 
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
-        """The cross-entropy of the words, and that of the passage by the first word's evidence."""
+        """Adds the words' cross-entropy to the passage's, by the first word's evidence."""
         # A set holds the words of its training queries, which would give their answers away.
         decoder = self._decoder(params, trie, batch, key, asked_weight=0)
         terms = self.settings[Terms]
@@ -172,7 +172,7 @@ class TermsModel(T5Model):
 
     def _table(self, old: TermDocids, new: TokenizedCorpus, pairs: Pairs) -> DocidTable:
         size, ids = self.settings[Sets].size, [document.id for document in new.documents]
-        asked = (text for own in new.queries(pairs, self.tokenizer).values() for text in own)
+        asked = (text for texts in new.queries(pairs, self.tokenizer).values() for text in texts)
         spell = self._speller([*(document.content for document in new.documents), *asked])
         docids = old.with_passages(ids, new.spans, self._words(new, pairs), size, spell)
         return docids.table(size, self.tokenizer.decode)

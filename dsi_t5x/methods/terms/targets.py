@@ -32,7 +32,7 @@ class Targets(NamedTuple):
 def draw_targets(
     decoder: WordDecoder, rows: Int[Array, " batch"], terms: Terms, key: PRNGKeyArray | None
 ) -> Targets:
-    """The words that the input and the set share, by their BM25 weights, and the set's best."""
+    """Draws the words that the input and the set share, by BM25 weight, and the set's best."""
     entries, sets = decoder.terms.by_row[rows], decoder.sets
     words, strengths = entries >> ROW_SHIFT, (entries & STRONGEST) / STRONGEST
     weights = strengths * inverse_frequency(sets.counts[words], sets.totals[0])

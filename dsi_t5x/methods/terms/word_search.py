@@ -48,7 +48,7 @@ def word_search(
     length: int,
     num_beams: int,
 ) -> tuple[Beams, Evidence]:
-    """The best docids of `length` words, and what those of two words or more say for each passage.
+    """Finds the best docids of `length` words, and the longer docids' evidence for each passage.
 
     A docid of probability `p` that `n` passages hold gives `(p / n) ** 0.5` to each sentence that
     holds it, and a passage has its best sentence's sum (after Bevilacqua et al. 2022). `first` has
@@ -64,18 +64,18 @@ def word_search(
             return jnp.where(in_passage.any(axis=1), first, -jnp.inf)[:, None], cache
         last = jnp.maximum(nodes - 1, 0)
         prefix = cache.words | (last[..., None] == jnp.arange(count))
-        own = jnp.take_along_axis(cache.log_probs, last[..., None], axis=-1)
-        own = jnp.where(nodes[..., None] > 0, own, -jnp.inf)
+        parent = jnp.take_along_axis(cache.log_probs, last[..., None], axis=-1)
+        parent = jnp.where(nodes[..., None] > 0, parent, -jnp.inf)
         log_probs, model = next_words(last, prefix, level, cache.model)
 
         has_prefix = lambda has: jnp.einsum("bkw,b...w->bk...", prefix * 1.0, has) == level
         holders = jnp.einsum("bkp,bpw->bkw", has_prefix(in_passage) * 1.0, in_passage)
-        totals = _merged(jnp.where((holders > 0) & ~prefix, own + log_probs, -jnp.inf), prefix)
+        totals = _merged(jnp.where((holders > 0) & ~prefix, parent + log_probs, -jnp.inf), prefix)
 
         weights = (jnp.exp(totals) / jnp.maximum(holders, 1)) ** _EVIDENCE_POWER
         gained = jnp.einsum("bkw,bpsw->bkps", weights, in_sentence) * has_prefix(in_sentence)
         evidence = cache.evidence + gained.sum(axis=1, keepdims=True)
-        gains = jnp.where(totals > -jnp.inf, totals - own, -jnp.inf)
+        gains = jnp.where(totals > -jnp.inf, totals - parent, -jnp.inf)
         return gains, _Prefixes(prefix, totals, evidence, model)
 
     nothing = jnp.zeros((batch, 1, count), bool)

@@ -37,7 +37,7 @@ class WordSets(NamedTuple):
 def places_in(
     vocabulary: Int[Any, " vocabulary"], words: Int[Any, "*shape"]
 ) -> Int[Array, "*shape"]:
-    """Each word's place in an ascending vocabulary, or 0 if it has none."""
+    """Returns each word's place in an ascending vocabulary, or 0 if it has none."""
     places = jnp.searchsorted(vocabulary, words)
     return jnp.where(jnp.asarray(vocabulary)[places] == words, places, 0)
 

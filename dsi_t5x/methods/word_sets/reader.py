@@ -40,7 +40,7 @@ class WordReader(Reader):
         return f"the encoder reads only the first {self.limit()} tokens{rest}"
 
     def _first_places(self, text: str) -> dict[int, int]:
-        """Each word, with the character at which it first stands."""
+        """Returns each word, with the character at which it first stands."""
         found: dict[int, int] = {}
         language = self.settings[Sets].language
         for chunk in re.finditer(r"\S+", text):
@@ -62,7 +62,9 @@ class PointingReader(WordReader):
         first = len(self.tokenizer.encode_prompt(self.settings.tasks.document_prompt))
         pieces = self.tokenizer.pieces(filter(None, tokens[first:]))
         starts = list(itertools.accumulate(map(len, pieces[:-1]), initial=0))
-        return {name: own[:_WORDS] for name, own in self._located("".join(pieces), starts).items()}
+        return {
+            name: values[:_WORDS] for name, values in self._located("".join(pieces), starts).items()
+        }
 
     def _located(self, text: str, token_starts: Sequence[int]) -> dict[str, list[int]]:
         places = self._first_places(text)
@@ -71,10 +73,10 @@ class PointingReader(WordReader):
 
 
 def passage_words(model: Model, corpus: TokenizedCorpus, pairs: Pairs) -> Iterator[PassageWords]:
-    """The words of each passage's sentences, of its title and of the queries that ask for it."""
+    """Yields the words of each passage's sentences, of its title and of its queries."""
     language, queries = model.settings[Sets].language, corpus.queries(pairs, model.tokenizer)
     for place, document in enumerate(corpus.documents):
-        sentences = [words(own, language) for own in passages.sentences(document.text)]
+        sentences = [words(sentence, language) for sentence in passages.sentences(document.text)]
         asked = words(" ".join(queries.get(place, ())), language)
         yield PassageWords(sentences, words(document.heading, language) * _TITLE_REPEATS, asked)
 

@@ -40,7 +40,7 @@ class PassageWords(NamedTuple):
         return set(itertools.chain(self.title, self.asked, *self.sentences))
 
     def entries(self) -> Int[np.ndarray, "entries 4"]:
-        """Each word of the text and then of the queries, with its origin and two counts.
+        """Returns each word of the text and then of the queries, with its origin and two counts.
 
         They are its count before this entry, and with it. Neighbouring sentences share an origin
         if there are more sentences than origins.
@@ -48,8 +48,10 @@ class PassageWords(NamedTuple):
         times = collections.Counter(itertools.chain(self.title, *self.sentences))
         origins, count = dict.fromkeys(self.title, ANYWHERE), max(len(self.sentences), 1)
         for number, sentence in enumerate(self.sentences):
-            own = SENTENCES[number * len(SENTENCES) // count]
-            origins |= {w: own if origins.get(w, own) == own else ANYWHERE for w in sentence}
+            origin = SENTENCES[number * len(SENTENCES) // count]
+            origins |= {
+                w: origin if origins.get(w, origin) == origin else ANYWHERE for w in sentence
+            }
         asked = collections.Counter(self.asked)
         entries = [(word, origins[word], 0, n) for word, n in times.items()]
         entries += [(word, ASKED, times[word], times[word] + n) for word, n in asked.items()]
@@ -75,11 +77,11 @@ class Bags(NamedTuple):
         return cls(rows, words.copy(), origins.astype(np.uint8), before, after, sizes)
 
     def strengths(self, average_length: int) -> Float[np.ndarray, " entries"]:
-        """What each entry adds to BM25's term frequency, which goes from 0 to 1."""
+        """Returns what each entry adds to BM25's term frequency, which goes from 0 to 1."""
         lengths = np.bincount(self.rows, self.after - self.before)
         damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * lengths / average_length)
-        own = damping.astype(np.float32)[self.rows]
-        return self.after / (self.after + own) - self.before / (self.before + own)
+        by_entry = damping.astype(np.float32)[self.rows]
+        return self.after / (self.after + by_entry) - self.before / (self.before + by_entry)
 
 
 def with_passages(
@@ -115,7 +117,10 @@ def with_passages(
 def _chosen(
     bags: Bags, rarities: Float[np.ndarray, " vocabulary"], average: int, size: int, first_row: int
 ) -> Int[np.ndarray, "2 postings"]:
-    """The place and the posting of each word in these passages' sets. `bags` holds places."""
+    """Returns the place and the posting of each word in these passages' sets.
+
+    `bags` holds places.
+    """
     (rows, places, origins, *_, sizes), strengths = bags, bags.strengths(average)
     order = np.lexsort((-strengths * rarities[places], rows))
     ranks = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
@@ -128,7 +133,10 @@ def _chosen(
 def with_rows(
     sets: WordSets, kept: Bool[np.ndarray, " rows"], gone: Iterable[PassageWords]
 ) -> WordSets:
-    """The sets of the `kept` rows, numbered anew from 0. No word of the others alone is left."""
+    """Returns the sets of the `kept` rows, numbered anew from 0.
+
+    No word of the others alone is left.
+    """
     numbers = np.maximum(np.cumsum(kept, dtype=np.int32) - 1, 0)
     rows, places = sets.postings >> ROW_SHIFT, places_of_postings(sets)
     stays = kept[rows] | (places == 0)

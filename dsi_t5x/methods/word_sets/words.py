@@ -49,12 +49,12 @@ class Sets:
 
 
 def words(text: str, language: str | None) -> list[int]:
-    """The words of a text, with repeats. `language` names a Snowball stemmer."""
+    """Returns the words of a text, with repeats. `language` names a Snowball stemmer."""
     return [word for chunk in text.split() for word in _hashes(chunk, language)]
 
 
 def matches(text: str, wanted: Set[int], language: str | None) -> Iterator[tuple[int, int]]:
-    """The spans of characters at which `text` has one of the `wanted` words."""
+    """Returns the spans of characters at which `text` has one of the `wanted` words."""
     start, chunks = 0, text.split()
     are_unwanted = map(wanted.isdisjoint, map(_hashes, chunks, itertools.repeat(language)))
     for chunk in itertools.compress(chunks, map(operator.not_, are_unwanted)):
@@ -74,9 +74,9 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 
 
 def telling_words(query: str, language: str | None) -> set[int]:
-    """A query's words but for the commonest English ones, unless it has no others."""
+    """Returns a query's words but for the commonest English ones, unless it has no others."""
     chunks = _CLITIC.sub("", query).split()
-    telling = " ".join(own for own in chunks if own.lower().strip(",.?!") not in STOP_WORDS)
+    telling = " ".join(chunk for chunk in chunks if chunk.lower().strip(",.?!") not in STOP_WORDS)
     return set(words(telling, language) or words(query, language))
 
 
@@ -111,7 +111,7 @@ def stemmer(language: str) -> Any:
 
 @functools.lru_cache(_RUNS_KEPT)
 def _hashes(chunk: str, language: str | None) -> tuple[int, ...]:
-    """Of what stands between two spaces."""
+    """Hashes the text that stands between two spaces."""
     runs = _RUN.findall(unicodedata.normalize("NFKC", _CLITIC.sub("", chunk)))
     return tuple(zlib.crc32(w.encode()) >> 1 or 1 for run in runs for w in _spelt(run, language))
 

@@ -54,7 +54,7 @@ class T5Model(GrowingModel):
     def network(self, trie: Trie) -> DocidT5:
         as_text = self.settings.docids.as_text
         writes_text = as_text or self.settings.tasks.writes_text
-        module = own_code.find(own) if (own := self.settings.architecture.module) else DocidT5
+        module = own_code.find(name) if (name := self.settings.architecture.module) else DocidT5
         return module(self.settings.network, trie.num_tokens, writes_text, as_text)
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
@@ -67,7 +67,7 @@ class T5Model(GrowingModel):
     def loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
-        """The mean cross-entropy of the target tokens, plus any ranking loss, as in LTRGR."""
+        """Averages the target tokens' cross-entropy, and adds any ranking loss, as in LTRGR."""
         by_example = self._cross_entropy(params, trie, batch, key, self.settings.loss)
         loss = by_example.sum() / jnp.sum(batch["decoder_loss_weights"])
         if not (ranking := self.settings.ranking).t5_weight:
@@ -79,7 +79,7 @@ class T5Model(GrowingModel):
     def logits(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, "batch targets outputs"]:
-        """The network's outputs at each target, given the targets before it."""
+        """Returns the network's outputs at each target, given the targets before it."""
         network, rngs = self.network(trie), None if key is None else {"dropout": key}
         tokens = (jnp.asarray(batch[f"{side}_input_tokens"]) for side in ("encoder", "decoder"))
         logits = network.apply({"params": params}, *tokens, enable_dropout=bool(rngs), rngs=rngs)
@@ -100,8 +100,8 @@ class T5Model(GrowingModel):
 
     @classmethod
     def scopes(cls, settings: Settings, docids: str) -> Scopes:
-        own = Architecture, Docids, Clustering, Codes, Tasks, T5Config, Loss, Ranking
-        return acting(settings, docids, scopes_of(*own))
+        sections = Architecture, Docids, Clustering, Codes, Tasks, T5Config, Loss, Ranking
+        return acting(settings, docids, scopes_of(*sections))
 
     @classmethod
     def implied_settings(cls, pretrained: str) -> Bindings:
@@ -125,15 +125,15 @@ class T5Model(GrowingModel):
         return super().first_weights(tensors, table, seed)
 
     def embedder(self, params: Params, for_queries: bool) -> "Embedder":
-        """The mean of the encoder's states."""
+        """Returns the mean of the encoder's states."""
         from dsi_t5x.nn.embedder import Embedder, TextEncoder  # Training does without BERT.
 
         tasks, config = self.settings.tasks, self.settings.network
         words = params["token_embedder"]["embedding"]
         table = jnp.pad(words, ((0, padded_rows(len(words)) - len(words)), (0, 0)))
-        own = {"encoder": params["encoder"], "token_embedder": {"embedding": table}}
+        tensors = {"encoder": params["encoder"], "token_embedder": {"embedding": table}}
         prompt = tasks.query_prompt if for_queries else tasks.document_prompt
-        return Embedder(TextEncoder(Encoder(t5=config)), own, self.tokenizer, prompt)
+        return Embedder(TextEncoder(Encoder(t5=config)), tensors, self.tokenizer, prompt)
 
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
         """New tokens get new rows, which start as they do in a new index."""
