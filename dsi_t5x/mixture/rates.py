@@ -23,7 +23,9 @@ class BoundRate:
         self.task = task
 
     def __call__(self, _: seqio.Task) -> float:
-        return current().settings.tasks.rates(current().stored.manifest.sizes)[self.task]
+        data, pairs = current(), (sources.JUDGED_PAIRS, sources.GENERATED_PAIRS)
+        sizes = {records.name: records.count(data, most=1) for records in pairs}
+        return data.settings.tasks.rates(sizes)[self.task]
 
 
 def named(name: str) -> seqio.Task | seqio.Mixture:

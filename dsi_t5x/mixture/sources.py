@@ -111,9 +111,12 @@ class Records:
     blank: Record
     splits: Callable[[TaskData], Iterable[str]] = lambda _: ["train"]
 
-    def count(self, data: TaskData, split: str = "train") -> int:
+    def count(self, data: TaskData, split: str = "train", most: int | None = None) -> int:
+        """Counts the records, and reads no more than `most` of them to do so."""
         known = data.stored.manifest.sizes if split == "train" and not data.corpus else {}
-        return known[self.name] if self.name in known else sum(1 for _ in self.read(data, split))
+        if self.name in known:
+            return known[self.name]
+        return sum(1 for _ in itertools.islice(self.read(data, split), most))
 
     def block(self, data: TaskData, split: str, shard: seqio.ShardInfo) -> tuple[Block, int]:
         """Returns one shard's records, and how many they are."""
