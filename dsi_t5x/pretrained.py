@@ -27,9 +27,11 @@ def complete(bindings: Bindings) -> Settings:
     settings = Settings.of(bindings)
     if not (weights := settings.pretrained.weights):
         return settings
+    model = model_class(settings)
     if not is_checkpoint(weights):
-        return Settings.of(model_class(settings).implied_settings(_local(weights)), bindings)
-    if (record := RunRecord.beside(weights)) and record.settings.encoder != Encoder():
+        return Settings.of(model.implied_settings(_local(weights)), bindings)
+    has_encoder = scopes_of(Encoder).keys() & model.scopes(settings, "")
+    if has_encoder and (record := RunRecord.beside(weights)):
         of_the_encoder = {*scopes_of(Encoder), "T5Config.vocab_size"}
         of_the_encoder |= {"Tasks.query_prompt", "Tasks.document_prompt"}
         return Settings.of(selected(record.settings.values(), of_the_encoder), bindings)

@@ -33,6 +33,8 @@ class OverBlocks:
         texts = [name for name, spec in specs.items() if spec.dtype == tf.string]
         blank = {name: [""] if name in texts else Lists.of([()]) for name in specs}
         made = list(self.step(blank, data, order.draws([0], 0, 1)))
+        if not made:
+            return dataset
 
         def compute(seed: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
             columns = iter(arrays)

@@ -46,11 +46,11 @@ class TextVocabulary(seqio.Vocabulary):
         decode = using(current())(lambda row: self._decode(row.tolist()))
         return tf.numpy_function(decode, [ids], tf.string, stateful=False)
 
-    def _encode_bytes(self, data: TaskData, text: bytes) -> np.ndarray:
+    def _encode_bytes(self, data: TaskData, text: bytes | np.ndarray) -> np.ndarray:
         """TensorFlow calls this on a thread of its own, and cannot pass an error on as it is."""
         try:
             with using(data):
-                return np.array(self._encode(text.decode()), np.int32)
+                return np.array(self._encode(tf.compat.as_text(np.asarray(text).item())), np.int32)
         except DsiError:
             return np.array([NO_DOCID], np.int32)
 

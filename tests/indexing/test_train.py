@@ -125,7 +125,7 @@ def test_a_released_index_trains_on(dsi, tmp_path):
         ({**ASKED, "gin": "Tasks.retrieval_rate = 0"}, "trains on no judged queries"),
         ({"gin": "Pag.look_ahead = 8"}, "does nothing with the recipe paper"),
         ({"seed": -1}, "the seed is -1"),
-        ({"gin": "Loss.arguments = {'a': 1}"}, "bind Loss.function too"),
+        ({"gin": "Loss.arguments = {'a': 1}"}, "Loss.arguments does nothing"),
     ],
 )
 def test_refusals_change_nothing(copy, options, message):

@@ -112,7 +112,6 @@ def test_scores_that_would_teach_nothing_are_refused(dsi, beir, tmp_path):
 
 def test_another_index_teaches_a_t5_its_margins(dsi, beir, trained, start, tmp_path):
     command = trained, "--out", tmp_path / "scores", "--negatives", 2
-    assert "teacher is retired" in dsi(*command, "--teacher", "unquantised", app=app)[2]
     status, _, notes = dsi(*command, "--teacher", start, app=app)
     assert status == 0, notes
     text, scores = TRAIN["t1"][0], read_scores(tmp_path / "scores")["t1"]

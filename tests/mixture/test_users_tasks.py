@@ -55,7 +55,7 @@ def test_it_resumes_with_the_examples_of_an_unbroken_run(trained, monkeypatch):
 def test_a_target_that_is_no_docid_is_refused(trained, target, side):
     """The second is a docid, but in the tokens of a text."""
     rows = {"inputs": ["which"], "targets": [target]}
-    source = lambda split, shuffle_files, seed: tf.data.Dataset.from_tensor_slices(rows)
+    source = lambda split, shuffle_files, seed=None: tf.data.Dataset.from_tensor_slices(rows)
     features = last_sentences.FEATURES | {"targets": last_sentences.FEATURES[side]}
     name, steps = f"wrong_{side}", [seqio.preprocessors.tokenize]
     seqio.TaskRegistry.add(name, seqio.FunctionDataSource(source, ["train"]), features, steps)

@@ -131,7 +131,8 @@ main()
     command = [sys.executable, "-c", program, "index", corpus, "--out", tmp_path / "out", *options]
     ended = subprocess.run(command, capture_output=True, text=True, check=False)
     lines = ended.stderr.partition("Full.\n")[2].splitlines()
-    [line] = [own for own in lines if not own.startswith(("Full.", "Step "))]
+    line, *others = [line for line in lines if not line.startswith(("Full.", "Step "))]
+    assert not others, lines
     assert (ended.returncode, "File too large; any index there is as it was" in line) == (1, True)
 
 

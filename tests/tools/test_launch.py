@@ -210,7 +210,7 @@ def test_the_steps_and_batch_are_the_recipes_unless_they_are_bound(dsi, data):
         ("Clustering.c=10", "Clustering.c"),
         ("Training.epochs=3", "Training.epochs"),
         ("WARMUP=3", "WARMUP"),
-        ("Run.model_dir='gs://b/m'", "nothing uses the gin macro MODEL_DIR"),
+        ("Run.model_dir='gs://b/m'", "MODEL_DIR would do nothing"),
     ],
 )
 def test_launch_refuses_before_it_creates_a_slice(dsi, gcloud, data, binding, message):
