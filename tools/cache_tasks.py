@@ -74,6 +74,7 @@ def _run_job(data_dir: str, cache_dir: str, beam_options: list[str]) -> None:
 
     from dsi_t5x.mixture import cache
 
+    plain = lambda real: seqio.Feature(seqio.PassThroughVocabulary(real.vocab_size, real.eos_id))
     setup = functools.partial(_set_up_worker, data_dir)
     with beam_jobs.pipeline(beam_options) as pipeline:
         for kind in cache.KINDS:
@@ -85,12 +86,13 @@ def _run_job(data_dir: str, cache_dir: str, beam_options: list[str]) -> None:
                 seqio.get_cached_tfrecord_prefix(out, "train"), files
             )
             _ = records | f"{kind} records" >> write
+            # The workers that count tokens are not set up, so they get plain vocabularies.
+            features = {
+                name: plain(feature.vocabulary) for name, feature in task.output_features.items()
+            }
             for summary, path in (
                 (beam_utils.GetInfo(files), seqio.get_cached_info_path(out, "train")),
-                (
-                    beam_utils.GetStats(task.output_features),
-                    seqio.get_cached_stats_path(out, "train"),
-                ),
+                (beam_utils.GetStats(features), seqio.get_cached_stats_path(out, "train")),
             ):
                 _ = records | f"{path} count" >> summary | path >> beam_utils.WriteJson(path)
 

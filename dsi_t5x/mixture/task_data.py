@@ -7,7 +7,10 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
+import gin
+
 from dsi_t5x import bindings, recipes
+from dsi_t5x.errors import DsiError
 from dsi_t5x.mixture.run_settings import run_settings
 from dsi_t5x.mixture.span_corruption import longest_spans
 from dsi_t5x.models.base import NEGATIVES, Model
@@ -131,6 +134,8 @@ def cache_dir_of(data_dir: str, cache_dir: str | None) -> str:
 
 @bindings.cached
 def _from_gin() -> TaskData:
+    if not gin.get_bindings(Run):
+        raise DsiError("the tasks have no data; include gin/runs/defaults.gin, and bind DATA_DIR")
     stored = DataFolder.open((run := recipes.bound(Run)).data_dir)
     model = model_for(run_settings(recipes.bound_values(), stored), stored)
     cache_dir = cache_dir_of(run.data_dir, run.cache_dir) if run.use_cache else None
