@@ -44,8 +44,6 @@ class Corpus:
     """The folder that ids made from paths are relative to."""
     splits: dict[str, SplitSources] = dataclasses.field(default_factory=dict)
     """The queries and judgements that the source brings with it."""
-    files: dict[str, Path | None] = dataclasses.field(default_factory=dict)
-    """The file that each id was read from."""
     numbered: set[str] = dataclasses.field(default_factory=set)
     """The ids that were made from a row's position."""
     unreadable: list[str] = dataclasses.field(default_factory=list)
@@ -134,8 +132,8 @@ def beir_queries(folder: PathLike) -> Path:
 
 def _parts(
     source: Source, reader: Reader, reading: ReadOptions, known: Known, left_out: LeftOut
-) -> Iterator[tuple[str, Path | None, Iterable[Found]]]:
-    """Each part of a source: the split that its questions belong to, its file and its records."""
+) -> Iterator[tuple[str, Iterable[Found]]]:
+    """Each part of a source: the split that its questions belong to, and its records."""
     if is_path(source) and (folder := Path(source)).is_dir():
         names, are_whole = folders.list_folder(folder, reading, left_out)
         with console.progress_bar("Reading", len(names)) as bar:
@@ -148,18 +146,18 @@ def _parts(
                 if not folders.is_asked_for(name, reading):
                     found = filter(_has_no_secret, found)
                 stem = name.removesuffix(".gz").rsplit(".", 1)[0]
-                yield "" if are_whole else split_of(name, folder) or stem, path, found
+                yield "" if are_whole else split_of(name, folder) or stem, found
                 bar.update()
     elif reading.include or reading.exclude:
         raise DsiError("include and exclude choose among a folder's files; give a folder")
     elif not is_path(source):
-        yield "train", None, reader.read(source)
+        yield "train", reader.read(source)
     elif libraries.is_named(source):
-        yield split_of(os.fspath(source)) or "test", None, reader.read(source)
+        yield split_of(os.fspath(source)) or "test", reader.read(source)
     elif whole_files.is_whole(path := Path(source), reader.layout):
-        yield "", path, [_whole(path, None, reader, known)]
+        yield "", [_whole(path, None, reader, known)]
     else:
-        yield split_of(path.name, path.parent) or "train", path, reader.read(source)
+        yield split_of(path.name, path.parent) or "train", reader.read(source)
 
 
 def _whole(path: Path, folder: Path | None, reader: Reader, known: Known) -> Found:
@@ -191,7 +189,7 @@ def _documents(
     reader, left_out = Reader(reading.layout(layout), corpus.text_root, first), LeftOut()
     corpus.unreadable = left_out.unreadable
     try:
-        for split, file, records in _parts(source, reader, reading, known, left_out):
+        for split, records in _parts(source, reader, reading, known, left_out):
             for place, record, in_set in records:
                 reader.show(source, record)
                 if isinstance(record, Query):
@@ -199,7 +197,7 @@ def _documents(
                 elif isinstance(record, Judgement):
                     questions[split][1].append(record)
                 elif record.id not in corpus.places:
-                    corpus.places[record.id], corpus.files[record.id] = place, file
+                    corpus.places[record.id] = place
                     if in_set:
                         texts[record.id] = hash(record)
                     yield record
