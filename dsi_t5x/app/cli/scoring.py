@@ -38,8 +38,7 @@ def evaluate(
         from dsi_t5x.app.evaluation.answers import read_judged
         from dsi_t5x.app.search.current import Current
 
-        reading = {name: value for name, value in given.items() if name not in _SCORING}
-        judged = Current(str(folder)).read(lambda s: read_judged(s, dataset, split, **reading))
+        judged = Current(str(folder)).read(lambda s: read_judged(s, dataset, split, **given))
         print(f"Read {console.counted(len(judged.queries), 'judged query', 'judged queries')}.")
         return
     result = dsi_t5x.Index.load(folder).evaluate(dataset, split, **given)

@@ -5,7 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from dsi_t5x.app.arguments import FolderArguments, Globs, PerKind
+from dsi_t5x.app.arguments import Globs, PerKind
 from dsi_t5x.app.corpus.columns import LAYOUTS, ROLES, Columns, Layout
 from dsi_t5x.app.corpus.formats.delimited import DIALECTS
 from dsi_t5x.errors import DsiError
@@ -37,8 +37,9 @@ class ReadOptions:
         min_grade: int = 1,
         accept_mismatch: bool = False,
         word_comments: bool = False,
+        **others: object,
     ) -> Self:
-        """Checks the API's arguments. A bare format or encoding is for the `main` kind."""
+        """Checks the options for reading. A bare format or encoding is for the `main` kind."""
         formats, encodings = (
             _named(name, {main: value} if isinstance(value, str) else value, _KINDS)
             for name, value in (("format", format), ("encoding", encoding))
@@ -62,12 +63,6 @@ class ReadOptions:
             min_grade=min_grade,
             accept_mismatch=accept_mismatch,
         )
-
-    @classmethod
-    def among(cls, main: str, given: Mapping[str, Any]) -> Self:
-        """From a command's arguments, of which those for reading are some."""
-        names = {*FolderArguments.__annotations__, "min_grade", "accept_mismatch"}
-        return cls.of(main, **{name: given[name] for name in names & given.keys()})
 
     def joined(self, later: Self, is_folder: bool) -> Self:
         """These options and then the `later` ones. Globs add up, and are for folders alone."""

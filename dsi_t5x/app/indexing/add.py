@@ -30,7 +30,7 @@ from dsi_t5x.records import Changes
 
 def add(old: StoredIndex, source: Source, to: PathLike | None, given: AddArguments) -> Changes:
     length, before = TrainingLength(given.get("steps"), given.get("minutes")), Contents.of(old)
-    path, reading = locating.source_path(source), ReadOptions.among("documents", given)
+    path, reading = locating.source_path(source), ReadOptions.of("documents", **given)
     out = destination(old, to, given)
     read = recipes.read(None, None, strings("gin", given.get("gin")))
     is_source = bool(path) and path == before.source and not reading.include
@@ -63,7 +63,7 @@ def add(old: StoredIndex, source: Source, to: PathLike | None, given: AddArgumen
         return Changes(added, replaced, unchanged)
     after = dataclasses.replace(after, data=after.data.with_generated(generated))
     judged: Any = {name: given.get(name) for name in ("queries", "qrels")}
-    after = with_training(after, read, judged, ReadOptions.among("documents", given))
+    after = with_training(after, read, judged, ReadOptions.of("documents", **given))
     how = MoreTraining(length, length.is_given, None, "Training.learning_rate" in read.given)
     change(old, before, after, how, out, wanted)
     return Changes(added, replaced, unchanged)

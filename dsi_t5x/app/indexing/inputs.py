@@ -70,7 +70,7 @@ def read_inputs(
 ) -> tuple[Contents, Corpus]:
     """The documents and the queries. `source` may be another index."""
     are_histories, items = reads_histories(Settings.of(read.bindings)), given.get("items")
-    reading = ReadOptions.among("histories" if are_histories else "documents", given)
+    reading = ReadOptions.of("histories" if are_histories else "documents", **given)
     if items is not None and not are_histories:
         raise DsiError("--items goes with a file of histories; give --recipe tiger too")
     if is_path(source) and is_manifest(Path(source, MANIFEST)):

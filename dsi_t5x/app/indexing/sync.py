@@ -33,7 +33,7 @@ def sync(old: StoredIndex, source: Source | None, given: SyncArguments) -> SyncC
         console.note(f"Syncing with {source}.")
     if is_path(source) and not libraries.is_named(source) and not Path(source).exists():
         raise DsiError(f"{source} is missing, so nothing was changed; mount it, or give its place")
-    reading = options = ReadOptions.among("documents", given)
+    reading = options = ReadOptions.of("documents", **given)
     known, edits = before.by_id, before.edits
     if given.get("reset"):
         edits = Edits(last_rows=edits.last_rows)

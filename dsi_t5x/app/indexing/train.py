@@ -35,7 +35,7 @@ def train(old: StoredIndex, folder: PathLike | None, given: TrainingArguments) -
         raise DsiError("steps is 0; give at least one to train for")
     out = destination(old, folder, given)
     read = recipes.read(None, None, strings("gin", given.get("gin")))
-    after = with_training(before, read, given, ReadOptions.among("queries", given))
+    after = with_training(before, read, given, ReadOptions.of("queries", **given))
 
     trains = is_worthwhile(create_model(after.settings, old.tokenizer), after, length)
     seed = None if (seed := given.get("seed")) is None else checked_seed(seed)
