@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -24,11 +24,21 @@ from dsi_t5x.models.passages import Pairs
 from dsi_t5x.models.reader import Input, feature_lists
 from dsi_t5x.nn.batching import run_batches
 from dsi_t5x.nn.params import Params
+from dsi_t5x.nn.text_encoder import embed
 
 _MORE_ON_ACCELERATORS = 8
 _LONG_FEATURE = 1_024
 _HELD = 16
 """The docids that are scored in one pass over a query."""
+
+Vector = Float[np.ndarray, " dim"]
+
+
+@runtime_checkable
+class HasVectors(Protocol):
+    """A model whose docids encode their passages' vectors."""
+
+    def passage_vector(self, params: Params, trie: Trie, row: int) -> Vector: ...
 
 
 class Candidate(NamedTuple):
@@ -126,6 +136,17 @@ class Retriever:
         return [
             float(total.reduce([scores[text, r] for r in table.rows_of(n)])) for text, n in pairs
         ]
+
+    def query_vector(self, query: Input) -> Vector:
+        own = self.model.embedder(self.params, for_queries=True)
+        program = lambda batch: embed(own.encoder, own.params, batch["encoder_input_tokens"])
+        return next(self.run(program, [query], 1))[1]
+
+    def cosine(self, query: Callable[[], Vector], row: int) -> float | None:
+        if not isinstance(self.model, HasVectors):
+            return None
+        passage = self.model.passage_vector(self.params, self.trie, row)
+        return float(np.clip(query() @ passage, -1, 1))
 
     def run(
         self,

@@ -11,10 +11,10 @@ import numpy as np
 
 from dsi_t5x import console, limits
 from dsi_t5x.app.corpus.fields import to_id, to_query
-from dsi_t5x.app.search import cosines, paths
+from dsi_t5x.app.search import paths
 from dsi_t5x.app.search.filters import Catalogue, Filter
 from dsi_t5x.app.search.hits import Hit, Passage, matching_spans, passage_of
-from dsi_t5x.app.search.retriever import Candidate, Retriever
+from dsi_t5x.app.search.retriever import Candidate, HasVectors, Retriever
 from dsi_t5x.app.search.shapes import input_lengths, with_room
 from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.docids.trie import NONE, OWNERS, Trie
@@ -118,9 +118,9 @@ class Snapshot:
         widths = {retriever.beams(2**n) for n in range((most - 1).bit_length() + 1)}
         for query, width in itertools.product(long, widths):
             retriever.rank([query], width)
-        if isinstance(retriever.model, cosines.HasVectors):
+        if isinstance(retriever.model, HasVectors):
             for query in [long[0], *(Input(end * n) for n in input_lengths(retriever.model))]:
-                cosines.query_vector(retriever, query)
+                retriever.query_vector(query)
         self.search([history([next(iter(self.catalogue.rows))])], 1, Filter(under=("",)))
         len(self._words)
         for _, document in itertools.islice(self._documents, _STEMMED_AHEAD):
@@ -217,11 +217,11 @@ class Snapshot:
     def _hits(self, text: str, ranking: list[Candidate], several: bool = False) -> Iterator[Hit]:
         """Where a docid stands for a whole document, the query's words choose its passages."""
         retriever, language, known = self.retriever, self._language, self._trie.spans
-        query = lambda: cosines.query_vector(retriever, *retriever.model.reader.queries([text]))
+        query = lambda: retriever.query_vector(*retriever.model.reader.queries([text]))
         vector = functools.cache(query)
         for row, score in (found for found in ranking if found.row != NONE):
             document, docid = self._documents[row]
-            cosine: Any = functools.partial(cosines.cosine, retriever, vector, row)
+            cosine: Any = functools.partial(retriever.cosine, vector, row)
             spans: Any = [None] if known is None else [tuple(np.asarray(known)[row].tolist())]
             if several and known is None:
                 spans = matching_spans(document.text, text, language)
