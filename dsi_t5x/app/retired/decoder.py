@@ -86,46 +86,40 @@ class DecodingPag(PagModel):
     def _with_decoder(
         self, scorer: Scorer, query: EncodedQuery, params: Params, trie: Trie, tokens: Array
     ) -> Scorer:
+        """Adds to each child's score the product of the decoder's shift with its codes' rows."""
         if not (config := self.settings.network).num_decoder_layers:
             return scorer
         books = self.network(trie).bind({"params": params}).codebooks()
         decoder = PrefixDecoder(config, query.states.shape[-1], books.shape[-1])
-        return _shifted(scorer, trie, decoder, params["decoder"], books, (query.states, tokens))
+        bound = lambda: decoder.bind({"params": params["decoder"]})
+        memory, cache = bound().start(query.states, tokens, trie.depth)
+        (positions, size, _), branching = books.shape, trie.extras["fit"][1]
 
+        def codes(nodes: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+            return trie.extras["code_of_token"][trie.tokens(nodes)]
 
-def _shifted(
-    scorer: Scorer,
-    trie: Trie,
-    decoder: PrefixDecoder,
-    params: PyTree,
-    books: Float[Array, "positions size dim"],
-    inputs: tuple[Float[Array, "batch inputs state_dim"], Int[Array, "batch inputs"]],
-) -> Scorer:
-    """Adds to each child's score the product of the decoder's shift with its codes' rows."""
-    memory, cache = decoder.bind({"params": params}).start(*inputs, trie.depth)
-    (positions, size, _), branching = books.shape, trie.extras["fit"][1]
+        def of_next(shifts: Vectors, children: Array, level: Level) -> Gains:
+            logits = shifts @ books[level].T
+            return jnp.take_along_axis(logits, codes(children), -1, mode="clip") * (
+                level < branching
+            )
 
-    def codes(nodes: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
-        return trie.extras["code_of_token"][trie.tokens(nodes)]
+        def of_rest(shifts: Vectors, children: Array, level: Level) -> Gains:
+            own = unpack(trie.extras["codes"][trie.documents(children[..., 0])], size, positions)
+            logits = jnp.einsum("bnd,psd->bnps", shifts, books)
+            chosen = jnp.take_along_axis(logits, own[..., None], axis=-1)[..., 0]
+            rest = (chosen * (jnp.arange(positions) >= branching)).sum(axis=-1, keepdims=True)
+            return jnp.broadcast_to(rest, children.shape)
 
-    def of_next(shifts: Vectors, children: Array, level: Level) -> Gains:
-        logits = shifts @ books[level].T
-        return jnp.take_along_axis(logits, codes(children), -1, mode="clip") * (level < branching)
+        def score(
+            nodes: Array, children: Array, level: Level, cache: PyTree
+        ) -> tuple[Gains, PyTree]:
+            gains, _ = scorer.score_children(nodes, children, level, ())
+            rows = books[level - 1, codes(nodes)] * ((level > 0) & (level <= branching))
+            shifts, cache = bound()(memory, rows, level, cache)
+            step = shifts, jnp.broadcast_to(children, gains.shape), level
+            if isinstance(level, int):
+                return gains + of_next(*step), cache
+            return gains + jax.lax.cond(level == trie.depth - 1, of_rest, of_next, *step), cache
 
-    def of_rest(shifts: Vectors, children: Array, level: Level) -> Gains:
-        own = unpack(trie.extras["codes"][trie.documents(children[..., 0])], size, positions)
-        logits = jnp.einsum("bnd,psd->bnps", shifts, books)
-        chosen = jnp.take_along_axis(logits, own[..., None], axis=-1)[..., 0]
-        rest = (chosen * (jnp.arange(positions) >= branching)).sum(axis=-1, keepdims=True)
-        return jnp.broadcast_to(rest, children.shape)
-
-    def score(nodes: Array, children: Array, level: Level, cache: PyTree) -> tuple[Gains, PyTree]:
-        gains, _ = scorer.score_children(nodes, children, level, ())
-        rows = books[level - 1, codes(nodes)] * ((level > 0) & (level <= branching))
-        shifts, cache = decoder.bind({"params": params})(memory, rows, level, cache)
-        step = shifts, jnp.broadcast_to(children, gains.shape), level
-        if isinstance(level, int):
-            return gains + of_next(*step), cache
-        return gains + jax.lax.cond(level == trie.depth - 1, of_rest, of_next, *step), cache
-
-    return Scorer(trie, score, cache)
+        return Scorer(trie, score, cache)

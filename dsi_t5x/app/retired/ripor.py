@@ -11,7 +11,7 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from dsi_t5x.app.pag.network import EncodedQuery, Words
 from dsi_t5x.app.pag.packing import unpack
@@ -26,9 +26,6 @@ from dsi_t5x.models.passages import Pairs, TokenizedCorpus
 from dsi_t5x.nn.layers import Table
 from dsi_t5x.nn.params import Params
 from dsi_t5x.sections import Scope, Size, section
-
-PassageCodes = Int[np.ndarray, "passages positions"]
-Rows = Float[np.ndarray, "rows dim"]
 
 _HALVING_LOAD = 4.0
 """The mean square of a word's row at which the word counts half. One passage adds about 0.3."""
@@ -88,7 +85,8 @@ class RiporModel(DecodingPag):
         memory = np.array(params["word_rows"]["embedding"])
         for start in range(0, len(packs), _BLOCK):
             codes = unpack(packs[start : start + _BLOCK], sizes.size, sizes.positions)
-            signatures = _signatures(codes, rows, sizes.size)
+            total = sum(rows[position * sizes.size + own] for position, own in enumerate(codes.T))
+            signatures = np.asarray(total) / math.sqrt(sizes.positions)
             signatures /= np.square(signatures).mean(axis=1, keepdims=True)
             bags = Bags.of(itertools.islice(passages, _BLOCK))
             used, places = np.unique(bags.words % len(memory), return_inverse=True)
@@ -96,8 +94,3 @@ class RiporModel(DecodingPag):
             strengths = sparse.csr_array((bags.strengths(_USUAL_WORDS), (places, bags.rows)), shape)
             memory[used] -= strengths @ signatures
         return params | {"word_rows": {"embedding": memory}}
-
-
-def _signatures(codes: PassageCodes, rows: Rows, size: int) -> Float[np.ndarray, "passages dim"]:
-    total = sum(rows[position * size + own] for position, own in enumerate(codes.T))
-    return np.asarray(total) / math.sqrt(codes.shape[1])
