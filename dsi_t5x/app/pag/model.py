@@ -155,7 +155,7 @@ class PagModel(GrowingModel):
         tensors = {name.removeprefix("encoder/"): t for name, t in new.pretrained().items()}
         encoder = TextEncoder(settings.encoder).filled(tensors, str(settings.pretrained.weights))
         vectors = new.embed(self.embedder({"encoder": encoder}, for_queries=False))
-        passages = EmbeddedPassages.of(self, encoder, new.passages, vectors, new.pairs)
+        passages = EmbeddedPassages(self, new.passages, vectors, new.pairs).pulled(encoder)
         return passages.start(encoder, new.seed)
 
     def after_training(self, start: Callable[[], Params], trained: Params) -> Params:
@@ -173,7 +173,7 @@ class PagModel(GrowingModel):
         embedder = self.embedder(params, False)
         with console.progress_bar("Embedding", len(corpus.tokens)) as bar:
             vectors = embedder.embed_tokens(corpus.tokens, True, bar.update)
-        passages = EmbeddedPassages.of(self, encoder, corpus, vectors, addition.pairs)
+        passages = EmbeddedPassages(self, corpus, vectors, addition.pairs).pulled(encoder)
         if not refits:
             return passages.after(old, params)
         table, fresh = passages.start(encoder, addition.seed)

@@ -35,27 +35,19 @@ class EmbeddedPassages:
     vectors: Embeddings
     pairs: Pairs
 
-    @classmethod
-    def of(
-        cls,
-        model: GrowingModel,
-        encoder: Params,
-        corpus: TokenizedCorpus,
-        embeddings: Embeddings,
-        pairs: Pairs,
-    ) -> Self:
+    def pulled(self, encoder: Params) -> Self:
         """Known queries pull their passage's vector towards their mean, and add their words."""
-        queries = corpus.queries(pairs, model.tokenizer)
+        model, queries = self.model, self.corpus.queries(self.pairs, self.model.tokenizer)
         if not (queries and model.settings[Pag].query_pull):
-            return cls(model, corpus, embeddings, pairs)
+            return self
         texts = [text for own in queries.values() for text in own]
         places = np.array([place for place, own in queries.items() for _ in own])
         shares = model.settings[Pag].query_pull / np.bincount(places)[places]
-        vectors = embeddings.copy()
+        vectors = self.vectors.copy()
         asked = model.embedder({"encoder": encoder}, for_queries=True).embed(texts)
         np.add.at(vectors, places, shares[:, None] * asked)
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return cls(model, corpus, vectors, pairs)
+        return dataclasses.replace(self, vectors=vectors)
 
     def start(self, encoder: Params, seed: int) -> tuple[DocidTable, Params]:
         console.note("Making their docids.")
