@@ -43,19 +43,9 @@ def score_negatives(
     record = {"teacher": teacher_name, "version": hub.version(teacher_name), "negatives": count}
     record |= {"inputs": stored.manifest.inputs, "weights": stored.manifest.files[WEIGHTS].crc32}
 
-    def load() -> Callable[[int, Sequence[TrainingQuery]], str]:
-        miner = _Miner(stored)
-        scores = miner.by(teacher_name)
-        return lambda _, own: teacher.as_json_lines(miner.scored(own, count, scores))
-
-    Shards(
-        out=out,
-        kind=teacher.SHARDS,
-        record_file="scoring.json",
-        record=record,
-        worker=worker,
-        workers=workers,
-    ).fill(queries, _QUERIES_PER_SHARD, f"Scoring negatives with {teacher_name}", load)
+    load = lambda: _Miner(stored, teacher_name, count).shard
+    shards = Shards(out, teacher.SHARDS, "scoring.json", record, worker, workers)
+    shards.fill(queries, _QUERIES_PER_SHARD, f"Scoring negatives with {teacher_name}", load)
 
 
 def _require_weights(stored: StoredIndex) -> None:
@@ -72,28 +62,29 @@ def _retriever(stored: StoredIndex) -> Retriever:
 
 
 class _Miner:
-    def __init__(self, stored: StoredIndex) -> None:
-        self._table = stored.table
+    def __init__(self, stored: StoredIndex, teacher_name: str, count: int) -> None:
+        self._table, self._tokenizer, self._count = stored.table, stored.tokenizer, count
         self._retriever = _retriever(stored)
-        self._model = self._retriever.model
         documents = stored.files.read_documents(stored.table)
         self._corpus = TokenizedCorpus.stored(documents, stored.table, stored.tokenizer)
+        self._teacher = self._load_teacher(teacher_name)
 
-    def scored(self, queries: Sequence[TrainingQuery], count: int, by: Teacher) -> TeacherScores:
+    def shard(self, number: int, queries: Sequence[TrainingQuery]) -> str:
         """A document is scored by the passage that training will pair with the query."""
-        depth = count + max(len(query.relevant) for query in queries)
+        depth = self._count + max(len(query.relevant) for query in queries)
         rankings, pairs = self._retriever.search([query.text for query in queries], depth), []
         for query, hits in zip(queries, rankings, strict=True):
             found = (self._table.ids[hit.row] for hit in hits)
-            negatives = [name for name in found if name not in query.relevant][:count]
+            negatives = [name for name in found if name not in query.relevant][: self._count]
             pairs += [(query, name) for name in (*query.relevant, *negatives)]
-        places = self._corpus.places([(q.text, name) for q, name in pairs], self._model.tokenizer)
+        places = self._corpus.places([(q.text, name) for q, name in pairs], self._tokenizer)
         scores: TeacherScores = {}
-        for (query, name), score in zip(pairs, by([q.text for q, _ in pairs], places), strict=True):
+        taught = self._teacher([query.text for query, _ in pairs], places)
+        for (query, name), score in zip(pairs, taught, strict=True):
             scores.setdefault(query.id, {})[name] = round(float(score), 3)
-        return scores
+        return teacher.as_json_lines(scores)
 
-    def by(self, model: str) -> Teacher:
+    def _load_teacher(self, model: str) -> Teacher:
         passages = self._corpus.documents
         if is_manifest(Path(model, MANIFEST)):
             other = StoredIndex.open(model)

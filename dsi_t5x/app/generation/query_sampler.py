@@ -61,35 +61,27 @@ class Sampler:
 
         generated: GeneratedQueries = {document.id: [] for document in documents}
         batch_size = 16 if jax.default_backend() == "cpu" else 128
+        samples = math.ceil(settings.per_document / windows)
         lengths = [len(prompt) + n + 1 for n in (length // 2, length)]
         for positions, tokens in padded_batches(inputs, batch_size, lengths):
             key, batch_key = jax.random.split(key)
-            written = sample(
-                self.network,
-                self.params,
-                tokens,
-                batch_key,
-                samples=math.ceil(settings.per_document / windows),
-                length=settings.query_length,
-                top_k=settings.top_k,
-            )
+            written = _sample(self.network, settings, samples, self.params, tokens, batch_key)
             for position, rows in zip(positions, written.tolist(), strict=False):
                 generated[owners[position]] += filter(None, map(self.tokenizer.decode, rows))
         return {name: queries[: settings.per_document] for name, queries in generated.items()}
 
 
-@functools.partial(jax.jit, static_argnames=("network", "samples", "length", "top_k"))
-def sample(
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _sample(
     network: T5,
+    settings: Generation,
+    samples: int,
     params: Params,
     inputs: Int[Array, "batch inputs"],
     key: PRNGKeyArray,
-    *,
-    samples: int,
-    length: int,
-    top_k: int,
 ) -> Int[Array, "batch samples length"]:
     """Draws each token from the `top_k` likeliest. Padding follows the end of a sequence."""
+    length = settings.query_length
     memory, cache = network.bind({"params": params}).start_decoding(inputs, length)
 
     def step(state: _State) -> _State:
@@ -97,7 +89,7 @@ def sample(
         logits, cache = network.bind({"params": params}).decode_step(
             tokens[..., position], position, memory, cache
         )
-        best, candidates = jax.lax.top_k(logits, top_k)
+        best, candidates = jax.lax.top_k(logits, settings.top_k)
         drawn = jax.random.categorical(jax.random.fold_in(key, position), best)
         token = jnp.where(ended, 0, jnp.take_along_axis(candidates, drawn[..., None], -1)[..., 0])
         return _State(

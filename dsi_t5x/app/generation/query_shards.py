@@ -15,7 +15,6 @@ from dsi_t5x.records import Document
 from dsi_t5x.settings import Generation
 
 _DOCUMENTS_PER_SHARD = 128
-_RECORD = "generation.json"
 
 
 def generate(
@@ -37,11 +36,6 @@ def generate(
         return lambda n, own: as_json_lines(sampler.queries(own, jax.random.fold_in(key, n)))
 
     count = console.counted(settings.per_document, "query", "queries")
-    Shards(
-        out=out, kind=SHARDS, record_file=_RECORD, record=record, worker=worker, workers=workers
-    ).fill(
-        documents,
-        _DOCUMENTS_PER_SHARD,
-        f"Generating {count} a document with {settings.model}",
-        load,
-    )
+    task = f"Generating {count} a document with {settings.model}"
+    shards = Shards(out, SHARDS, "generation.json", record, worker, workers)
+    shards.fill(documents, _DOCUMENTS_PER_SHARD, task, load)

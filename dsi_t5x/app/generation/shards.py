@@ -1,10 +1,9 @@
 """Slow work in shards, so that it can stop and resume, and machines can share it."""
 
-import dataclasses
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from dsi_t5x import console
 from dsi_t5x.app.corpus.generated import SHARD
@@ -14,16 +13,15 @@ from dsi_t5x.store import remote
 Item = TypeVar("Item")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Shards:
+class Shards(NamedTuple):
     """A folder of shards of one `kind`. Its `record_file` says what they were made from."""
 
     out: str
     kind: str
     record_file: str
     record: Mapping[str, object]
-    worker: int = 0
-    workers: int = 1
+    worker: int
+    workers: int
 
     def fill(
         self,
