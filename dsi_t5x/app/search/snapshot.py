@@ -16,6 +16,7 @@ from dsi_t5x.app.search.filters import Catalogue, Filter
 from dsi_t5x.app.search.hits import Hit, Passage, matching_spans, passage_of
 from dsi_t5x.app.search.retriever import Candidate, HasVectors, Retriever
 from dsi_t5x.app.search.shapes import input_lengths, with_room
+from dsi_t5x.app.store.documents import MappedDocuments
 from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.docids.trie import NONE, OWNERS, Trie
 from dsi_t5x.errors import DsiError
@@ -58,7 +59,7 @@ class Snapshot:
     def __init__(self, stored: StoredIndex) -> None:
         self._model = model_for(settings := stored.manifest.settings, stored)
         self.stored, self._trie, self._tokenizer = stored, stored.trie, stored.tokenizer
-        self._documents = stored.files.map_documents()
+        self._documents = MappedDocuments(stored.files.path)
         self._language = settings[Sets].language
         self._restricted: dict[Filter, tuple[Trie, int, int]] = {}
         self._read_weights = stored.map_weights() if stored.manifest.training else None

@@ -17,7 +17,7 @@ from dsi_t5x.app.corpus.docid_files import write_docid_table
 from dsi_t5x.app.corpus.generated import as_json_lines
 from dsi_t5x.app.corpus.training_data import TrainingData
 from dsi_t5x.app.corpus.writing import write_records
-from dsi_t5x.app.store.documents import MappedDocuments, write_documents
+from dsi_t5x.app.store.documents import write_documents
 from dsi_t5x.app.store.edits import Edits
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
@@ -27,10 +27,8 @@ from dsi_t5x.records import Document, Judgement
 from dsi_t5x.store.build_files import (
     BENCHMARK,
     CODEBOOK,
-    CORPUS,
     EXTRA,
     GENERATED,
-    OFFSETS,
     OWN_DOCUMENTS,
     SAMPLE,
     TEACHER_SCORES,
@@ -73,15 +71,12 @@ class BuildFolder(BuildFiles):
     ) -> None:
         """Writes the documents, which are in the table's order, and their docids."""
         shutil.copyfile(tokenizer.path, self.tokenizer)
-        write_documents(self.path / CORPUS, self.path / OFFSETS, documents, table)
+        write_documents(self.path, documents, table)
         write_records(self.path / SAMPLE, fixed_sample(documents))
         write_docid_table(table, self.docids)
         self.write_trie(table.trie, table.fingerprint)
         if table.codebook is not None:
             np.save(self.path / CODEBOOK, table.codebook)
-
-    def map_documents(self) -> MappedDocuments:
-        return MappedDocuments(self.path / CORPUS, self.path / OFFSETS)
 
     def write_data(self, data: TrainingData, known: Mapping[str, Document], edits: Edits) -> None:
         for name, split in data.splits.items():

@@ -9,19 +9,18 @@ import numpy as np
 
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.records import Document
+from dsi_t5x.store.build_files import CORPUS, OFFSETS
 from dsi_t5x.store.documents import as_document
 from dsi_t5x.store.integrity import parsing
 
 
-def write_documents(
-    path: Path, offsets: Path, documents: Iterable[Document], table: DocidTable
-) -> None:
+def write_documents(build: Path, documents: Iterable[Document], table: DocidTable) -> None:
     """Writes a line for each document, and where each row of the table starts among the lines.
 
     The line goes with a document's first row. Its other rows, and retired ones, take no bytes.
     """
     sizes = np.zeros(len(table.ids) + 1, np.int64)
-    with path.open("wb") as file:
+    with (build / CORPUS).open("wb") as file:
         for document in documents:
             name, text, title = document.core
             row, *others = table.rows_of(name)
@@ -31,17 +30,17 @@ def write_documents(
                 record["other_docids"] = [table.docid(other) for other in others]
             record |= {key: v for key in ("fields", "file") if (v := getattr(document, key))}
             sizes[row + 1] = file.write(f"{json.dumps(record, ensure_ascii=False)}\n".encode())
-    np.save(offsets, np.cumsum(sizes))
+    np.save(build / OFFSETS, np.cumsum(sizes))
 
 
 class MappedDocuments:
     """They stay readable after a newer build has replaced the files."""
 
-    def __init__(self, path: Path, offsets: Path) -> None:
-        self._names = f"{path} or {offsets.name}"
+    def __init__(self, build: Path) -> None:
+        self._names = f"{build / CORPUS} or {OFFSETS}"
         with parsing(self._names):
-            self._bytes = np.asarray(np.memmap(path, np.uint8, "r"))
-            self._offsets = np.asarray(np.lib.format.open_memmap(offsets, "r"))
+            self._bytes = np.asarray(np.memmap(build / CORPUS, np.uint8, "r"))
+            self._offsets = np.asarray(np.lib.format.open_memmap(build / OFFSETS, "r"))
             if self._offsets.dtype != np.int64 or self._offsets[-1] != len(self._bytes):
                 raise ValueError("their sizes differ")
 

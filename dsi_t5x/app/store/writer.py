@@ -135,16 +135,13 @@ def _leftovers(out: Path, now: Manifest) -> list[Path]:
 @contextlib.contextmanager
 def _locked(out: Path) -> Iterator[None]:
     integrity.require_plain([out / _LOCK, out / _SCRATCH])
-    lock = filelock.FileLock(out / _LOCK)
     try:
-        lock.acquire(blocking=False)
+        held = filelock.FileLock(out / _LOCK).acquire(blocking=False)
     except filelock.Timeout as error:
         raise DsiError(f"another process is writing to {out}; wait for it to finish") from error
-    try:
+    with held:
         shutil.rmtree(out / _SCRATCH, ignore_errors=True)
         yield
-    finally:
-        lock.release()
 
 
 def _folder_for(out: Path, marker: str) -> Path:
