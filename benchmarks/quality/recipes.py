@@ -32,7 +32,7 @@ def _in_bfloat16(folder: Path, corpus: Path) -> Mapping[str, Any]:
     settings = stored.manifest.settings.changed("network", dtype="bfloat16")
     manifest = dataclasses.replace(stored.manifest, settings=settings)
     snapshot = Snapshot(dataclasses.replace(stored, manifest=manifest))
-    return Answers.run(snapshot, read_judged(snapshot, corpus, "test"), baselines=False).scores()
+    return Answers(snapshot, read_judged(snapshot, corpus, "test"), with_baselines=False).scores()
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -287,7 +287,7 @@ class Index:
         judged = self._current.read(lambda s: read_judged(s, dataset, split, **options))
 
         def score(snapshot: Snapshot) -> dict[str, Any]:
-            answers = Answers.run(snapshot, judged, baselines or runs is not None, chosen, beam)
+            answers = Answers(snapshot, judged, baselines or runs is not None, chosen, beam)
             outputs.write(answers)
             return answers.scores()
 
@@ -311,7 +311,7 @@ class Index:
         judged = self._current.read(lambda s: read_judged(s, dataset, split, **options))
         name = Path(self._current.location).resolve().name
         subject = "those given" if dataset is None else Path(dataset).resolve().name
-        html = self._current.read(lambda s: page(Answers.run(s, judged, baselines), name, subject))
+        html = self._current.read(lambda s: page(Answers(s, judged, baselines), name, subject))
         with replacing(Path(out)) as file:
             file.write(html)
 

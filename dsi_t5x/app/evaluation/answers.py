@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from dsi_t5x.app.corpus.histories import split_of_histories
 from dsi_t5x.app.corpus.options import ReadOptions
@@ -55,29 +55,21 @@ def read_judged(
 class Answers:
     snapshot: Snapshot
     judged: Split
-    rankings: summary.Rankings
-    measures: Measures
     with_baselines: bool
+    measures: Measures = dataclasses.field(default_factory=lambda: MEASURES)
+    beam: int | None = None
 
-    @classmethod
-    def run(
-        cls,
-        snapshot: Snapshot,
-        judged: Split,
-        baselines: bool,
-        measures: Measures = MEASURES,
-        beam: int | None = None,
-    ) -> Self:
-        retriever, depth = snapshot.searching(summary.depth(judged, measures), beam)
+    @functools.cached_property
+    def rankings(self) -> summary.Rankings:
+        snapshot, judged = self.snapshot, self.judged
+        retriever, depth = snapshot.searching(summary.depth(judged, self.measures), self.beam)
         found = retriever.search([query.text for query in judged.queries], depth, "Searching")
         ids = snapshot.stored.table.ids
         rankings = {
             query.id: [(None if row == NONE else ids[row], score) for row, score in hits]
             for query, hits in zip(judged.queries, found, strict=True)
         }
-        return cls(
-            snapshot, judged, summary.scored(rankings, judged, measures), measures, baselines
-        )
+        return summary.scored(rankings, judged, self.measures)
 
     @functools.cached_property
     def documents(self) -> list[Document]:
