@@ -142,9 +142,8 @@ class Index:
           beam: The beam's width, from `k` to 1,000, in place of the index's own.
           passages: Return the best `k` passages, of which several may be from one document.
         """
-        return self.search_many([text], k, where=where, under=under, beam=beam, passages=passages)[
-            0
-        ]
+        [hits] = self.search_many([text], k, where=where, under=under, beam=beam, passages=passages)
+        return hits
 
     def search_many(
         self,
@@ -164,9 +163,8 @@ class Index:
         def search(snapshot: Snapshot) -> list[list[Hit]]:
             label = "Searching" if queries[1:] else None
             found = snapshot.search(queries, int(k), allowed, label, beam, passages)
-            _say_notes(
-                queries, map(functools.partial(snapshot.notes, allowed=allowed), queries, found)
-            )
+            notes = functools.partial(snapshot.notes, allowed=allowed)
+            _say_notes(queries, map(notes, queries, found))
             return found
 
         return self._current.read(search)

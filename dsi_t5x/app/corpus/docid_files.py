@@ -63,9 +63,8 @@ def read_docid_table(
         )
     names, cells, places = zip(*rows, strict=True)
     tokens = _tokens(cells, is_text=bool(settings and settings.docids.as_text))
-    entries = list(
-        map(Entry, names, (tuple(str(t).strip() for t in own) for own in tokens), places)
-    )
+    stripped = (tuple(str(token).strip() for token in own) for own in tokens)
+    entries = list(map(Entry, names, stripped, places))
     if isinstance(cells[0], str) and cells[0].split() != tokens[0]:
         console.note(f"{places[0]}: {cells[0]!r} is the tokens {console.first_few(tokens[0])}.")
     if all(e.docid[:1] == ("-1",) and e.docid[1:] for e in entries):  # As RIPOR's begin.

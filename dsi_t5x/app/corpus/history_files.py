@@ -142,8 +142,7 @@ def _note_lookalikes(path: Path, kind: str, names: Iterable[str]) -> None:
     """Ids are compared as they are written, since letter case does tell some apart."""
     firsts: dict[str, str] = {}
     for name in names:
-        if (
-            first := firsts.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
-        ) != name:
+        first = firsts.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        if first != name:
             console.note(f"In {path}, {first!r} and {name!r} look alike, and count as two {kind}.")
             return

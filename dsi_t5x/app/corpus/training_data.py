@@ -82,9 +82,8 @@ class TrainingData:
         if (path := given.get("generated_queries")) is not None:
             data = data.with_generated(read_generated_for(Path(path), ids, reading))
         if (path := given.get("teacher_scores")) is not None:
-            data = dataclasses.replace(
-                data, teacher_scores=teacher.read_scores(Path(path), reading)
-            )
+            scores = teacher.read_scores(Path(path), reading)
+            data = dataclasses.replace(data, teacher_scores=scores)
         return data
 
     def with_generated(self, more: GeneratedQueries) -> Self:

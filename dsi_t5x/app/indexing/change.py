@@ -70,9 +70,8 @@ def change(
         return
     model, new = create_model(after.settings, old.tokenizer), after.missing_from(before.by_id)
     has_new_queries = not set(after.pairs) <= set(before.pairs)
-    would_train = how.length.is_given or not (
-        model.settings.pretrained.retrieves or how.length.steps == 0
-    )
+    trains_by_default = not (model.settings.pretrained.retrieves or how.length.steps == 0)
+    would_train = how.length.is_given or trains_by_default
     if trains := how.is_asked or (would_train and bool(new or has_new_queries)):
         inspection.require_trainable(model, after.data)
         training_run.require_safe_generator(after, new)
@@ -161,11 +160,8 @@ def _trained(
         model = model.changed("training", learning_rate=rate)
     documents = stored.files.read_documents(stored.table)
     passages = TokenizedCorpus.stored(documents, stored.table, stored.tokenizer)
-    passages = (
-        passages
-        if model.settings.pretrained.retrieves
-        else inspection.told_from_twins(passages, model)
-    )
+    if not model.settings.pretrained.retrieves:
+        passages = inspection.told_from_twins(passages, model)
     # With the first run's seed, it would be shown that run's first examples again.
     seed = ((stored.manifest.seed if how.seed is None else how.seed) + done) % 2**31
     params, summary = training_run.train(stored, model, passages, params, how.length, new, seed)

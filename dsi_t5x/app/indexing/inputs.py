@@ -84,11 +84,10 @@ def read_inputs(
             )
         corpus = Corpus(places=dict.fromkeys(contents.by_id, os.fspath(source)))
     else:
-        corpus = (
-            read_histories(source, reading, items, given.get("embeddings") is not None)
-            if are_histories
-            else read_corpus(source, reading)
-        )
+        if are_histories:
+            corpus = read_histories(source, reading, items, given.get("embeddings") is not None)
+        else:
+            corpus = read_corpus(source, reading)
         contents = Contents(corpus.documents, corpus.text_root, source_path(source), reading)
     data = dataclasses.replace(contents.data, teacher_scores={})
     data = data.with_files(given, corpus.places, reading, corpus.splits)
@@ -113,9 +112,8 @@ def with_settings(
     contents: Contents, corpus: Corpus, given: BuildArguments, recipe: str, read: GinValues
 ) -> tuple[Contents, DocidChoice]:
     """Refuses any binding that this build would not apply."""
-    settings = complete(
-        with_teacher(read.bindings) if contents.data.teacher_scores else read.bindings
-    )
+    bindings = with_teacher(read.bindings) if contents.data.teacher_scores else read.bindings
+    settings = complete(bindings)
 
     refuse_retired(settings)
     seed, embeddings = given.get("seed") or 0, given.get("embeddings")

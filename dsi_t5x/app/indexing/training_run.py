@@ -67,12 +67,8 @@ def is_worthwhile(model: Model, contents: Contents, length: TrainingLength) -> b
     settings, data = model.settings, contents.data
     if length.steps == 0:
         return False
-    if (
-        length.is_given
-        or data.teacher_scores
-        or settings.loss.function
-        or not model.settings.pretrained.retrieves
-    ):
+    is_told = length.is_given or data.teacher_scores or settings.loss.function
+    if is_told or not settings.pretrained.retrieves:
         return True
     return usual_steps(settings, data.sizes(contents.by_id), settings.training.batch_size or 1) > 0
 

@@ -57,12 +57,11 @@ class EmbeddedPassages:
         # Some encoders crowd all texts into a narrow cone, and their cosines differ little.
         spread = max(_LEAST_SPREAD, 1 - float(centre @ centre))
         scales = _TEMPERATURE / spread, _TEMPERATURE * settings[Pag].set_weight, 1
+        padding = (0, padded_rows(len(rows)) - len(rows)), (0, 0)
         params = {
             "encoder": encoder,
             "centre": centre,
-            "code_rows": {
-                "embedding": np.pad(rows, ((0, padded_rows(len(rows)) - len(rows)), (0, 0)))
-            },
+            "code_rows": {"embedding": np.pad(rows, padding)},
             "vector_out": {"kernel": np.eye(dim, dtype=np.float32)},
             "word_gates": np.ones(GATES, np.float32),
             "log_scales": np.log(scales, dtype=np.float32),

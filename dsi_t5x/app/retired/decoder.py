@@ -99,10 +99,8 @@ class DecodingPag(PagModel):
             return trie.extras["code_of_token"][trie.tokens(nodes)]
 
         def of_next(shifts: Vectors, children: Array, level: Level) -> Gains:
-            logits = shifts @ books[level].T
-            return jnp.take_along_axis(logits, codes(children), -1, mode="clip") * (
-                level < branching
-            )
+            chosen = jnp.take_along_axis(shifts @ books[level].T, codes(children), -1, mode="clip")
+            return chosen * (level < branching)
 
         def of_rest(shifts: Vectors, children: Array, level: Level) -> Gains:
             own = unpack(trie.extras["codes"][trie.documents(children[..., 0])], size, positions)

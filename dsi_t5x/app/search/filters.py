@@ -104,9 +104,8 @@ class Catalogue:
 
 def _as_folder(path: str) -> str:
     """One spelling for each path. It ends in a slash, unless it is the top folder."""
-    return posixpath.join(posixpath.normpath(_composed(path).replace("\\", "/")), "").removeprefix(
-        "./"
-    )
+    normal = posixpath.normpath(_composed(path).replace("\\", "/"))
+    return posixpath.join(normal, "").removeprefix("./")
 
 
 def _loosely(folder: str) -> str:

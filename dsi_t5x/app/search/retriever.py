@@ -129,9 +129,8 @@ class Retriever:
         program = functools.partial(_score, model, self.params, self.trie)
         inputs = model.reader.queries([text for text, _ in groups])
         for place, own in self.run(program, inputs, _HELD, docids=table.tokens[held]):
-            scores |= {
-                (groups[place][0], r): s for r, s in zip(held[place], own.tolist(), strict=True)
-            }
+            for row, score in zip(held[place], own.tolist(), strict=True):
+                scores[groups[place][0], row] = score
         total = np.logaddexp if model.settings.decoding.sum_docids else np.maximum
         return [
             float(total.reduce([scores[text, r] for r in table.rows_of(n)])) for text, n in pairs
@@ -175,9 +174,8 @@ class Retriever:
             features |= {name: columns[name].rows(width) for name, width in widths.items()}
             call = lambda tokens, **more: program({"encoder_input_tokens": tokens, **more})
             tokens = [own.tokens for own in group]
-            for positions, result in run_batches(
-                call, tokens, 1 if long else size, padded, features
-            ):
+            batches = run_batches(call, tokens, 1 if long else size, padded, features)
+            for positions, result in batches:
                 for i, position in enumerate(positions):
                     yield places[position], jax.tree.map(operator.itemgetter(i), result)
 

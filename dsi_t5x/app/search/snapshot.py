@@ -90,9 +90,10 @@ class Snapshot:
     def can_find(self, name: str) -> bool:
         return (row := self.stored.table.rows.get(name)) is not None and row not in self._empty
 
-    def _require(self, ids: Sequence[str]) -> None:
+    def _require(self, text: str, ids: Sequence[str]) -> None:
         if unknown := [name for name in ids if name not in self.stored.table.rows]:
             raise DsiError(f"the index has no document {console.first_few(unknown)}; check the id")
+        self.require_items([text])
 
     def require_items(self, texts: Sequence[str]) -> None:
         """Refuses a history that names an unknown item."""
@@ -202,16 +203,14 @@ class Snapshot:
         return passage_of(document, None, text, self._language)
 
     def score(self, text: str, ids: Sequence[str]) -> list[float]:
-        self._require(ids)
-        self.require_items([text])
+        self._require(text, ids)
         return self.retriever.score_documents(self.stored.table, [(text, name) for name in ids])
 
     def embed(self, texts: Sequence[str], as_queries: bool) -> np.ndarray:
         return self.retriever.model.embedder(self.retriever.params, as_queries).embed(texts)
 
     def explain(self, text: str, k: int, ids: Sequence[str], beam: int | None) -> dict[str, Any]:
-        self._require(ids)
-        self.require_items([text])
+        self._require(text, ids)
         retriever, k = self.searching(k, beam)
         return paths.explain(retriever, self.stored.table, text, k, ids)
 

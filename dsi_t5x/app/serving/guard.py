@@ -32,9 +32,8 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (failure(HTTPConnection(scope), *refusal) if refusal else self._app)(
-            scope, receive, send
-        )
+        app = failure(HTTPConnection(scope), *refusal) if refusal else self._app
+        await app(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers = Headers(scope=scope)

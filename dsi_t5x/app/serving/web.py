@@ -134,9 +134,8 @@ def create_app(searcher: Searcher, token: str | None, on_loopback: bool) -> fast
 
 def serve(location: str, host: str, port: int, token: str | None) -> None:
     """Takes the port first, so that a mistake shows at once, and listens once it has compiled."""
-    with socket.socket(
-        socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP
-    ) as listener:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.socket(family, proto=socket.IPPROTO_TCP) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             listener.bind((host, port))

@@ -35,17 +35,13 @@ class Fit:
     def __init__(
         self, data: TaskData, corpus: TokenizedCorpus, params: Params, seed: int | None = None
     ) -> None:
-        model, stored, rows = (
-            cast(GrowingModel, data.model),
-            data.stored,
-            range(len(corpus.documents)),
-        )
+        model, stored = cast(GrowingModel, data.model), data.stored
         self._data, self._batch_size = data, choose_batch_size(data.settings.training.batch_size)
         self._seed = stored.manifest.seed if seed is None else seed
         self._sizes, self._phases = sources.sizes(data), rates.phases(data)
         self._indexing = f"{rates.benchmark_of(data)}_indexing"
         self._start = Retriever(model, params, stored.trie)
-        self._sample = lambda count: corpus.take(fixed_sample(rows, count))
+        self._sample = lambda count: corpus.take(fixed_sample(range(len(corpus.documents)), count))
         self._documents = HitsCheck.own_texts(stored, model, self._sample(SAMPLE_SIZE))
         self._dev = HitsCheck.dev(stored, model, data.settings.training.dev_queries)
 
@@ -70,17 +66,12 @@ class Fit:
     def train(self, length: TrainingLength, reserve: float = 0.0) -> TrainingResult:
         """Leaves `reserve` seconds of a time limit to the caller."""
         data, size, start = self._data, self._batch_size, self._start
-        training, manifest, files = (
-            data.settings.training,
-            data.stored.manifest,
-            BuildFolder(data.stored.files.path),
-        )
+        training, files = data.settings.training, BuildFolder(data.stored.files.path)
         buckets = data.settings.tasks.length_buckets
         usual = usual_steps(data.settings, self._sizes, size) or max(1, training.min_steps)
 
-        devices = console.counted(
-            jax.local_device_count(), f"{jax.default_backend().upper()} device"
-        )
+        kind = f"{jax.default_backend().upper()} device"
+        devices = console.counted(jax.local_device_count(), kind)
         data.count_cut()
         console.note(f"Training on {devices}, in batches of {size}.")
         trained = train(
@@ -89,7 +80,7 @@ class Fit:
             check=self._scores,
             training=training,
             budget=length.budget(usual, reserve),
-            checkpoint_dir=files.checkpoints / manifest.docid_fingerprint,
+            checkpoint_dir=files.checkpoints / data.stored.manifest.docid_fingerprint,
             summary_dir=files.tensorboard,
         )
         files.write_curves(trained.curves)

@@ -126,9 +126,8 @@ def _page_text(page: Any) -> str:
         if found := page.search(pair, match_case=True).get_next():
             (left, _, right, _), letter = page.get_charbox(found[0]), page.get_charbox(found[0] + 1)
             if letter[0] < (left + right) / 2 < letter[2]:
-                return unicodedata.normalize(
-                    "NFC", pair[1].replace("\u0131", "i") + _ACCENTS[pair[0]]
-                )
+                accented = pair[1].replace("\u0131", "i") + _ACCENTS[pair[0]]
+                return unicodedata.normalize("NFC", accented)
         return pair
 
     text = page.get_text_bounded().replace("\f", "\n").replace("\r", "")

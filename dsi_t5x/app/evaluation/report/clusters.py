@@ -55,14 +55,13 @@ def docid_tree(documents: Sequence[Document], table: DocidTable) -> Cluster:
         shown = sorted(groups.values(), key=len, reverse=True)[:room]
         spare = (room - len(shown)) // max(1, len(shown))
         listed = {document.id for group in shown for document in group}
+        others = [(" ".join(docids[d.id]), d) for d in members if d.id not in listed]
         return Cluster(
             docid=" ".join(docids[members[0].id][:level]),
             size=len(members),
             words=words[telling].tolist(),
             clusters=[describe(group, level + 1, mean, spare) for group in shown],
-            documents=[(" ".join(docids[d.id]), d) for d in members if d.id not in listed][
-                :_DOCUMENTS
-            ],
+            documents=others[:_DOCUMENTS],
         )
 
     return describe(documents, 0, np.zeros(len(words)), _CLUSTERS)
