@@ -80,7 +80,6 @@ GeneratedQueries = Annotated[
 Workers = Annotated[int, Option(min=1, metavar="N", help="How many machines share DIR.")]
 Worker = Annotated[int, Option(min=0, metavar="I", help="Which this is, from 0.")]
 Steps = Annotated[int | None, Option(metavar="N", help="How many steps to train for.")]
-ModelFile = Annotated[str, Option(metavar="NAME", help="A file in gin/models, such as base.")]
 Pod = Annotated[str, Option(metavar="NAME", help="A file in gin/pods, such as base_v5e.")]
 AcceptCounts = Annotated[
     bool, Option("--accept-counts", help="Go on though a count is not the published one.")

@@ -92,7 +92,7 @@ class Contents:
     def write(
         self, folder: BuildFolder, table: DocidTable, tokenizer: Tokenizer, inputs: dict[str, str]
     ) -> StoredIndex:
-        """Writes all but the weights and the examples, and returns that as a prepared index."""
+        """Writes all but the weights, and returns that as a prepared index."""
         folder.write_corpus([self.by_id[name] for name in table.rows], table, tokenizer)
         folder.write_gin(recipes.as_gin(self.settings, applied(self.settings, self.docids)))
         folder.write_data(self.data, self.by_id, self.edits)
