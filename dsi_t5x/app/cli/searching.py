@@ -35,6 +35,7 @@ def search(
         str | None, Option(metavar="ID", help="Explain what became of this document too.")
     ] = None,
     as_json: options.Json = False,
+    dry_run: options.DryRun = False,
     **reading: Any,
 ) -> None:
     """Search for one query, or for a file of them."""
@@ -42,8 +43,8 @@ def search(
 
     where, under = reading.pop("where", []), reading.pop("under", [])
     explains = explain or document is not None
-    is_one = query is not None and not (queries or run)
-    is_file = query is None and queries and run and not (as_json or explains)
+    is_one = query is not None and not (queries or run or dry_run)
+    is_file = query is None and queries and (run or dry_run) and not (as_json or explains)
     if not (is_one or is_file):
         raise DsiError(
             "give either one query, or both --queries and --run without --json or --explain"
@@ -53,8 +54,8 @@ def search(
     if explains and (where or under):
         raise DsiError("--explain follows a search with no filter; leave out --where and --under")
     filters: Any = {"where": read_conditions(where), "under": _folders(folder, under)}
-    if queries and run:
-        _search_file(folder, queries, reading, run, k=k, beam=beam, **filters)
+    if queries:
+        _search_file(folder, queries, reading, None if dry_run else run, k=k, beam=beam, **filters)
     elif explains:
         explanation = dsi_t5x.Index.load(folder).explain(str(query), k, document, beam=beam)
         printing.show(explanation, printing.print_explanation, as_json)
@@ -82,19 +83,24 @@ def _folders(index: Path, given: list[str]) -> list[str]:
     ]
 
 
-def _search_file(folder: Path, queries: Path, reading: Any, run: Path, **how: Any) -> None:
+def _search_file(folder: Path, queries: Path, reading: Any, run: Path | None, **how: Any) -> None:
     from dsi_t5x.app.corpus.options import ReadOptions
     from dsi_t5x.app.corpus.sources import read_queries
     from dsi_t5x.app.corpus.writing import require_writable
     from dsi_t5x.app.evaluation.run_files import write_run
 
-    require_writable(run)
+    if run:
+        require_writable(run)
     ids, texts = zip(*read_queries(queries, ReadOptions.of("queries", **reading)), strict=True)
+    count = console.counted(len(ids), "query", "queries")
+    if not run:
+        print(f"Read {count}.")
+        return
     opened = dsi_t5x.Index.load(folder)
     found = opened.search_many(texts, **how)
     rankings = ([(hit.id, hit.score) for hit in hits] for hits in found)
     write_run(dict(zip(ids, rankings, strict=True)), run, opened.info()["recipe"])
-    console.note(f"Wrote the hits of {console.counted(len(ids), 'query', 'queries')} to {run}.")
+    console.note(f"Wrote the hits of {count} to {run}.")
 
 
 def serve(
