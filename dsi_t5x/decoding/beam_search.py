@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from dsi_t5x.decoding.trees import Tree
 from dsi_t5x.docids.trie import NONE, ROOT, Trie
+from dsi_t5x.nn.devices import top_k
 
 Result = TypeVar("Result")
 Level = int | Int[Array, ""]
@@ -204,7 +205,7 @@ def _keep_best(
     """Returns the next level's state, with the `count` candidates of highest priority as beams."""
     shortfall = max(0, count - priorities.shape[1])
     padded = jnp.pad(priorities, ((0, 0), (0, shortfall)), constant_values=-jnp.inf)
-    best, picks = jax.lax.top_k(padded, count)
+    best, picks = top_k(padded, count)
     filled = best > -jnp.inf
     picks = jnp.where(filled, picks, 0)
     nodes = jnp.where(filled, _take_beams(candidates.nodes, picks), NONE)

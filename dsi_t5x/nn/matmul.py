@@ -53,7 +53,8 @@ def for_training(rows: Rows, kernel: Kernel) -> Product:
 
     Ours is for one device, since XLA would gather a sharded matrix to give it a layout.
     """
-    if jax.default_backend() != "cpu" or jax.device_count() > 1:
+    devices = max(jax.device_count(), jax.sharding.get_abstract_mesh().size)
+    if jax.default_backend() != "cpu" or devices > 1:
         return rows @ kernel.astype(rows.dtype)
     return _with_own_gradient(rows, kernel)
 

@@ -7,13 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.sharding import PartitionSpec
 from jaxtyping import Array, Float, PyTree
 
 from dsi_t5x import own_code
 from dsi_t5x.models.base import Model
+from dsi_t5x.nn.devices import DATA, replicas
 from dsi_t5x.settings import Training
 
 _LEAST_SIZE = 1e-3
+Stack = Float[Array, "kernels inputs features"]
 
 
 def optimizer_for(model: Model) -> optax.GradientTransformation:
@@ -61,16 +64,30 @@ def muon(model: Model) -> optax.GradientTransformation:
 
 
 def _orthogonalised(momenta: PyTree, _params: PyTree) -> PyTree:
-    """Muon's updates. Kernels of one shape are stacked, or an accelerator would idle on each."""
+    """Returns Muon's updates. Kernels of one shape are stacked, or an accelerator would idle.
+
+    Each copy of the model orthogonalises its share of a stack, and then they exchange the results.
+    """
     leaves, structure = jax.tree.flatten(momenta)
     stack = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
     once = optax.contrib.muon(1.0, beta=0.0, muon_weight_dimension_numbers=stack)
     shapes = sorted({leaf.shape for leaf in leaves})
     stacks = [jnp.stack([leaf for leaf in leaves if leaf.shape == shape]) for shape in shapes]
-    updates = dict(
-        zip(shapes, map(iter, once.update(stacks, once.init(stacks), stacks)[0]), strict=True)
+    padded = (jnp.pad(own, ((0, -len(own) % replicas()), (0, 0), (0, 0))) for own in stacks)
+    shares = [_laid_out(own, None, DATA) for own in padded]
+    results = (
+        _laid_out(own, DATA, None) for own in once.update(shares, once.init(shares), shares)[0]
     )
+    updates = dict(zip(shapes, map(iter, results), strict=True))
     return jax.tree.unflatten(structure, [next(updates[leaf.shape]) for leaf in leaves])
+
+
+def _laid_out(stack: Stack, before: str | None, after: str | None) -> Stack:
+    """Moves a stack's first axis between mesh axes, and leaves its other two to XLA."""
+    for axis in (before, after) if replicas() > 1 else ():
+        layout = PartitionSpec(axis, PartitionSpec.UNCONSTRAINED, PartitionSpec.UNCONSTRAINED)
+        stack = jax.lax.with_sharding_constraint(stack, layout)
+    return stack
 
 
 def _named(end: str) -> Callable[[PyTree], PyTree]:

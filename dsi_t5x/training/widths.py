@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PyTree
 
@@ -12,6 +13,19 @@ from dsi_t5x.nn.batching import bucket_widths
 from dsi_t5x.training.pace import product_flops
 
 _INPUTS = "encoder_input_tokens"
+_TILE_ROWS = 8
+
+
+def tiled(batch: Batch) -> Batch:
+    """In a TPU's program, pads the inputs to whole tiles, which it can reshape without a copy.
+
+    The mixture keeps its own widths, so a batch has the same examples on any device.
+    """
+    device = jax.sharding.get_abstract_mesh().abstract_device
+    if not (device and device.device_kind.startswith("TPU")):
+        return batch
+    spare = -batch[_INPUTS].shape[1] % _TILE_ROWS
+    return {**batch, _INPUTS: jnp.pad(batch[_INPUTS], ((0, 0), (0, spare)))}
 
 
 def trimmed(batches: Iterator[Batch], buckets: int) -> Iterator[Batch]:

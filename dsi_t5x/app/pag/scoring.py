@@ -6,6 +6,7 @@ back its parent's bonus, and so a whole path sums to its own codes' logits and i
 """
 
 import functools
+import operator
 from typing import NamedTuple
 
 import jax
@@ -29,6 +30,7 @@ from dsi_t5x.methods.word_sets.postings import (
 from dsi_t5x.methods.word_sets.set_scores import set_scores
 from dsi_t5x.methods.word_sets.words import Sets
 from dsi_t5x.models.base import Model
+from dsi_t5x.nn.devices import top_k
 
 Nodes = Int[Array, "batch beams"]
 Children = Int[Array, "#batch beams width"]
@@ -87,19 +89,20 @@ def word_scores(model: Model, trie: Trie, words: Words, query: EncodedQuery) -> 
 
 def code_scorer(trie: Trie, logits: Logits) -> Scorer:
     """By the codes alone."""
-    extras, (batch, positions, size) = trie.extras, logits.shape
-    branching, queries = extras["fit"][1], jnp.arange(batch)[:, None, None]
+    extras, (_, positions, size) = trie.extras, logits.shape
+    branching = extras["fit"][1]
 
     def of_rest(children: Children) -> Gains:
         """All that is left of each beam's one docid, in one pass."""
         codes = unpack(extras["codes"][trie.documents(children[..., 0])], size, positions)
-        own = logits[queries, jnp.arange(positions), codes]
+        own = jax.vmap(lambda table, rows: table[jnp.arange(positions), rows])(logits, codes)
         rest = jnp.where(jnp.arange(positions) >= branching, own, 0).sum(axis=-1, keepdims=True)
         return jnp.broadcast_to(rest, children.shape)
 
     def score(nodes: Nodes, children: Children, level: Level, cache: tuple) -> tuple[Gains, tuple]:
         codes = extras["code_of_token"][trie.tokens(children)]
-        gains = jnp.where(level < branching, logits[queries, level, codes], 0)
+        own = jnp.take_along_axis(logits[:, level, None], codes, axis=-1, mode="clip")
+        gains = jnp.where(level < branching, own, 0)
         if isinstance(level, int):
             return gains, cache
         return jax.lax.cond(level == trie.depth - 1, of_rest, lambda _: gains, children), cache
@@ -109,7 +112,7 @@ def code_scorer(trie: Trie, logits: Logits) -> Scorer:
 
 def pag_scorer(trie: Trie, logits: Logits, by_words: Scores, look_ahead: int) -> Scorer:
     is_allowed = trie.is_leaf(trie.extras["paths"][:, -1])  # A filter closes the others' leaves.
-    best, rows = jax.lax.top_k(by_words * is_allowed, min(look_ahead, by_words.shape[1]))
+    best, rows = top_k(by_words * is_allowed, min(look_ahead, by_words.shape[1]))
     paths = jnp.pad(trie.extras["paths"][rows], ((0, 0), (0, 0), (1, 0)), constant_values=ROOT)
     leaders = _Leaders(jax.lax.stop_gradient(best), paths)
     by_codes = code_scorer(trie, logits).score_children
@@ -120,7 +123,7 @@ def pag_scorer(trie: Trie, logits: Logits, by_words: Scores, look_ahead: int) ->
         gains, _ = by_codes(nodes, children, level, cache)
         if isinstance(level, int):
             return gains + bonuses, cache
-        own = by_words[jnp.arange(len(logits))[:, None], trie.documents(children[..., 0])]
+        own = jax.vmap(operator.getitem)(by_words, trie.documents(children[..., 0]))
         gains += jnp.where(level == trie.depth - 1, own[..., None], bonuses)
         return jnp.where(children == NONE, 0, gains - bonuses.max(axis=-1, keepdims=True)), cache
 

@@ -1,6 +1,6 @@
 """One update of the weights, with the batch split over every local device."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +12,10 @@ from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Batch, Model
 from dsi_t5x.models.losses import objective
+from dsi_t5x.nn.devices import DATA
 from dsi_t5x.nn.params import Params
 from dsi_t5x.training.optimizers import optimizer_for
-from dsi_t5x.training.widths import CompiledSteps
+from dsi_t5x.training.widths import CompiledSteps, tiled
 
 _CPU_BATCH = 16
 _PAPER_BATCH = 128
@@ -46,10 +47,15 @@ class TrainStep:
     def __init__(self, model: Model, params: Params, trie: Trie, seed: int) -> None:
         self._model, self._seed = model, seed
         self._optimizer = optimizer_for(model)
-        mesh = Mesh(jax.local_devices(), ("data",))
+        mesh = Mesh(jax.local_devices(), (DATA,))
         self._everywhere = NamedSharding(mesh, PartitionSpec())
-        self._split = NamedSharding(mesh, PartitionSpec("data"))
-        update = jax.jit(self._update, donate_argnums=0, out_shardings=self._everywhere)
+        self._split = NamedSharding(mesh, PartitionSpec(DATA))
+
+        def on_mesh(*arguments: Any) -> tuple[TrainState, Float[Array, ""]]:
+            with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+                return self._update(*arguments)
+
+        update = jax.jit(on_mesh, donate_argnums=0, out_shardings=self._everywhere)
         self._compiled = CompiledSteps(update)
         frozen = {name: params[name] for name in model.frozen() & params.keys()}
         self._frozen, self._trie = jax.device_put((frozen, trie), self._everywhere)
@@ -81,7 +87,7 @@ class TrainStep:
     ) -> tuple[TrainState, Float[Array, ""]]:
         key = jax.random.fold_in(jax.random.key(self._seed), step)
         loss, gradients = jax.value_and_grad(
-            lambda params: objective(self._model, params | frozen, trie, batch, key)[0]
+            lambda params: objective(self._model, params | frozen, trie, tiled(batch), key)[0]
         )(state.params)
         # Unless the updates wait for the whole backward pass, which ends at a norm's scale, XLA
         # copies every kernel in case that pass has yet to read it.

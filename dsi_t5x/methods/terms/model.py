@@ -87,8 +87,7 @@ class TermsModel(T5Model):
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
         """The table's one level ranks the passages, by the evidence of the generated words."""
         scores = self.generate(params, trie, batch).scores
-        queries = jnp.arange(len(scores))[:, None, None]
-        return Scorer(trie, lambda _, rows, *__: (scores[queries, trie.documents(rows)], ()), ())
+        return Scorer(trie, lambda _, rows, *__: (scores[:, trie.documents(rows[0])], ()), ())
 
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
         """Averages each step's log-probability over the words that may come next."""

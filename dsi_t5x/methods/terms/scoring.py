@@ -26,6 +26,7 @@ from dsi_t5x.methods.word_sets.postings import (
 )
 from dsi_t5x.methods.word_sets.set_scores import set_scores
 from dsi_t5x.models.base import Batch
+from dsi_t5x.nn.devices import top_k
 from dsi_t5x.nn.params import Params
 from dsi_t5x.nn.t5_stacks import padding_bias
 
@@ -36,6 +37,9 @@ _FIRST_WORD_POWER = 0.25
 _WRITTEN_AT_FIRST = 0.25
 """What a word that the query lacks counts for beside one that it has, before training."""
 TINY = 1e-20
+# Indexed by `arange`, a batch's axis would be gathered from all devices. Under `vmap` it is not.
+_added = jax.vmap(lambda row, places, values: row.at[places].add(values))
+_multiplied = jax.vmap(lambda row, places, values: row.at[places].multiply(values))
 
 
 class Generated(NamedTuple):
@@ -118,10 +122,8 @@ class WordDecoder:
         first, every = jax.tree.map(lambda a: a[:, :1], first), jnp.arange(len(self.sets.words))
         fixed = jax.lax.stop_gradient(first)
         chances = fixed.first_tokens[:, 0, self.terms.spellings[:, 0]] * self._shares(every)
-        chances = chances.at[jnp.arange(len(chances))[:, None], self.query.places].add(
-            fixed.copied[:, 0]
-        )
-        best, places = jax.lax.top_k(chances, min(count, len(every)))
+        chances = _added(chances, self.query.places, fixed.copied[:, 0])
+        best, places = top_k(chances, min(count, len(every)))
         places *= best > 0
         return places, self.chances(first, places)[:, 0] * (places > 0)
 
@@ -156,7 +158,7 @@ class WordDecoder:
         places, chances = self.likeliest(first, how.candidate_words)
         scores = self.first_scores(places, chances)
         unpadded = jnp.where(jnp.arange(scores.shape[1]) < self.sets.totals[0], scores, -1)
-        rows = jax.lax.top_k(unpadded, min(how.candidate_passages, scores.shape[1]))[1]
+        rows = top_k(unpadded, min(how.candidate_passages, scores.shape[1]))[1]
 
         def next_words(
             last: Array, prefix: Array, level: Level, cache: PyTree
@@ -171,9 +173,8 @@ class WordDecoder:
         )
         # Passages that no known query asks for, added ones among them, have fewer words to match.
         is_asked = (self.terms.by_row[rows] >> STRENGTH_BITS & ASKED == ASKED).any(axis=-1)
-        own = jnp.arange(batch)[:, None], rows
-        scores = scores.at[own].add(how.evidence_weight * evidence)
-        scores = scores.at[own].multiply(jnp.where(is_asked, 1, how.unasked_factor))
+        factors = jnp.where(is_asked, 1, how.unasked_factor)
+        scores = _multiplied(_added(scores, rows, how.evidence_weight * evidence), rows, factors)
         docids = jax.vmap(jnp.take)(places, jnp.maximum(beams.paths - 1, 0)) * (beams.paths > 0)
         return Generated(scores, docids, beams.scores)
 

@@ -16,6 +16,7 @@ from dsi_t5x.methods.word_sets.postings import (
     STRONGEST,
     WordSets,
 )
+from dsi_t5x.nn.devices import per_replica
 
 _CHUNK = 512
 
@@ -24,14 +25,17 @@ Weights = Float[Array, "batch words"]
 Scores = Float[Array, "batch rows origins"]
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def set_scores(rows: int, sets: WordSets, places: Places, weights: Weights) -> Scores:
     """For each row, sums over a query's words.
 
     `ANYWHERE` has their weights times their strengths in all the text, and `ASKED` the same in its
     known queries. Each of `SENTENCES` has the weights of the words that are in it alone.
     """
+    return per_replica(functools.partial(_sums, rows), sets, places, weights)
 
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _sums(rows: int, sets: WordSets, places: Places, weights: Weights) -> Scores:
     def add(scores: Scores, query: Array, word: Array, found: Array, parts: Array) -> Scores:
         return scores.at[query, found].add(weights[query, word] * parts)
 
@@ -39,7 +43,7 @@ def set_scores(rows: int, sets: WordSets, places: Places, weights: Weights) -> S
 
 
 def _forward(rows: int, sets: WordSets, places: Places, weights: Weights) -> tuple[Scores, Any]:
-    return set_scores(rows, sets, places, weights), (sets, places)
+    return _sums(rows, sets, places, weights), (sets, places)
 
 
 def _backward(rows: int, kept: Any, gradient: Scores) -> tuple[None, None, Weights]:
@@ -52,7 +56,7 @@ def _backward(rows: int, kept: Any, gradient: Scores) -> tuple[None, None, Weigh
     return None, None, _fold_postings(sets, places, add, jnp.zeros(places.shape))
 
 
-set_scores.defvjp(_forward, _backward)
+_sums.defvjp(_forward, _backward)
 
 
 def _fold_postings(
