@@ -363,6 +363,7 @@ class Run:
     queries: str | None
     checkpoint: str | None
     batch_size: Size
+    eval_batch_size: Size | None
     steps: PositiveInt
     seed: NonNegativeInt
 

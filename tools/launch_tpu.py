@@ -68,7 +68,7 @@ def launch_tpu(
         short=short,
     )
     if set(actions) - {Action.LOGS, Action.DELETE}:
-        job = job.with_folders_model().with_recipes_length()
+        job = job.completed()
         settings, run, _ = job.resolve()
         _check_paths(settings, run)
         console.note(

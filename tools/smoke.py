@@ -117,7 +117,7 @@ def smoke(
         bindings=tuple(gin or ()),
         short=short,
     )
-    job = job.with_folders_model().with_recipes_length()
+    job = job.completed()
     _, whole, period = job.resolve()
     stored = job.open_inputs()
     _passed(f"read {whole.data_dir}" + ", and found its cache up to date" * whole.use_cache)

@@ -20,6 +20,7 @@ from dsi_t5x.models.decoding import beam_width, decode
 from dsi_t5x.models.losses import objective
 from dsi_t5x.nn.params import Params
 from dsi_t5x.t5x_bridge.optimizer import PLAIN_AXES
+from dsi_t5x.training.widths import tiled
 
 Variables = Mapping[str, Any]
 
@@ -38,7 +39,8 @@ class DsiModel(models.EncoderDecoderModel):
         """`tasks` has the names that a batch's feature `task` counts through."""
         vocabularies = FEATURES["inputs"].vocabulary, FEATURES["targets"].vocabulary
         super().__init__(model.network(trie), *vocabularies, optimizer_def)
-        self.model, self.trie, self._hits, self._tasks = model, trie, hits, tasks
+        self.model, self.trie, self._tasks = model, trie, tasks
+        self.beams = beam_width(model, trie, hits)
         self.FEATURE_CONVERTER_CLS = functools.partial(FeatureConverter, model)
 
     def get_initial_variables(
@@ -67,7 +69,8 @@ class DsiModel(models.EncoderDecoderModel):
         """T5X adds up the microbatches, so each counts for its share of the batch's tokens."""
         trie = self.trie.with_arrays(flax_mutables["trie"]) if flax_mutables else self.trie
         frozen = {n: jax.lax.stop_gradient(params[n]) for n in self.model.frozen() & set(params)}
-        loss, summaries = objective(self.model, {**params, **frozen}, trie, batch, dropout_rng)
+        params = {**params, **frozen}
+        loss, summaries = objective(self.model, params, trie, tiled(batch), dropout_rng)
         loss *= jnp.sum(batch.get("share", 1.0))
         logged = {
             "loss": metrics.AveragePerStep(total=loss),
@@ -102,7 +105,6 @@ class DsiModel(models.EncoderDecoderModel):
         An unfilled one is all padding, and scores -inf.
         """
         trie, settings = self.trie.with_arrays(flax_mutables["trie"]), self.model.settings
-        beams = beam_width(self.model, trie, self._hits)
-        _, scores, tokens = decode(self.model, beams, params, trie, batch)
+        _, scores, tokens = decode(self.model, self.beams, params, trie, tiled(batch))
         ids = jnp.where(jnp.isneginf(scores)[..., None], 0, tokens + settings.network.vocab_size)
         return ids[:, ::-1], {"scores": scores[:, ::-1]}

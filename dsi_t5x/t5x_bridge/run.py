@@ -20,6 +20,7 @@ from dsi_t5x.mixture import rates
 from dsi_t5x.mixture.task_data import current
 from dsi_t5x.models.base import Model
 from dsi_t5x.models.losses import require_callable
+from dsi_t5x.nn.devices import DATA
 from dsi_t5x.sections import Scope, scopes_of
 from dsi_t5x.settings import Optimizer, Pod, Run
 from dsi_t5x.store import remote
@@ -29,7 +30,7 @@ from dsi_t5x.t5x_bridge import applied, model_folder
 from dsi_t5x.t5x_bridge.model import DsiModel
 from dsi_t5x.t5x_bridge.optimizer import of_the_recipe
 from dsi_t5x.t5x_bridge.partitioner import Partitioner
-from dsi_t5x.t5x_bridge.slices import require_divisible
+from dsi_t5x.t5x_bridge.slices import queries_that_fit, require_divisible
 from dsi_t5x.training.optimizers import schedule
 
 
@@ -72,8 +73,16 @@ def partitioner() -> Partitioner:
         raise DsiError("this slice has several hosts; start T5X through python -m tools.on_hosts")
     submesh = recipes.bound(Pod).model_parallel_submesh or (1, 1, 1, 1)
     heads = current().settings.network.num_heads
-    require_divisible(jax.device_count(), math.prod(submesh), settings().batch_size, heads)
+    require_divisible(jax.device_count(), math.prod(submesh), settings(), heads)
     return Partitioner(model_parallel_submesh=submesh)
+
+
+def decoding_batch_size(model: DsiModel, partitioner: Partitioner) -> int:
+    """Returns `EVAL_BATCH_SIZE`, or else as much of the training batch as fits with its beams."""
+    run, replicas = settings(), partitioner.mesh.shape[DATA]
+    return run.eval_batch_size or replicas * queries_that_fit(
+        model.model, model.trie, model.beams, recipes.bound(Pod), run.batch_size // replicas
+    )
 
 
 def model_dir() -> str:

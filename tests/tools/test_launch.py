@@ -156,7 +156,7 @@ def test_the_model_is_the_data_folders_unless_it_is_named(dsi, data):
     assert "prepared for random weights, and the pod small_v5e is for small; choose" in notes
     unnamed = T5xJob(model=None, recipe="paper", pod=None, data_dir=data, model_dir="b")
     ours, theirs = (
-        unnamed.with_folders_model().resolve()[0],
+        unnamed.completed().resolve()[0],
         StoredIndex.open(data).manifest.settings,
     )
     assert (ours.pretrained, ours.network.emb_dim) == (theirs.pretrained, 64)
@@ -179,7 +179,7 @@ def test_an_encoder_keeps_its_folders_model_and_its_recipes_batch(dsi, gcloud, b
         model_dir="b",
         bindings=("TRAIN_STEPS=7",),
     )
-    settings, run, _ = pag.with_folders_model().with_recipes_length().resolve()
+    settings, run, _ = pag.completed().resolve()
     assert (settings.pretrained.weights, run.batch_size) == (str(dummies.folder()), 32)
     # The workers would refuse to train a T5 on this folder.
     status, _, notes = launch(dsi, "create", f"{bucket}/data", "--run", "--short", "--recipe=qg")

@@ -3,6 +3,8 @@
 import collections
 import itertools
 import math
+import os
+import re
 import sys
 
 import gin
@@ -10,6 +12,8 @@ import numpy as np
 import pytest
 
 from dsi_t5x import recipes
+from tests import dummies
+from tools import plan_pod
 from tools.common.t5x_job import T5xJob
 
 pytestmark = pytest.mark.t5x
@@ -50,3 +54,43 @@ def test_the_learning_rate_warms_up_in_a_line_and_is_then_constant(bindings, sha
         gin.clear_config()
     rates = [float(rate(step)) for step in (0, 1, 2, 3, 999_999)]
     assert rates == pytest.approx([0.001 * share for share in shares])
+
+
+@pytest.fixture
+def plan(dsi, monkeypatch):
+    """Runs `plan_pod` with this machine's device in place of the slice, and returns its batches."""
+    from dsi_t5x.t5x_bridge import partitioner, planning
+
+    monkeypatch.setattr(
+        planning.SlicePartitioner, "mesh", property(partitioner.Partitioner.mesh.func)
+    )
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(sys.modules["__main__"], "train", None, raising=False)
+
+    def call(*arguments, bindings=()):
+        given = (f"--gin={binding}" for binding in (*dummies.t5_bindings(), *bindings))
+        status, out, notes = dsi(
+            "--pod=small_v5e", "--model=tiny", *arguments, *given, app=plan_pod.app
+        )
+        return dict(re.findall(r"(training|decoding) +(\d+) .* yes", out)) if status == 0 else notes
+
+    return call
+
+
+def test_the_plan_has_the_recipes_batch_and_takes_a_runs_bindings(plan, beir, tmp_path):
+    dummies.build_t5(beir, tmp_path, recipe="terms", prepare_only=True)
+    bindings = "Terms.candidate_words=8", "Optimizer.name='muon'", "Optimizer.momentum=0.9"
+    found = plan("--recipe=terms", "--data-dir", tmp_path, bindings=(*bindings, "TRAIN_STEPS=9"))
+    assert found == {"training": "32", "decoding": "32"}
+
+
+def test_a_made_up_corpus_is_planned_with_t5xs_own_bindings(plan):
+    bindings = "OPTIMIZER=@optimizers.adamw()", "trainer.Trainer.num_microbatches=2"
+    found = plan("--documents=50", "--atomic", bindings=(*bindings, "EVAL_BATCH_SIZE=8"))
+    assert found == {"training": "128", "decoding": "8"}
+
+
+def test_the_plan_refuses_what_the_run_would_and_docids_that_it_cannot_make_up(plan):
+    assert "Optimizer.momentum" in plan(bindings=["Optimizer.momentum=0.9"])
+    assert "set EVAL_BATCH_SIZE to a multiple of" in plan(bindings=["EVAL_BATCH_SIZE=3"])
+    assert "give --data-dir" in plan("--recipe=ripor_base")

@@ -72,15 +72,21 @@ class T5xJob:
 
     def arguments(self, program: str) -> list[str]:
         """T5X's module for `train` or `eval`, and its flags."""
-        run = self._training_files[-1] if program == "train" else program
-        files = {"recipes": self.recipe, "models": self.model, "pods": self.pod, "runs": run}
+        files, (data_dir, model_dir, *others) = self.configuration(program)
         return [
             f"t5x.{program}",
-            *(f"--gin_file=gin/{folder}/{name}.gin" for folder, name in files.items() if name),
-            f"--gin.DATA_DIR={self.data_dir!r}",
-            f"--gin.MODEL_DIR={self.model_dir!r}",
-            *(f"--gin_bindings={b}" for b in self._all_bindings if program in _programs(b)),
+            *(f"--gin_file={file}" for file in files),
+            *(f"--gin.{data_dir}", f"--gin.{model_dir}"),
+            *(f"--gin_bindings={binding}" for binding in others),
         ]
+
+    def configuration(self, program: str) -> tuple[list[str], list[str]]:
+        """Returns the gin files and the bindings of `train` or `eval`, with the folders first."""
+        run = self._training_files[-1] if program == "train" else program
+        names = {"recipes": self.recipe, "models": self.model, "pods": self.pod, "runs": run}
+        files = [f"gin/{folder}/{name}.gin" for folder, name in names.items() if name]
+        folders = [f"DATA_DIR={self.data_dir!r}", f"MODEL_DIR={self.model_dir!r}"]
+        return files, folders + [b for b in self._all_bindings if program in _programs(b)]
 
     def smoke_command(self, devices: int) -> list[str]:
         """The smoke check, for a shell in a checkout on each worker of a slice."""
@@ -109,9 +115,13 @@ class T5xJob:
         """The pod's, once it is known that the model and the batch divide among its chips."""
         settings, run, _ = self.resolve()
         with self._configured():
-            return Slice.of(recipes.bound(Pod), run.batch_size, settings.network.num_heads)
+            return Slice.of(recipes.bound(Pod), run, settings.network.num_heads)
 
-    def with_folders_model(self) -> Self:
+    def completed(self) -> Self:
+        """Returns the run that is planned, tried and launched, with all that was left open."""
+        return self._with_folders_model()._with_recipes_length()
+
+    def _with_folders_model(self) -> Self:
         """If no model is named, the job gets the one that its data folder was prepared for."""
         if self.model or "Pretrained.weights" in parsed(self.bindings):
             return self
@@ -137,11 +147,12 @@ class T5xJob:
             {name: size for name, size in sizes.items() if Scope.DATA in DECLARED[name].scope}
         )
 
-    def with_recipes_length(self) -> Self:
+    def _with_recipes_length(self) -> Self:
         """The recipe's batch and steps, if it states them. The run file's are the paper's."""
         stated = _stated(self.recipe)
         job = self._with_defaults({"BATCH_SIZE": n} if (n := stated.get("batch_size")) else {})
-        if "TRAIN_STEPS" in parsed(self.bindings) or not stated.keys() & _LENGTH:
+        is_open = "TRAIN_STEPS" not in parsed(self.bindings) and stated.keys() & _LENGTH
+        if not (is_open and self.data_dir):
             return job
         settings, run, _ = job.resolve()
         sizes = StoredIndex.open(run.data_dir).manifest.sizes
