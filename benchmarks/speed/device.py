@@ -20,6 +20,7 @@ from typer import Argument, Option
 
 from benchmarks.speed.common.timing import side_by_side
 from benchmarks.speed.common.training import stepper, useful_flops
+from dsi_t5x import recipes
 from dsi_t5x.app.search.retriever import Retriever
 from dsi_t5x.app.store.build_folder import SAMPLE_SIZE
 from dsi_t5x.app.store.stored_index import StoredIndex
@@ -28,52 +29,80 @@ from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.app.training.checks import HitsCheck
 from dsi_t5x.app.training.step import TrainStep, choose_batch_size
 from dsi_t5x.command_line import new_app, run
+from dsi_t5x.errors import DsiError
+from dsi_t5x.mixture.run_settings import run_settings
+from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.models.base import Batch
-from dsi_t5x.models.choice import create_model
+from dsi_t5x.models.choice import model_for
+from dsi_t5x.models.growth import GrowingModel
 from dsi_t5x.nn.params import Params
+from dsi_t5x.pretrained import weights_for_run
 from dsi_t5x.training.pace import peak_flops
 
-_BASE = {"emb_dim": 768, "num_heads": 12, "mlp_dim": 2_048, "mlp_activations": ("gelu", "linear")}
-_BASE |= {"num_encoder_layers": 12, "num_decoder_layers": 12, "logits_via_embedding": False}
+_TARGET_SHARE, _TARGET_RATIO = 0.35, 3
 
-Data = Annotated[str, Argument(help="A data folder of `paper`, with dev queries.")]
-File = Annotated[Path, Argument(help="The mixture's examples, as .npz.")]
+Data = Annotated[str, Argument(help="A data folder with dev queries, whose docids suit them all.")]
+Folder = Annotated[Path, Argument(help="The folder of each recipe's examples, as RECIPE.npz.")]
+Recipes = Annotated[list[str], Argument(metavar="RECIPE...", help="Such as: paper warm")]
 app = new_app()
 
 
 @app.command()
-def write(data: Data, file: File, examples: Annotated[int, Option(min=1)] = 200_000) -> None:
-    """Write the mixture's first examples to a file. This needs TensorFlow."""
+def write(
+    data: Data, folder: Folder, names: Recipes, examples: Annotated[int, Option(min=1)] = 200_000
+) -> None:
+    """Write the first examples of each recipe's mixture. This needs TensorFlow."""
     from dsi_t5x.mixture.batches import batches
-    from dsi_t5x.mixture.task_data import TaskData
 
-    batch = next(batches(TaskData.of(StoredIndex.open(data)), examples, seed=0))
-    np.savez_compressed(file, allow_pickle=False, **batch)
+    stored = StoredIndex.open(data)
+    folder.mkdir(parents=True, exist_ok=True)
+    for recipe in names:
+        batch = next(batches(TaskData(stored, _model(stored, recipe)), examples, seed=0))
+        np.savez_compressed(folder / f"{recipe}.npz", allow_pickle=False, **batch)
 
 
 @app.command()
 def train(
     data: Data,
-    file: File,
-    minutes: Annotated[float, Option(help="For each model.")] = 3,
+    folder: Folder,
+    names: Recipes,
+    minutes: Annotated[float, Option(help="Of training, for each recipe.")] = 2,
     batch_size: Annotated[int | None, Option(min=1)] = None,
     dtype: str = "bfloat16",
-    base: Annotated[bool, Option(help="Train Base too, after the folder's own model.")] = True,
+    model: Annotated[str, Option(metavar="NAME", help="A file in gin/models.")] = "base",
 ) -> None:
-    """Time the step, beside Transformers if it is here. Then train, stop halfway and resume."""
+    """Time each step, beside Transformers if it is here. Then train, stop halfway and resume."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peer needs memory too.
     stored, size = StoredIndex.open(data), choose_batch_size(batch_size)
-    examples, device = dict(np.load(file)), jax.devices()[0].device_kind
-    starts = range(0, len(examples["encoder_input_tokens"]) - size + 1, size)
-    batches = [{name: rows[i : i + size] for name, rows in examples.items()} for i in starts]
-    for sizes in ({}, _BASE) if base else ({},):
-        settings = stored.manifest.settings.changed("network", dtype=dtype, **sizes)
-        model = create_model(settings, stored.tokenizer)
-        start = Retriever(model, model.random_params(stored.trie, seed=0), stored.trie)
-        step = TrainStep(model, start.params, stored.trie, seed=0)
-        print(f"T5 of width {settings.network.emb_dim} in {dtype}, on {device}", flush=True)
+    stored.require_split("dev")
+    runs = {name: (_model(stored, name, model, dtype), _read(folder, name, size)) for name in names}
+    for recipe, (own, batches) in runs.items():
+        print(f"{recipe}: {model} in {dtype}, on {jax.devices()[0].device_kind}", flush=True)
+        start = Retriever(own, jax.device_put(weights_for_run(own, stored, seed=0)), stored.trie)
+        step = TrainStep(own, start.params, stored.trie, seed=0)
         _time(step, start, batches[:20])
-        _stop_and_resume(step, start, HitsCheck.dev(stored, model, SAMPLE_SIZE), batches, minutes)
+        dev = HitsCheck.dev(stored, own, SAMPLE_SIZE)
+        trained = _stop_and_resume(step, start, dev, batches, minutes)
+        if trained.failure:
+            raise DsiError(f"in {recipe}, {trained.failure}")
+        print(f"dev Hits@1 at step {trained.steps:,}: {trained.scores['hits@1']:.1%}", flush=True)
+
+
+def _model(
+    stored: StoredIndex, recipe: str, size: str = "base", dtype: str = "float32"
+) -> GrowingModel:
+    recipes.gin_file("models", size)  # Any other name would be taken for pretrained weights.
+    given = "Pretrained.weights = None", f"T5Config.dtype = {dtype!r}"
+    return model_for(run_settings(recipes.read(recipe, size, given).bindings, stored), stored)
+
+
+def _read(folder: Path, recipe: str, size: int) -> list[Batch]:
+    if not (file := folder / f"{recipe}.npz").exists():
+        raise DsiError(f"{file} does not exist; run the command write with {recipe} first")
+    examples = dict(np.load(file))
+    if not (starts := range(0, len(examples["encoder_input_tokens"]) - size + 1, size)):
+        raise DsiError(f"{file} holds less than a batch of {size}; write more --examples")
+    return [{name: rows[i : i + size] for name, rows in examples.items()} for i in starts]
 
 
 def _time(step: TrainStep, start: Retriever, batches: Sequence[Batch]) -> None:
@@ -82,11 +111,16 @@ def _time(step: TrainStep, start: Retriever, batches: Sequence[Batch]) -> None:
         from benchmarks.speed.common.peer_training import random_t5, training_step
 
         sides["Transformers"] = training_step(random_t5(network), network.dtype)
-    size, useful = len(batches[0]["encoder_input_tokens"]), useful_flops(start.params, batches[0])
-    peak = peak_flops()
-    for name, seconds in side_by_side(sides, batches).items():
-        share = f", whose useful work is {useful / seconds / peak:.1%} of the peak" if peak else ""
-        print(f"{name}: {size / seconds:,.1f} examples a second{share}", flush=True)
+    seconds = side_by_side(sides, batches)
+    for name, own in seconds.items():
+        print(f"{name}: {len(batches[0]['encoder_input_tokens']) / own:,.1f} examples a second")
+    useful, peak = useful_flops(start.params, batches[0]) / seconds["ours"], peak_flops()
+    share = f"{useful / peak:.1%}" if peak else "not known for this device"
+    print(f"share of the peak: {share} (target {_TARGET_SHARE:.0%})")
+    ratio = (
+        f"{seconds['Transformers'] / seconds['ours']:.2f}" if len(sides) > 1 else "not installed"
+    )
+    print(f"ratio to Transformers: {ratio} (target {_TARGET_RATIO})", flush=True)
 
 
 def _stop_and_resume(
@@ -95,7 +129,7 @@ def _stop_and_resume(
     dev: HitsCheck | None,
     batches: Sequence[Batch],
     minutes: float,
-) -> None:
+) -> loop.TrainingResult:
     """The loop prints the loss, Hits and pace."""
     stops: list[int] = []
 
@@ -123,11 +157,11 @@ def _stop_and_resume(
             summary_dir=Path(scratch, "summaries"),
         )
         try:
-            piece()
+            return piece()
         except KeyboardInterrupt:
             if not stops:  # It is the user's.
                 raise
-            piece()
+            return piece()
 
 
 if __name__ == "__main__":
