@@ -41,11 +41,13 @@ class _Optax(optimizers.OptaxWrapper):
         return moved, optimizers.OptimizerState(step=state.step + 1, param_states=moments)
 
     def derive_logical_axes(self, optimizer: Any, param_logical_axes: PyTree) -> Any:
-        """A moment's path ends in its parameter's, and it is sharded as that is."""
+        """A moment is sharded as the parameter is in which its path ends, unless it is factored."""
         axes = traverse_util.flatten_dict(flax.core.unfreeze(param_logical_axes))
+        params = traverse_util.flatten_dict(flax.core.unfreeze(optimizer.target))
 
-        def axes_of(path: tuple[Any, ...], _: object) -> Any:
-            return next((axes[path[n:]] for n in range(len(path)) if path[n:] in axes), None)
+        def axes_of(path: tuple[Any, ...], moment: Any) -> Any:
+            own = next((path[n:] for n in range(len(path)) if path[n:] in axes), None)
+            return axes[own] if own and getattr(moment, "shape", ()) == params[own].shape else None
 
         return optimizer.restore_state(
             traverse_util.path_aware_map(axes_of, optimizer.state_dict())
