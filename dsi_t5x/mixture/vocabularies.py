@@ -93,7 +93,9 @@ class FeatureConverter(seqio.EncDecFeatureConverter):
     def __init__(self, model: Model, **options: Any) -> None:
         extra = dict.fromkeys(model.reader.features, self.FeatureSpec(tf.int32))
         super().__init__(passthrough_features=extra, **options)
-        self._read = (*self.TASK_FEATURES, *extra)
+        self._widths = model.reader.features
 
     def __call__(self, ds: tf.data.Dataset, task_feature_lengths: Mapping[str, int]) -> Any:
-        return super().__call__(ds, {name: task_feature_lengths[name] for name in self._read})
+        """SeqIO's evaluator gives the lengths of the inputs and targets alone."""
+        lengths = {name: task_feature_lengths[name] for name in self.TASK_FEATURES}
+        return super().__call__(ds, {**lengths, **self._widths})
