@@ -62,12 +62,8 @@ def reached(selector: str, scopes: tuple[str, ...] = ()) -> set[Binding]:
     """Returns the bindings that a call of this function applies, and those they refer to."""
     outer = ("/".join(scopes[:count]) for count in range(len(scopes) + 1))
     candidates = (b for scope in outer for b in every() if b[:2] == (scope, selector))
-    innermost = {
-        binding.argument: binding for binding in candidates
-    }  # An inner scope's binding wins.
-    return set(innermost.values()).union(
-        *(reached_from(binding, scopes) for binding in innermost.values())
-    )
+    innermost = {binding.argument: binding for binding in candidates}.values()
+    return set(innermost).union(*(reached_from(binding, scopes) for binding in innermost))
 
 
 def reached_from(binding: Binding, scopes: tuple[str, ...] = ()) -> set[Binding]:

@@ -35,7 +35,7 @@ def new_app(description: str | None = None, completion: bool = False) -> typer.T
 def run(app: typer.Typer) -> None:
     """Runs a command. A user's mistake ends it with one line, and no traceback."""
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    sys.unraisablehook = _report_unraisable
+    sys.unraisablehook = console.report_unraisable
     keep_freed_memory()
     try:
         sys.exit(app(standalone_mode=False))
@@ -56,12 +56,6 @@ def keep_compiled_programs() -> None:
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
     os.environ.setdefault("DSI_PROGRAMS_DIR", f"{folder}-searches")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
-
-
-def _report_unraisable(failure: "sys.UnraisableHookArgs") -> None:
-    """Once a checkpoint has failed, each of its other writes ends on a closed event loop."""
-    if str(failure.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(failure)
 
 
 def _fail(message: str, status: int = 1) -> None:

@@ -21,6 +21,12 @@ def note(message: str) -> None:
     tqdm.write(printable(message), file=sys.stderr)
 
 
+def report_unraisable(failure: "sys.UnraisableHookArgs") -> None:
+    """Once a checkpoint is given up, each of its other writes ends on a closed event loop."""
+    if str(failure.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(failure)
+
+
 def snippet(text: str, width: int) -> str:
     """Returns the start of a text, on one line."""
     line = " ".join(text.split(maxsplit=width)[:width])

@@ -1,7 +1,7 @@
 """Has T5X's trainer take batches of several widths, and log the pace of the run."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -20,6 +20,7 @@ def paced(trainer_cls: Callable[..., BaseTrainer], **arguments: Any) -> BaseTrai
     trainer = trainer_cls(**arguments)
     buckets, usual = arguments["model"].model.settings.tasks.length_buckets, trainer.train
     compiled = CompiledSteps(trainer._partitioned_train_step)
+    require_called = lambda: applied.require_called(recipes.bound(Run).recipe)
 
     def train(batches: Iterator[Batch], steps: int, start_step: int) -> ArrayMapFuture:
         pace = Pace()
@@ -31,13 +32,14 @@ def paced(trainer_cls: Callable[..., BaseTrainer], **arguments: Any) -> BaseTrai
         trainer.train_metrics_manager.write_scalars(start_step + steps, pace.summary())
         return metrics
 
+    def compile_eval(batches: Mapping[str, Batch]) -> None:
+        require_called()  # Before the first evaluation and checkpoint, if there is a dev split.
+        type(trainer).compile_eval(trainer, batches)
+
     def compile_train(batch: Batch) -> None:
-        applied.require_called(recipes.bound(Run).recipe)
+        require_called()
         compiled.compile_ahead(trainer.train_state, batch, buckets)
 
-    trainer.train, trainer.compile_train, trainer._compiled_train_step = (
-        train,
-        compile_train,
-        compiled,
-    )
+    trainer.compile_eval, trainer.compile_train = compile_eval, compile_train
+    trainer.train, trainer._compiled_train_step = train, compiled
     return trainer

@@ -42,6 +42,7 @@ def _report(kind: type[BaseException], error: BaseException, trace: TracebackTyp
 
 
 _report_any, sys.excepthook = sys.excepthook, _report
+sys.unraisablehook = console.report_unraisable
 keep_freed_memory()
 
 

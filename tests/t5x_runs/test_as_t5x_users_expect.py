@@ -94,7 +94,7 @@ def test_a_binding_that_cannot_is_refused_in_one_line(t5x, prepared, tmp_path, b
     log = process.log.read_text()
     assert f"error: the gin binding of {name} " in log
     assert "Traceback" not in log
-    assert not list(tmp_path.glob("model/checkpoint_4"))
+    assert not list(tmp_path.glob("model/checkpoint_*"))
 
 
 def test_a_users_task_trains_resumes_exactly_and_is_scored(t5x, prepared, tmp_path):
