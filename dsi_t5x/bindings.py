@@ -9,6 +9,7 @@ import contextlib
 import copy
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
+from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 import gin
@@ -56,6 +57,11 @@ def every() -> list[Binding]:
     return [
         Binding._make([*key, name]) for key, values in config._CONFIG.items() for name in values
     ]
+
+
+def imported() -> list[ModuleType]:
+    """Returns the modules that gin has imported. A second run would add their tasks twice."""
+    return [sys.modules[line.module] for line in config._IMPORTS if line.module in sys.modules]
 
 
 def reached(selector: str, scopes: tuple[str, ...] = ()) -> set[Binding]:

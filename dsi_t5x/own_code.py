@@ -10,7 +10,7 @@ import os
 import re
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +29,13 @@ def is_loaded(reference: str) -> bool:
     return reference.rpartition(":")[0] in _named
 
 
-def load(file: str | os.PathLike[str]) -> None:
-    """Runs a file that the user has named, unless it has run with this very text."""
+def load(file: str | os.PathLike[str], imported: Iterable[types.ModuleType] = ()) -> None:
+    """Runs a file that the user has named, unless it is `imported` or has run with this text."""
     if not (path := Path(file)).is_file():
         raise DsiError(f"{path} is no file; check the path of your code")
     name = _version(source := path.read_bytes())
-    if (module := sys.modules.get(name)) is None:
+    same = (m for m in imported if getattr(m, "__file__", None) and path.samefile(str(m.__file__)))
+    if (module := next(same, sys.modules.get(name))) is None:
         module = sys.modules[name] = types.ModuleType(name)
         module.__file__ = str(path.absolute())
         try:
@@ -45,11 +46,11 @@ def load(file: str | os.PathLike[str]) -> None:
     _named[path.name] = module, name
 
 
-def adopt(code: str | Callable[..., Any]) -> str:
+def adopt(code: str | Callable[..., Any], imported: Iterable[types.ModuleType] = ()) -> str:
     """Returns a reference as an index records it, once the file that the user named has run."""
     if isinstance(code, str):
         file, _, name = code.rpartition(":")
-        load(file)
+        load(file, imported)
         return f"{Path(file).name}:{name}"
     path = Path(inspect.getfile(module := sys.modules[code.__module__]))
     _named[path.name] = module, _version(path.read_bytes())

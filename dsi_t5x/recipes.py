@@ -173,7 +173,7 @@ def _values(section: type) -> dict[str, Any]:
         if not ((declared := DECLARED.get(f"{section.__name__}.{name}")) and declared.is_code):
             continue
         if callable(value) or own_code.is_reference(value):
-            values[name] = own_code.adopt(value)
+            values[name] = own_code.adopt(value, bindings.imported())
         if callable(value) and (arguments := gin.get_bindings(value)):
             if "arguments" not in section.__annotations__:
                 raise DsiError(f"{values[name]} is given no arguments; leave out its bindings")

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from dsi_t5x import Index, own_code
+from dsi_t5x import Index, own_code, recipes
 from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.models.losses import cross_entropy
 from dsi_t5x.settings import Loss
@@ -94,3 +94,12 @@ def test_a_gin_reference_feeds_the_same_point_as_a_file(beir, parts, plain, tmp_
     monkeypatch.syspath_prepend(parts.parent)
     trained_with(beir, tmp_path, "import my_parts", "Loss.function = @my_parts.doubled")
     assert loss_of(tmp_path) == pytest.approx(2 * loss_of(plain), rel=1e-3)
+
+
+def test_a_file_that_gin_has_imported_does_not_run_again(tmp_path, monkeypatch, capsys):
+    """SeqIO refuses a task that is registered twice."""
+    (file := tmp_path / "task_and_loss.py").write_text("print('Ran.')\ndef loss(): ...")
+    monkeypatch.chdir(tmp_path)
+    recipes.read("paper", "tiny", ["import task_and_loss", f"Loss.function = '{file}:loss'"])
+    assert capsys.readouterr().out == "Ran.\n"
+    assert own_code.find("task_and_loss.py:loss").__module__ == "task_and_loss"
