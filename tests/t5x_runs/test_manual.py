@@ -26,7 +26,7 @@ def build_with_tfds(monkeypatch, name, data_dir):
     import tensorflow_datasets as tfds
 
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
-    options = apache_beam.options.pipeline_beam_jobs.PipelineOptions(["--runner=FnApiRunner"])
+    options = apache_beam.options.pipeline_options.PipelineOptions(["--runner=FnApiRunner"])
     config = tfds.download.DownloadConfig(try_download_gcs=False, beam_options=options)
     builder = tfds.builder(name, data_dir=data_dir)
     builder.download_and_prepare(download_config=config)
