@@ -22,7 +22,7 @@ from dsi_t5x.store import remote
 from dsi_t5x.store.manifest import MANIFEST
 from tools.common import local_runs, provenance
 from tools.common.bindings import parsed, written
-from tools.common.experiments import experiments
+from tools.common.experiments import DUAL_ENCODER, experiments
 from tools.common.grids import Grid, Variant, digest, read_axes, recipe_settings
 from tools.common.sweep_plan import Sweep
 from tools.common.sweep_source import require_same_source
@@ -62,8 +62,8 @@ def sweep(
         Names,
         Option(
             metavar="NAME",
-            help="A grid of the paper's: docids, methods, representations, ratios, sizes or "
-            "zero-shot. With no --recipe, --docids or --vary, all of them.",
+            help="A grid of the paper's: docids, rivals, methods, representations, ratios, sizes "
+            "or zero-shot. With no --recipe, --docids or --vary, all of them.",
         ),
     ] = None,
     docid_table: Annotated[
@@ -225,7 +225,8 @@ def _runs(plan: Sweep, tpu: str | None, zone: str | None, short: bool) -> Iterat
                 continue
         bindings = plan.training_bindings(variant) | {"SEED": str(seed)}
         bindings |= {} if plan.split == "test" else {"SPLIT": repr(plan.split)}
-        if not (tpu or variant.is_the_papers or "TRAIN_STEPS" in bindings):
+        has_length = variant.is_the_papers or variant.recipe == DUAL_ENCODER  # The same budget.
+        if not (tpu or has_length or "TRAIN_STEPS" in bindings):
             raise DsiError(f"{variant.recipe} has no length under T5X; give --gin TRAIN_STEPS=N")
         if size := recipe_settings(variant.recipe).training.batch_size:
             bindings.setdefault("BATCH_SIZE", str(size))

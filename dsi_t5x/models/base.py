@@ -113,6 +113,13 @@ class Model(abc.ABC):
         """Names the top-level parameters that training leaves as they are."""
         return set()
 
+    def refreshed(self, params: Params, trie: Trie) -> Params:
+        """Computes again any frozen parameters that follow from the others, and returns those.
+
+        Both runners call it before trained weights are searched or saved. It must trace under jit.
+        """
+        return {}
+
     # Its settings and first weights.
 
     @classmethod

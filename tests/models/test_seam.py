@@ -97,7 +97,7 @@ def test_the_interfaces_stay_small():
     public = lambda kind: {
         n for n, v in vars(kind).items() if n[0] != "_" and hasattr(v, "__get__")
     }
-    assert len(public(Model.__base__)) <= 15
+    assert len(public(Model.__base__)) <= 16
     assert public(Model) == {
         "passages",
         "embedder",

@@ -252,3 +252,19 @@ def test_a_table_takes_no_length(dsi, bucket):
     status, _, notes = dsi("table", "nq10k", "--root", bucket, "--steps=3", app=sweep.app)
     assert status == 1
     assert "--minutes and --steps are for run" in notes
+
+
+def test_the_rivals_share_a_budget_and_a_table_with_bm25(dsi, commands, bucket, beir, tmp_path):
+    paper, rival = map(set, commands("--experiment=rivals", "--model=tiny")["train"])
+    [recipe] = [word for word in rival - paper if "_DIR=" not in word]
+    assert recipe.endswith("recipes/dual_encoder.gin")
+    table = rows(dsi, "nq10k", "--root", bucket, "--experiment=rivals")
+    assert [row[-2] for row in table[1:]] == ["33.9", "16.2", "12.4"]
+
+    options = "mine", "--source", beir, "--root", tmp_path, "--model=tiny", "--experiment=rivals"
+    follow(dsi, dsi("commands", *options, app=sweep.app)[1], 0.3)
+    assert [(row[1], row[3]) for row in rows(dsi, *options)[1:]] == [
+        ("tiny-semantic", "30.0"),
+        ("dual_encoder-tiny", "30.0"),
+        ("bm25", "100.0"),  # Each test query's words are in its document alone.
+    ]

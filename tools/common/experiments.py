@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from dsi_t5x.recipes import PAPER
 from tools.common.grids import Grid, Variant
 
+DUAL_ENCODER = "dual_encoder"
 KINDS = ("semantic", "naive", "atomic")
 _SIZES = ("base", "large", "xl", "xxl")
 _NO_QUERIES = (("Tasks.retrieval_rate", 0),)
@@ -23,6 +25,10 @@ _SUPERVISED = {
     ("large", "semantic"): ((37.5, 65.1), (20.4, 50.2), (35.6, 62.6)),
     ("xl", "semantic"): ((41.9, 67.1), (22.4, 52.2), (39.1, 66.8)),
     ("xxl", "semantic"): ((48.5, 72.1), (26.9, 59.5), (40.4, 70.3)),
+}
+_RIVALS = {
+    "bm25": ((12.4, 33.5), (20.9, 46.4), (11.6, 34.4)),
+    DUAL_ENCODER: ((16.2, 48.6), (18.7, 55.2), (20.5, 58.3)),  # Of the size Base.
 }
 _ZERO_SHOT = {
     ("xxl", "atomic"): ((25.7, 60.1), (23.0, 57.3), (25.1, 56.6)),
@@ -53,6 +59,7 @@ def experiments(tables: Sequence[str]) -> dict[str, list[Grid]]:
     kinds = (*KINDS, *tables)
     return {
         "docids": [Grid(docids=kinds)],
+        "rivals": [Grid(recipes=[PAPER, DUAL_ENCODER])],
         "methods": [Grid(docids=["naive"], values={"Tasks.indexing_method": list(_METHODS)})],
         "representations": [
             Grid(values={"Tasks.representation": ["direct", "set", "inverted"]}),
@@ -68,6 +75,13 @@ def is_the_papers(benchmark: str) -> bool:
     return benchmark.removesuffix("_paper") in _BENCHMARKS
 
 
+def rival_figures(benchmark: str, rival: str) -> tuple[float, ...]:
+    """The paper's Hits@1 and Hits@10 for BM25, or for its Base dual encoder."""
+    if not is_the_papers(benchmark):
+        return ()
+    return _RIVALS[rival][_BENCHMARKS.index(benchmark.removesuffix("_paper"))]
+
+
 def paper_averages(benchmark: str, variant: Variant) -> tuple[float, ...]:
     """The figures that a run with a full shuffle compares with, where the paper's are peaks."""
     is_listed = benchmark == "nq320k" and variant.is_the_papers and not variant.values
@@ -77,6 +91,8 @@ def paper_averages(benchmark: str, variant: Variant) -> tuple[float, ...]:
 def paper_figures(benchmark: str, experiment: str, variant: Variant) -> tuple[float, ...]:
     """Hits@1, then Hits@10, as far as the paper gives them in numbers."""
     benchmark, key = benchmark.removesuffix("_paper"), (str(variant.model), variant.docids)
+    if variant == Variant(DUAL_ENCODER, "base", ""):
+        return rival_figures(benchmark, DUAL_ENCODER)
     if not variant.is_the_papers:
         return ()
     if experiment == "methods" and (benchmark, variant.model) == ("nq100k", "base"):

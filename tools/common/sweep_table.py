@@ -4,16 +4,22 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from dsi_t5x import console
+from dsi_t5x.app.evaluation.baselines import bm25
 from dsi_t5x.app.evaluation.comparison import compare
 from dsi_t5x.app.evaluation.run_files import read_run
 from dsi_t5x.app.store.stored_index import StoredIndex
+from dsi_t5x.evaluation import summary
 from dsi_t5x.evaluation.measures import MEASURES
+from dsi_t5x.models.choice import model_for
 from dsi_t5x.store import remote
-from tools.common.experiments import is_the_papers, paper_averages, paper_figures
+from dsi_t5x.store.build_files import CORPUS
+from dsi_t5x.store.manifest import MANIFEST
+from tools.common.experiments import is_the_papers, paper_averages, paper_figures, rival_figures
 from tools.common.grids import Variant
 from tools.common.sweep_plan import Sweep
 
 _TESTED = {name: MEASURES[name] for name in ("hits@1", "hits@10")}
+_SHOWN = (*_TESTED, "unseen/hits@10")
 
 
 def print_table(plan: Sweep) -> None:
@@ -33,10 +39,15 @@ def print_table(plan: Sweep) -> None:
         for variant in variants:
             runs = [scores for seed in plan.seeds if (scores := plan.scores(variant, seed))]
             row = [name, plan.name(variant), f"{len(runs)}/{len(plan.seeds)}"]
-            row += [_mean(runs, measure) for measure in (*_TESTED, "unseen/hits@10")]
+            row += [_mean(runs, measure) for measure in _SHOWN]
             row += tests.get(variant, ["-", "-"])
             row += _cells(paper_averages(plan.benchmark, variant)) * has_peaks
             row += _cells(paper_figures(plan.benchmark, name, variant))
+            rows.append(row[: len(header)])
+        if name == "rivals":
+            scores = _bm25_scores(plan, variants)
+            row = [name, "bm25", "-", *(_mean(scores, measure) for measure in _SHOWN), "-", "-"]
+            row += _cells(()) * has_peaks + _cells(rival_figures(plan.benchmark, "bm25"))
             rows.append(row[: len(header)])
     console.print_table(rows, "<<" + ">" * (len(header) - 2))
     if count := sum(plan.is_outdated(own, seed) for own in plan.distinct for seed in plan.seeds):
@@ -45,6 +56,22 @@ def print_table(plan: Sweep) -> None:
             "that are there now; repeat the sweep's run or commands."
         )
     console.note(f"Scores are on {plan.split}. Each p is against its experiment's first row.")
+
+
+def _bm25_scores(plan: Sweep, variants: Sequence[Variant]) -> list[dict[str, float]]:
+    """BM25 on the data of the first variant that has any, with that variant's unseen queries."""
+    for folder in map(plan.data_dir, variants):
+        if remote.exists(remote.join(folder, MANIFEST)):
+            stored = StoredIndex.open(folder)
+            split, settings = stored.split(plan.split), stored.manifest.settings
+            documents = stored.files_with(CORPUS).read_documents(stored.table)
+            run = bm25(documents, split.queries, summary.depth(split) + 1)
+            trained = stored.trained_on(settings.tasks), stored.generated_for(settings.tasks)
+            model = model_for(settings, stored)
+            scores = summary.summary(summary.scored(run, split), split, *trained, model)
+            scores["unseen/hits@10"] = scores["unseen"].get("hits@10")
+            return [{name: scores[name] for name in _SHOWN if scores[name] is not None}]
+    return []
 
 
 def _paired_tests(plan: Sweep, variants: Sequence[Variant]) -> dict[Variant, list[str]]:

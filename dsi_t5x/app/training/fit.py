@@ -84,6 +84,7 @@ class Fit:
             summary_dir=files.tensorboard,
         )
         files.write_curves(trained.curves)
+        trained = trained._replace(params=self._refreshed(trained.params))
 
         accuracy = trained.scores.get(INDEXING_ACCURACY, 1)
         if accuracy < _POOR_ACCURACY and not trained.failure:
@@ -98,9 +99,12 @@ class Fit:
             )
         return trained
 
+    def _refreshed(self, params: Params) -> Params:
+        return params | self._start.model.refreshed(params, self._start.trie)
+
     def _scores(self, params: Params) -> dict[str, float]:
         """Indexing accuracy is the share of documents that their own text finds first."""
-        retriever = dataclasses.replace(self._start, params=params)
+        retriever = dataclasses.replace(self._start, params=self._refreshed(params))
         hits = self._dev(retriever) if self._dev else ()
         dev = {f"hits@{k}": hits[k - 1] for k in (1, DEPTH) if hits}
         if self._indexing not in rates.trained(self._phases):

@@ -1,0 +1,1 @@
+"""The paper's rival: a T5 encoder that embeds queries and documents, with exact search."""
