@@ -5,6 +5,7 @@ from typing import Any
 
 import dsi_t5x.app.pag.model
 import dsi_t5x.methods.dual_encoder.model
+import dsi_t5x.methods.nci.model
 import dsi_t5x.methods.terms.model
 import dsi_t5x.methods.tiger  # noqa: F401
 from dsi_t5x import recipes

@@ -68,13 +68,19 @@ class T5Model(GrowingModel):
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
         """Averages the target tokens' cross-entropy, and adds any ranking loss, as in LTRGR."""
-        by_example = self._cross_entropy(params, trie, batch, key, self.settings.loss)
-        loss = by_example.sum() / jnp.sum(batch["decoder_loss_weights"])
+        loss = self.token_loss(params, trie, batch, key)
         if not (ranking := self.settings.ranking).t5_weight:
             return loss
         scorer = self.changed("decoding", constrained=True).scorer(params, trie, batch)
         losses = level_losses(scorer, trie, self.docids(batch), batch)
         return loss + ranking.t5_weight * losses.total(ranking)
+
+    def token_loss(
+        self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
+    ) -> Float[Array, ""]:
+        """Returns the part of the loss that teaches the tokens, which a subclass may replace."""
+        by_example = self._cross_entropy(params, trie, batch, key, self.settings.loss)
+        return by_example.sum() / jnp.sum(batch["decoder_loss_weights"])
 
     def logits(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None

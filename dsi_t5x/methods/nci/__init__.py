@@ -1,0 +1,1 @@
+"""The Neural Corpus Indexer (Wang et al. 2022)."""
