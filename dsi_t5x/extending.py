@@ -6,7 +6,7 @@ from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.models.base import Batch
 from dsi_t5x.models.growth import GrowingModel as Model
-from dsi_t5x.models.losses import summarise
+from dsi_t5x.models.losses import reference_log_probs, reference_of, summarise
 from dsi_t5x.models.t5.model import T5Model
 from dsi_t5x.models.t5.network import DocidT5
 from dsi_t5x.nn.layers import Dense, Table, padded_rows
@@ -28,6 +28,8 @@ __all__ = [
     "beam_search",
     "hold_paths",
     "padded_rows",
+    "reference_log_probs",
+    "reference_of",
     "summarise",
     "told_apart",
 ]

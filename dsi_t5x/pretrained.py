@@ -73,6 +73,12 @@ def initial_weights(
     seed: int,
 ) -> Params:
     """Returns the initial weights for both runners. Only a warm start reads the corpus."""
+    settings, weights = model.settings, str(model.settings.pretrained.weights)
+    if settings.loss.reference and not (settings.docids.as_text or RunRecord.beside(weights)):
+        raise DsiError(
+            "the frozen reference would be weights that have not learned these docids; use dsi "
+            "train on a trained index, or bind Pretrained.weights to a first stage's checkpoint"
+        )
     if table.trie.spans is None:  # Docids that are computed from passages are not in the weights.
         require_same_docids(model, table)
     params = model.first_weights(pretrained_tensors(model), table, seed)

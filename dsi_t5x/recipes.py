@@ -61,9 +61,15 @@ def reached_by_settings(given: Sequence[Binding] = ()) -> set[Binding]:
 
 
 def users_bindings(recipe: str) -> list[Binding]:
-    """Returns the bindings that stand in no recipe's, model's, pod's or run's file."""
+    """Returns the bindings that stand in no recipe's, model's, pod's or run's file.
+
+    A second stage's recipe may follow its first stage's, all of whose names are then bound.
+    """
     files = [f"{item}/{name}" for item in ("models", "pods", "runs") for name in names(item)]
     files += ["dsi", *[f"recipes/{recipe}"] * (recipe in names("recipes"))]
+    every = {binding.name for binding in bindings.every()}
+    stages = (f"recipes/{name}" for name in names("recipes"))
+    files += [file for file in stages if dict(statements_in(f"gin/{file}.gin")).keys() <= every]
     ours = {statement for file in files for statement in statements_in(f"gin/{file}.gin")}
     return [item for item in bindings.every() if (item.name, repr(item.value)) not in ours]
 

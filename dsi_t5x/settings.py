@@ -224,12 +224,18 @@ class Ranking:
 
 @section("loss", Scope.RUN)
 class Loss:
-    """T5X's two terms beside the cross-entropy, or a `function` in place of the model's loss."""
+    """T5X's two terms beside the cross-entropy, or a `function` in place of the model's loss.
+
+    With `reference`, that function can read a frozen copy of the weights that the run began with.
+    """
 
     z_loss: NonNegative = 0.0
     label_smoothing: Share = 0.0
     function: Annotated[str | None, CODE] = None
     arguments: Annotated[Arguments, When(lambda settings, _: settings.loss.function)] = ()
+    reference: Annotated[
+        bool, Scope.RUN | Scope.PER_RUN, When(lambda settings, _: settings.loss.function)
+    ] = False
 
 
 @section("generation", Scope.DATA)

@@ -202,15 +202,22 @@ class Index:
         return self._current.read(lambda snapshot: snapshot.explain(query, int(k), ids, beam))
 
     @_public
-    def train(self, *, out: PathLike | None = None, **options: Unpack[TrainingArguments]) -> Self:
+    def train(
+        self,
+        *,
+        out: PathLike | None = None,
+        recipe: str | None = None,
+        **options: Unpack[TrainingArguments],
+    ) -> Self:
         """Trains on from the index's weights, and returns it, or else the new index in `out`.
 
         Judgements to train on and generated queries join the index's own. `dev_qrels`,
-        `teacher_scores` and `gin` take the place of what it has.
+        `teacher_scores` and `gin` take the place of what it has, as do the settings of a
+        `recipe` for a second stage, such as `ddro`.
         """
         from dsi_t5x.app.indexing.train import train
 
-        self._change(lambda old: train(old, out, options))
+        self._change(lambda old: train(old, out, options, recipe))
         return self if out is None else self.load(out)
 
     @_public

@@ -4,6 +4,7 @@ import shlex
 from typing import Any
 
 import dsi_t5x.app.pag.model
+import dsi_t5x.methods.ddro
 import dsi_t5x.methods.dual_encoder.model
 import dsi_t5x.methods.nci.model
 import dsi_t5x.methods.terms.model

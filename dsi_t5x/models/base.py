@@ -56,6 +56,9 @@ class Model(abc.ABC):
     training_key: PRNGKeyArray | None = dataclasses.field(default=None, compare=False, repr=False)
     """In a training step, its key for dropout. `log_probs` then reads a batch as `loss` does."""
 
+    reference: Params | None = dataclasses.field(default=None, compare=False, repr=False)
+    """In a training step with `Loss.reference`, the weights that the run began with."""
+
     table: Callable[[], DocidTable] | None = dataclasses.field(
         default=None, compare=False, repr=False
     )

@@ -3,6 +3,7 @@
 import contextvars
 import dataclasses
 import inspect
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -22,6 +23,8 @@ from dsi_t5x.settings import Loss, Ranking
 TRAINING_BEAMS = 16
 Summaries = dict[str, tuple[Array, Array]]
 _collecting = contextvars.ContextVar[tuple[object, Summaries] | None]("summaries", default=None)
+LOSSES: dict[str, Callable[..., Float[Array, ""]]] = {}
+"""The values of `Loss.function`, beside a user's own. A method adds its own."""
 
 
 def objective(
@@ -33,13 +36,23 @@ def objective(
     try:
         if not loss.function:
             return model.loss(params, trie, batch, key), summaries
-        function, training = (
-            own_code.find(loss.function),
-            dataclasses.replace(model, training_key=key),
-        )
+        function = own_code.choose(loss.function, LOSSES, "loss")
+        training = dataclasses.replace(model, training_key=key)
         return function(training, params, trie, batch, key, **dict(loss.arguments)), summaries
     finally:
         _collecting.reset(token)
+
+
+def reference_of(model: Model) -> Params:
+    """Called within a loss, returns the frozen weights that the run began with."""
+    if model.reference is None:
+        raise DsiError("the loss reads a frozen reference; bind Loss.reference = True")
+    return model.reference
+
+
+def reference_log_probs(model: Model, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
+    """The log-probability that the reference, with no dropout, gives each example's targets."""
+    return dataclasses.replace(model, training_key=None).log_probs(reference_of(model), trie, batch)
 
 
 def summarise(name: str, totals: Float[Array, " batch"], counts: Real[Array, " batch"]) -> None:
@@ -76,10 +89,11 @@ def cross_entropy(
 
 def require_callable(loss: Loss) -> None:
     if loss.function:
-        if not own_code.is_reference(loss.function):
+        if not (loss.function in LOSSES or own_code.is_reference(loss.function)):
             raise DsiError(f"Loss.function cannot be {loss.function!r}; write it as FILE.py:NAME")
+        function = own_code.choose(loss.function, LOSSES, "loss")
         try:
-            inspect.signature(own_code.find(loss.function)).bind(*range(5), **dict(loss.arguments))
+            inspect.signature(function).bind(*range(5), **dict(loss.arguments))
         except TypeError as error:
             raise DsiError(
                 f"{loss.function} must take model, params, trie, batch, key and Loss.arguments "

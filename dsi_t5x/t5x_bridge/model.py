@@ -1,5 +1,6 @@
 """Our network, loss and beam search, in the shape that T5X trains and decodes."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -46,11 +47,19 @@ class DsiModel(models.EncoderDecoderModel):
     def get_initial_variables(
         self, rng: PRNGKeyArray, input_shapes: Any = None, input_types: Any = None
     ) -> Variables:
-        """Random weights and room for the trie. `StateInitializer` fills in both."""
-        arrays = self.trie.arrays()
+        """Random weights, and room for the trie and any reference. `StateInitializer` fills them.
+
+        A reference is sharded and saved as the weights are, and no optimizer can move it.
+        """
+        arrays, variables = self.trie.arrays(), random_variables(self.model, self.trie, rng)
+        if self.model.settings.loss.reference and self.optimizer_def:
+            variables |= {
+                "reference": variables["params"],
+                "reference_axes": variables["params_axes"],
+            }
         return flax.core.freeze(
             {
-                **random_variables(self.model, self.trie, rng),
+                **variables,
                 "trie": jax.tree.map(jnp.zeros_like, arrays),
                 "trie_axes": {
                     f"{name}_axes": AxisMetadata(PLAIN_AXES[: array.ndim])
@@ -69,8 +78,9 @@ class DsiModel(models.EncoderDecoderModel):
         """T5X adds up the microbatches, so each counts for its share of the batch's tokens."""
         trie = self.trie.with_arrays(flax_mutables["trie"]) if flax_mutables else self.trie
         frozen = {n: jax.lax.stop_gradient(params[n]) for n in self.model.frozen() & set(params)}
+        model = dataclasses.replace(self.model, reference=(flax_mutables or {}).get("reference"))
         params = {**params, **frozen}
-        loss, summaries = objective(self.model, params, trie, tiled(batch), dropout_rng)
+        loss, summaries = objective(model, params, trie, tiled(batch), dropout_rng)
         loss *= jnp.sum(batch.get("share", 1.0))
         logged = {
             "loss": metrics.AveragePerStep(total=loss),

@@ -21,8 +21,9 @@ class StateInitializer(utils.TrainStateInitializer):
         state, data = super().from_scratch(init_rng), current()
         stored = data.stored
         params = weights_for_run(data.model, stored, recipes.bound(Run).seed)
+        mutables = {"trie": stored.trie.arrays(), "reference": params}
         return state.replace_params(_laid_out_like(state.params, params)).replace_flax_mutables(
-            _laid_out_like(state.flax_mutables, {"trie": stored.trie.arrays()})
+            _laid_out_like(state.flax_mutables, {n: mutables[n] for n in state.flax_mutables})
         )
 
 

@@ -61,10 +61,11 @@ def index(
 def train(
     folder: options.IndexFolder,
     out: _Out = None,
+    recipe: Annotated[str | None, Option(metavar="NAME", help="A second stage: ddro.")] = None,
     **given: Any,
 ) -> None:
     """Train on from an index's weights, with new queries, a teacher or other settings."""
-    dsi_t5x.Index.load(folder).train(out=out, **given)
+    dsi_t5x.Index.load(folder).train(out=out, recipe=recipe, **given)
 
 
 @options.reads("documents", _ADDING, options.FOLDERS, options.LENGTH, options.CODE)

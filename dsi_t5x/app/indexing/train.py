@@ -29,17 +29,20 @@ _TOO_FEW = (
 )
 
 
-def train(old: StoredIndex, folder: PathLike | None, given: TrainingArguments) -> None:
+def train(
+    old: StoredIndex, folder: PathLike | None, given: TrainingArguments, recipe: str | None = None
+) -> None:
     length, before = TrainingLength(given.get("steps"), given.get("minutes")), Contents.of(old)
     if length.steps == 0:
         raise DsiError("steps is 0; give at least one to train for")
     out = destination(old, folder, given)
-    read = recipes.read(None, None, strings("gin", given.get("gin")))
+    read = recipes.read(recipe, None, strings("gin", given.get("gin")))
     after = with_training(before, read, given, ReadOptions.of("queries", **given))
+    after = dataclasses.replace(after, recipe=recipe or after.recipe)
 
     trains = is_worthwhile(create_model(after.settings, old.tokenizer), after, length)
     seed = None if (seed := given.get("seed")) is None else checked_seed(seed)
-    how = MoreTraining(length, trains, seed, "Training.learning_rate" in read.given)
+    how = MoreTraining(length, trains, seed, "learning_rate" in read.bindings["training"])
     change(old, before, after, how, out)
     console.note(f"Trained {out or old.location}." if trains else _TOO_FEW)
 

@@ -1,5 +1,6 @@
 """One update of the weights, with the batch split over every local device."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -58,7 +59,10 @@ class TrainStep:
         update = jax.jit(on_mesh, donate_argnums=0, out_shardings=self._everywhere)
         self._compiled = CompiledSteps(update)
         frozen = {name: params[name] for name in model.frozen() & params.keys()}
-        self._frozen, self._trie = jax.device_put((frozen, trie), self._everywhere)
+        reference = params if model.settings.loss.reference else None
+        self._frozen, self._reference, self._trie = jax.device_put(
+            (frozen, reference, trie), self._everywhere
+        )
         self._start = {name: value for name, value in params.items() if name not in frozen}
         self.take_flops = self._compiled.take_flops
 
@@ -74,20 +78,23 @@ class TrainStep:
         self, state: TrainState, batch: Batch, step: int, learning_rate: float
     ) -> tuple[TrainState, Float[Array, ""]]:
         batch = jax.device_put(batch, self._split)
-        return self._compiled(state, batch, self._frozen, self._trie, step, learning_rate)
+        constants = self._frozen, self._reference, self._trie
+        return self._compiled(state, batch, *constants, step, learning_rate)
 
     def _update(
         self,
         state: TrainState,
         batch: Batch,
         frozen: Params,
+        reference: Params | None,
         trie: Trie,
         step: int,
         learning_rate: float,
     ) -> tuple[TrainState, Float[Array, ""]]:
         key = jax.random.fold_in(jax.random.key(self._seed), step)
+        model = dataclasses.replace(self._model, reference=reference)
         loss, gradients = jax.value_and_grad(
-            lambda params: objective(self._model, params | frozen, trie, tiled(batch), key)[0]
+            lambda params: objective(model, params | frozen, trie, tiled(batch), key)[0]
         )(state.params)
         # Unless the updates wait for the whole backward pass, which ends at a norm's scale, XLA
         # copies every kernel in case that pass has yet to read it.
