@@ -38,6 +38,7 @@ def prepare_benchmark(
     recipe: Annotated[str, Option(metavar="NAME", help="The method.")] = "paper",
     model: options.Model = None,
     generated_queries: options.GeneratedQueries = None,
+    teacher_scores: options.TeacherScores = None,
     docids: options.Docids = None,
     embeddings: options.Embeddings = None,
     seed: options.Seed = 0,
@@ -77,7 +78,8 @@ def prepare_benchmark(
         given = BuildArguments(
             recipe=recipe,
             model=model,
-            generated_queries=inputs.local_queries(generated_queries),
+            generated_queries=inputs.local_input(generated_queries),
+            teacher_scores=inputs.local_input(teacher_scores),
             docids=remote.local_file(docids) if docids and remote.is_remote(docids) else docids,
             embeddings=vectors,
             seed=seed,

@@ -61,8 +61,9 @@ def embeddings_for(contents: "Contents", file: Path) -> Float[np.ndarray, "docum
     return np.asarray(vectors)[[rows[name] for name in ids]]
 
 
-def local_queries(location: str | None) -> Path | None:
-    """Returns generated queries, a file or a folder of shards, as a path on this machine."""
+def local_input(location: str | None) -> Path | None:
+    """Returns a file, or a folder of shards, as a path on this machine."""
     if not location:
         return None
-    return (remote.local_file if location.endswith(".jsonl") else remote.local_copy)(location)
+    is_folder = remote.glob(remote.join(location, "*-of-*.jsonl"))
+    return (remote.local_copy if is_folder else remote.local_file)(location)

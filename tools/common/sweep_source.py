@@ -13,7 +13,7 @@ from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
 from dsi_t5x.store.manifest import DOCUMENTS
-from tools.common.benchmark_inputs import local_queries, read_benchmark
+from tools.common.benchmark_inputs import local_input, read_benchmark
 
 _OF_THE_SOURCE = (DOCUMENTS, "training queries", "evaluation queries")
 
@@ -24,7 +24,7 @@ def require_same_source(
     """Reads the source as `tools.prepare_benchmark` would, and refuses a folder that differs."""
     if not data_dirs:
         return
-    given: BuildArguments = {"generated_queries": local_queries(generated_queries)}
+    given: BuildArguments = {"generated_queries": local_input(generated_queries)}
     compared = [*_OF_THE_SOURCE, *["generated queries"] * bool(generated_queries)]
     with tempfile.TemporaryDirectory(prefix="dsi-") as scratch:
         if benchmark := read_benchmark(name, None, folder, seed=0, accept_counts=True):

@@ -77,6 +77,9 @@ GeneratedQueries = Annotated[
     str | None,
     Option(metavar="FILE|DIR", help="Your own generated queries: JSON Lines with _id and queries."),
 ]
+TeacherScores = Annotated[
+    str | None, Option(metavar="FILE|DIR", help="A teacher's scores, for the training queries.")
+]
 Workers = Annotated[int, Option(min=1, metavar="N", help="How many machines share DIR.")]
 Worker = Annotated[int, Option(min=0, metavar="I", help="Which this is, from 0.")]
 Steps = Annotated[int | None, Option(metavar="N", help="How many steps to train for.")]
@@ -110,7 +113,7 @@ TRAINING = {
     **JUDGED,
     "dev_qrels": option(Path, "FILE", "Judgements to watch progress with."),
     "generated_queries": GeneratedQueries,
-    "teacher_scores": option(str, "FILE|DIR", "A teacher's scores, for the training queries."),
+    "teacher_scores": TeacherScores,
     **LENGTH,
     "seed": option(int, "N", "The same seed gives the same result."),
     "gin": Gin,
