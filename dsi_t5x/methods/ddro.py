@@ -21,7 +21,7 @@ def preference_loss(
     key: PRNGKeyArray | None,
     beta: float = 0.4,
 ) -> Float[Array, ""]:
-    """The mean over pairs of `-log sigmoid(beta * margin)`, which is log 2 at the first step.
+    """Averages `-log sigmoid(beta * margin)` over pairs, which gives log 2 at the first step.
 
     A margin is how much further than the reference the model puts the relevant docid above the
     negative. Both score a docid as search does, with no dropout, and encode each query once.
@@ -44,7 +44,7 @@ def preference_loss(
 def hard_negatives(
     reference: Scorer, trie: Trie, right: Int[Array, "batch 1 depth"], batch: Batch
 ) -> Int[Array, "batch negatives depth"]:
-    """Those that a teacher lists for the query, or else the reference's best wrong docids.
+    """Returns those that a teacher lists for the query, or else the reference's best wrong docids.
 
     Where there are too few, the rest are all END.
     """

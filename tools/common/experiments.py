@@ -76,7 +76,7 @@ def is_the_papers(benchmark: str) -> bool:
 
 
 def rival_figures(benchmark: str, rival: str) -> tuple[float, ...]:
-    """The paper's Hits@1 and Hits@10 for BM25, or for its Base dual encoder."""
+    """Returns the paper's Hits@1 and Hits@10 for BM25, or for its Base dual encoder."""
     if not is_the_papers(benchmark):
         return ()
     return _RIVALS[rival][_BENCHMARKS.index(benchmark.removesuffix("_paper"))]

@@ -45,8 +45,8 @@ def print_table(plan: Sweep) -> None:
             row += _cells(paper_figures(plan.benchmark, name, variant))
             rows.append(row[: len(header)])
         if name == "rivals":
-            scores = _bm25_scores(plan, variants)
-            row = [name, "bm25", "-", *(_mean(scores, measure) for measure in _SHOWN), "-", "-"]
+            runs = _bm25_scores(plan, variants)
+            row = [name, "bm25", "-", *(_mean(runs, measure) for measure in _SHOWN), "-", "-"]
             row += _cells(()) * has_peaks + _cells(rival_figures(plan.benchmark, "bm25"))
             rows.append(row[: len(header)])
     console.print_table(rows, "<<" + ">" * (len(header) - 2))
@@ -59,7 +59,7 @@ def print_table(plan: Sweep) -> None:
 
 
 def _bm25_scores(plan: Sweep, variants: Sequence[Variant]) -> list[dict[str, float]]:
-    """BM25 on the data of the first variant that has any, with that variant's unseen queries."""
+    """Scores BM25 on the data of the first variant that has been prepared."""
     for folder in map(plan.data_dir, variants):
         if remote.exists(remote.join(folder, MANIFEST)):
             stored = StoredIndex.open(folder)

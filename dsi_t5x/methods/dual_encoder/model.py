@@ -36,7 +36,7 @@ _AT_ONCE_ON_CPU, _AT_ONCE_A_CHIP = 16, 64
 
 @section("dual_encoder", Scope.RUN)
 class DualEncoder:
-    """How many tokens of a document are embedded, and what the loss divides the cosines by."""
+    """A document's first `document_length` tokens are embedded. `temperature` divides cosines."""
 
     document_length: Annotated[Size, Scope.DATA] = 64
     temperature: Positive = 0.05
@@ -56,7 +56,8 @@ class DualEncoderModel(GrowingModel):
         return SentenceT5(self.settings.network, padded_rows(len(trie.extras[TEXTS])))
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
-        cosines = self.network(trie).bind({"params": params})(batch["encoder_input_tokens"])
+        inputs = jnp.asarray(batch["encoder_input_tokens"])
+        cosines = self.network(trie).bind({"params": params})(inputs)
         return Scorer(trie, lambda _, leaves, *__: (cosines[:, trie.documents(leaves[0])], ()), ())
 
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
@@ -64,7 +65,7 @@ class DualEncoderModel(GrowingModel):
         rngs = {} if self.training_key is None else {"dropout": self.training_key}
         network = self.network(trie).bind({"params": params}, rngs=rngs)
         rate, rows = self.settings.network.dropout_rate * bool(rngs), self.docids(batch)[:, 0] - 1
-        queries = network.embed(batch["encoder_input_tokens"], rate)
+        queries = network.embed(jnp.asarray(batch["encoder_input_tokens"]), rate)
         documents = network.embed(self._prompted(jnp.asarray(trie.extras[TEXTS])[rows]), rate)
         # Where two queries ask for one document, its second copy is no negative.
         competes = (rows[:, None] != rows) | jnp.eye(len(rows), dtype=bool)

@@ -5,7 +5,7 @@ from typing import Annotated
 import jax
 import jax.numpy as jnp
 from flax import traverse_util
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
@@ -26,7 +26,7 @@ _MOST_MATRICES = 2_048
 
 @section("nci", Scope.RUN)
 class Nci:
-    """The depth of the adaptor, and the weight of the loss between two dropout passes."""
+    """These set the depth of the adaptor, and the weight of the loss between two dropout passes."""
 
     adaptor_layers: Annotated[Size, Scope.RUN | Scope.PER_RUN | Scope.PER_MODEL] = 1
     consistency_weight: NonNegative = 0.15
@@ -57,13 +57,13 @@ class NciModel(T5Model):
     def token_loss(
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
-        """The mean cross-entropy of two dropout passes, plus the consistency loss between them."""
+        """Averages the cross-entropy of two dropout passes, and adds their consistency loss."""
         weight = self.settings[Nci].consistency_weight
         if key is None or not (weight and self.settings.network.dropout_rate):
             return super().token_loss(params, trie, batch, key)
         network = self.network(trie).bind({"params": params}, rngs={"dropout": key})
-        twice = (jnp.repeat(batch[f"{side}_input_tokens"], 2, 0) for side in ("encoder", "decoder"))
-        logits, states = network.logits_and_states(*twice, enable_dropout=True)
+        twice = lambda side: jnp.repeat(batch[f"{side}_input_tokens"], 2, axis=0)
+        logits, states = network.logits_and_states(twice("encoder"), twice("decoder"), True)
         weights = jnp.asarray(batch["decoder_loss_weights"])
         labels, counts = jnp.repeat(self.docids(batch), 2, 0), weights.sum(axis=1)
 
@@ -101,9 +101,9 @@ class NciModel(T5Model):
 
 
 def consistency(
-    states: Float[Array, "passes targets dim"], weights: Array
+    states: Float[Array, "passes targets dim"], weights: Int[Array, "passes targets"]
 ) -> Float[Array, "passes targets"]:
-    """At each position, the cross-entropy of finding a state's twin among the batch's others.
+    """Returns, at each position, the cross-entropy of finding a state's twin among the others.
 
     Rows `2i` and `2i + 1` are the two passes of one example. A docid that has ended is no rival.
     """

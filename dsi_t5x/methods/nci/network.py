@@ -18,7 +18,7 @@ Cache = tuple[list[KeysValues], list[KeysValues]]
 
 
 class AdaptiveT5(DocidT5):
-    """The prefix-aware weight-adaptive (PAWA) decoder.
+    """This is the prefix-aware weight-adaptive (PAWA) decoder.
 
     The adaptor is a second decoder, which reads the prefix and never the query. If its state at
     position `p` is `a`, token `t` has the output row `rows[p][t] + generators[p][t] @ a`.
@@ -73,7 +73,7 @@ class AdaptiveT5(DocidT5):
     def decode_step(  # type: ignore[override]
         self, tokens: Int[Array, "batch beams"], position: Position, memory: Memory, cache: Cache
     ) -> tuple[Float[Array, "batch beams outputs"], Cache]:
-        is_later = jnp.arange(tokens.shape[1]) > 0
+        is_later = jnp.minimum(jnp.arange(tokens.shape[1]), 1)
         prefix = self._embed_prefix(tokens, jnp.asarray(is_later if position is None else position))
         states, own = self.decoder.step(prefix, *memory[0], cache[0], position)
         adapted, others = self.adaptor.step(prefix, *memory[1], cache[1], position)
@@ -84,7 +84,7 @@ class AdaptiveT5(DocidT5):
         return jnp.where(is_later[:, None], later, first), (own, others)
 
     def _embed_prefix(
-        self, ids: Int[Array, "batch n"], positions: Array
+        self, ids: Int[Array, "batch n"], positions: Int[Array, "*#n"]
     ) -> Float[Array, "batch n dim"]:
         """The input at a position is the token of the position before, and at first padding."""
         tokens, embedded = ids - self.config.vocab_size, self._embed(ids)
@@ -98,12 +98,12 @@ class AdaptiveT5(DocidT5):
     def _constant(
         self, batch: int
     ) -> tuple[Float[Array, "batch 1 dim"], Float[Array, "batch 1 1 1"]]:
-        """What the adaptor attends to in place of a query: one learned vector, and no padding."""
+        """The adaptor attends to one learned vector, with no padding, in place of a query."""
         vector = self.adaptor_memory().astype(self.config.dtype)
         return jnp.tile(vector, (batch, 1, 1)), jnp.zeros((batch, 1, 1, 1))
 
     def _heads(self) -> list[functools.partial[Array]]:
-        """Each position's function from the two decoders' states to the logits."""
+        """Returns each position's function from the two decoders' states to the logits."""
         scale = self.config.emb_dim**-0.5 if self.config.logits_via_embedding else 1
         return [
             functools.partial(_logits, rows()[: self.num_docid_tokens], generator(), scale)
