@@ -64,7 +64,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what is read, and change nothing.")]
 Recipe = Annotated[
     str | None,
-    Option(metavar="NAME", help="The method: paper, qg, keywords, terms, tiger or pag."),
+    Option(metavar="NAME", help="A file in gin/recipes, such as paper, qg, memory, terms or pag."),
 ]
 Model = Annotated[
     str | None,
