@@ -6,9 +6,11 @@ from typing import Any
 import dsi_t5x.app.pag.model
 import dsi_t5x.methods.ddro
 import dsi_t5x.methods.dual_encoder.model
+import dsi_t5x.methods.memory.model
 import dsi_t5x.methods.nci.model
 import dsi_t5x.methods.terms.model
-import dsi_t5x.methods.tiger  # noqa: F401
+import dsi_t5x.methods.tiger
+import dsi_t5x.methods.warm.model  # noqa: F401
 from dsi_t5x import recipes
 from dsi_t5x.app.retired.decoder import DecodingPag
 from dsi_t5x.app.retired.fast import FastModel

@@ -35,8 +35,7 @@ def t5_scorer(
         logits, cache = network.bind({"params": params}).decode_step(tokens, level, memory, cache)
         return jax.nn.log_softmax(logits), cache
 
-    has_room = len(inputs) == 1 and tree.root_width < matmul.PANEL and tree.depth > 1
-    advance = _with_two_levels_done(step, tree, cache) if has_room else step
+    advance = with_two_levels_done(step, tree, cache, len(inputs))
 
     def score_children(
         nodes: Int[Array, "batch beams"],
@@ -51,13 +50,15 @@ def t5_scorer(
     return Scorer(tree, score_children, cache)
 
 
-def _with_two_levels_done(
-    step: Callable[..., _Stepped], tree: Tree, empty: PyTree
+def with_two_levels_done(
+    step: Callable[..., _Stepped], tree: Tree, empty: PyTree, batch: int
 ) -> Callable[..., _Stepped]:
     """Decodes the root and all its children in one pass, and then looks them up.
 
     A lone query's time goes to reading the weights, so this saves the time of a step.
     """
+    if batch > 1 or tree.root_width >= matmul.PANEL or tree.depth == 1:
+        return step
     known = jnp.append(ROOT, tree.children(jnp.array(ROOT), tree.root_width))
     done = step(known[None], None, empty)
 
