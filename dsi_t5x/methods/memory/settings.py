@@ -22,6 +22,6 @@ class Memory:
     weights_per_node: Annotated[Size, _SHAPE] = 2_048
     max_weights: Annotated[int, Field(ge=2**16, le=2**31), _SHAPE] = 2**28
     weight: NonNegative = 1.0
-    t5_weight: NonNegative = 0.5
+    t5_weight: NonNegative = 0.6
     t5_every: Size = 64
     rate_factor: Annotated[Positive, When(lambda s, _: s.optimizer.name == "memory")] = 1_000

@@ -123,9 +123,10 @@ class WarmModel(T5Model):
 
 
 def optimizer(model: T5Model) -> optax.GradientTransformation:
-    """Adafactor, with learning rates of their own for the rows and the token embeddings."""
+    """Adafactor, with learning rates of their own for the head and the token embeddings."""
     own = model.settings[Warm]
-    factors = {"node_rows": own.row_factor, "token_embedder": own.embedding_factor}
+    factors = dict.fromkeys(("node_rows", "whitening"), own.head_factor)
+    factors["token_embedder"] = own.embedding_factor
 
     def scaled(updates: Params, _params: Params) -> Params:
         return jax.tree.map_with_path(lambda path, u: factors.get(path[0].key, 1) * u, updates)

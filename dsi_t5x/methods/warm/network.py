@@ -9,7 +9,7 @@ from dsi_t5x.nn.layers import Dense, KeysValues, Table, padded_rows, vector
 from dsi_t5x.nn.t5 import EncodedInputs
 from dsi_t5x.nn.t5_stacks import Position, padding_bias
 
-_STATE_LENGTH, _DECODER_LENGTH = 25.0, 1.0
+_STATE_LENGTH, _DECODER_LENGTH = 30.0, 1.0
 """The first lengths of the two vectors whose sum meets the rows, which start at length 1."""
 
 

@@ -13,10 +13,11 @@ class Warm:
 
     An input's state pools its token embeddings and, at `encoder_weight`, the encoder's states. At 0
     the warm start skips the encoder's layers. Training ranks each prefix of the right docid among
-    the children of `training_beams` beams. The two factors multiply the learning rate.
+    the children of `training_beams` beams. The learning rate is multiplied by `head_factor` for
+    the rows and the whitening, and by `embedding_factor` for the token embeddings.
     """
 
     encoder_weight: Annotated[NonNegative, Scope.RUN | Scope.PER_RUN | Scope.PER_MODEL] = 0.5
     training_beams: Size = 4
-    row_factor: Annotated[Positive, _WITH_OUR_OPTIMIZER] = 3
-    embedding_factor: Annotated[Positive, _WITH_OUR_OPTIMIZER] = 3
+    head_factor: Annotated[Positive, _WITH_OUR_OPTIMIZER] = 6
+    embedding_factor: Annotated[Positive, _WITH_OUR_OPTIMIZER] = 10
