@@ -274,6 +274,7 @@ class Training:
     `max_steps`. With `query_epochs`, it shows each query that often instead. A model whose first
     weights retrieve does not train if that comes to under `min_steps`, or if `max_steps` is 0.
     While added documents are learned, `replay` is the share of the examples that are of old ones.
+    The weights are checked every `check_steps`, or by default as often as costs little time.
     """
 
     batch_size: Size | None = None
@@ -284,6 +285,7 @@ class Training:
     min_steps: NonNegativeInt = 100
     max_steps: NonNegativeInt | None = None
     checkpoint_minutes: NonNegative = 5
+    check_steps: PositiveInt | None = None
     dev_queries: PositiveInt = 256
     replay: Share = 0.5
 

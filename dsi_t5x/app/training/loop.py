@@ -56,7 +56,7 @@ def train(
     with (
         deferring_signals() as signals,
         contextlib.closing(Checkpoints(checkpoint_dir)) as checkpoints,
-        contextlib.closing(Monitor(check, summary_dir)) as monitor,
+        contextlib.closing(Monitor(check, summary_dir, training.check_steps)) as monitor,
     ):
         state, step, progress, monitor.curves = checkpoints.latest(train_step.initial_state())
         if step:

@@ -32,8 +32,8 @@ _PACE = {
 class Monitor:
     """Watches a run. It reads the clock, and never changes the weights."""
 
-    def __init__(self, check: Callable[[Params], Mapping[str, float]], summaries: Path) -> None:
-        self._check = check
+    def __init__(self, check: Callable[[Params], Mapping[str, float]], summaries: Path, check_steps: int | None) -> None:
+        self._check, self._check_steps = check, check_steps
         self._writer = Writer(str(summaries))
         self._bar = tqdm(
             total=1.0,
@@ -68,7 +68,11 @@ class Monitor:
             self._writer.add_scalar("train/learning_rate", rate, step)
         self._bar.set_description_str(self._status(step, progress), refresh=False)
         self._bar.update(progress - self._bar.n)
-        if time.monotonic() >= self._next_check and progress < 0.9:
+        if self._check_steps:
+            is_due = step % self._check_steps == 0 and progress < 1
+        else:
+            is_due = time.monotonic() >= self._next_check and progress < 0.9
+        if is_due:
             self.check(step, progress, params)
 
     def check(self, step: int, progress: float, params: Params) -> Mapping[str, float]:
