@@ -32,7 +32,12 @@ _PACE = {
 class Monitor:
     """Watches a run. It reads the clock, and never changes the weights."""
 
-    def __init__(self, check: Callable[[Params], Mapping[str, float]], summaries: Path, check_steps: int | None) -> None:
+    def __init__(
+        self,
+        check: Callable[[Params], Mapping[str, float]],
+        summaries: Path,
+        check_steps: int | None,
+    ) -> None:
         self._check, self._check_steps = check, check_steps
         self._writer = Writer(str(summaries))
         self._bar = tqdm(

@@ -23,5 +23,5 @@ class Memory:
     max_weights: Annotated[int, Field(ge=2**16, le=2**31), _SHAPE] = 2**28
     weight: NonNegative = 1.0
     t5_weight: NonNegative = 0.6
-    t5_every: Size = 64
+    t5_every: Size = 128
     rate_factor: Annotated[Positive, When(lambda s, _: s.optimizer.name == "memory")] = 1_000

@@ -14,15 +14,31 @@ from dsi_t5x.app.cli.hits import print_hits
 
 _MINUTES = 3
 _SHOWN = 3
+_SMALL_CLUSTERS = "Clustering.c = 10"
+"""With the paper's 100, so few documents would be one cluster."""
+_BINDINGS = {
+    "paper": [_SMALL_CLUSTERS],
+    "warm": [_SMALL_CLUSTERS],
+    # Small batches, so that there are steps at which to watch the memory fill.
+    "memory": [
+        _SMALL_CLUSTERS,
+        "Training.batch_size = 256",
+        "Memory.t5_every = 64",
+        "Training.check_steps = 10",
+        "Training.min_steps = 80",
+    ],
+}
 
 
 def demo(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="For the index, in place of dsi-demo-RECIPE.")
     ] = None,
-    recipe: Annotated[str, Option(metavar="NAME", help="terms, paper or pag.")] = "terms",
+    recipe: Annotated[
+        str, Option(metavar="NAME", help="memory, warm, paper, terms or pag.")
+    ] = "memory",
     minutes: Annotated[
-        float | None, Option(metavar="M", help="How long indexing may take. A T5 gets 3.")
+        float | None, Option(metavar="M", help="How long indexing may take.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the index in DIR.")] = False,
 ) -> None:
@@ -30,12 +46,16 @@ def demo(
     from dsi_t5x.app.cli.demo.corpus import module_documents, questions
 
     out, (queries, qrels) = out or Path(f"dsi-demo-{recipe}"), questions()
+    # A recipe that may undo its training is not shown the questions, since they would decide that.
+    is_watched = recipe in ("memory", "paper")
     built = dsi_t5x.Index.build(
         module_documents(),
         out,
         recipe=recipe,
-        minutes=_MINUTES if minutes is None and recipe != "pag" else minutes,
-        gin=["Clustering.c = 10"] * (recipe == "paper"),  # Or so few would be one cluster.
+        minutes=_MINUTES if minutes is None and recipe not in ("memory", "pag") else minutes,
+        gin=_BINDINGS.get(recipe, []),
+        queries=queries if is_watched else None,
+        dev_qrels=qrels if is_watched else None,
         overwrite=overwrite,
     )
     # Searching for all compiles the one program that the evaluation needs too.
