@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -159,14 +160,17 @@ def test_the_demo_prints_docids_searches_and_scores_and_keeps_its_index(dsi, mon
 
     def build(documents, out, real=Index.build, **options):
         short = [document._replace(text=document.text[:60]) for document in documents]
-        return real(short, out, **options | {"model": "tiny", "gin": dummies.t5_bindings()})
+        quick = ["Training.min_steps = 20", f"Clustering.encoder = '{dummies.folder()}'"]
+        gin = [*options["gin"], *dummies.t5_bindings(), *quick]
+        return real(short, out, **options | {"model": "tiny", "gin": gin})
 
     monkeypatch.setattr(Index, "build", build)
     monkeypatch.setattr("dsi_t5x.app.evaluation.baselines.DUAL_ENCODER", str(dummies.folder()))
-    status, out, err = dsi("demo", "--minutes", 0.01)
+    status, out, err = dsi("demo")
     assert status == 0
-    assert "How do I parse command-line arguments?\ngenerated docid" in out
+    assert re.search(r"command-line arguments\?\n 1\. \w+ .*docid \d+ \d+", out)
+    assert re.findall(r"step (\d+), .*dev Hits@1 ", err) == ["10", "20"]
     assert "questions.tsv" not in err
     assert [line.split()[0] for line in out.splitlines()[-9:-5]] == ["DSI", "BM25", "Dual", "The"]
-    assert out.endswith("serve dsi-demo-terms\n")
-    assert len(Index.load("dsi-demo-terms")) == 100
+    assert out.endswith("serve dsi-demo-memory\n")
+    assert len(Index.load("dsi-demo-memory")) == 100
