@@ -135,13 +135,13 @@ def _summed(parts: Sequence[tuple[float, Scorer]]) -> Scorer:
         nodes: Int[Array, "batch beams"],
         children: Int[Array, "#batch beams width"],
         level: Level,
-        caches: PyTree,
+        cache: PyTree,
     ) -> tuple[Float[Array, "batch beams width"], PyTree]:
-        total, updated = jnp.zeros(()), []
-        for (weight, scorer), cache in zip(parts, caches, strict=True):
-            gains, cache = scorer.score_children(nodes, children, level, cache)
-            total, updated = total + weight * gains, [*updated, cache]
-        return total, updated
+        total, caches = jnp.zeros(()), list(cache)
+        for part, (weight, scorer) in enumerate(parts):
+            gains, caches[part] = scorer.score_children(nodes, children, level, caches[part])
+            total += weight * gains
+        return total, caches
 
     return Scorer(parts[0][1].tree, score_children, [scorer.cache for _, scorer in parts])
 
