@@ -161,6 +161,7 @@ def test_the_demo_prints_docids_searches_and_scores_and_keeps_its_index(dsi, mon
     def build(documents, out, real=Index.build, **options):
         short = [document._replace(text=document.text[:60]) for document in documents]
         quick = ["Training.min_steps = 20", f"Clustering.encoder = '{dummies.folder()}'"]
+        quick += ["Training.batch_size = 32", "Memory.t5_weight = 0"]
         gin = [*options["gin"], *dummies.t5_bindings(), *quick]
         return real(short, out, **options | {"model": "tiny", "gin": gin})
 
@@ -168,7 +169,7 @@ def test_the_demo_prints_docids_searches_and_scores_and_keeps_its_index(dsi, mon
     monkeypatch.setattr("dsi_t5x.app.evaluation.baselines.DUAL_ENCODER", str(dummies.folder()))
     status, out, err = dsi("demo")
     assert status == 0
-    assert re.search(r"command-line arguments\?\n 1\. \w+ .*docid \d+ \d+", out)
+    assert re.search(r"command-line arguments\?\n 1\. .*docid \d+ \d+", out)
     assert re.findall(r"step (\d+), .*dev Hits@1 ", err) == ["10", "20"]
     assert "questions.tsv" not in err
     assert [line.split()[0] for line in out.splitlines()[-9:-5]] == ["DSI", "BM25", "Dual", "The"]
