@@ -160,7 +160,7 @@ def test_the_demo_prints_docids_searches_and_scores_and_keeps_its_index(dsi, mon
 
     def build(documents, out, real=Index.build, **options):
         short = [document._replace(text=document.text[:60]) for document in documents]
-        quick = ["Training.min_steps = 20", f"Clustering.encoder = '{dummies.folder()}'"]
+        quick = ["Training.max_steps = 20", f"Clustering.encoder = '{dummies.folder()}'"]
         quick += ["Training.batch_size = 32", "Memory.t5_weight = 0"]
         gin = [*options["gin"], *dummies.t5_bindings(), *quick]
         return real(short, out, **options | {"model": "tiny", "gin": gin})
