@@ -137,7 +137,7 @@ def test_a_recipes_schedule_reaches_the_sweeps_runs(dsi, commands):
 
 def test_every_pod_command_of_the_sweep_is_one_that_launch_accepts(dsi, commands):
     launches = commands("--tpu=v5e", "--zone=z")["launch_tpu"]
-    assert len(launches) == len(after("--name", launches)) == 20
+    assert len(launches) == len(after("--name", launches)) == 21
     for arguments in launches:
         assert " ".join(arguments).startswith("create install smoke train watch eval delete")
         arguments.remove("--run")
