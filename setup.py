@@ -28,6 +28,7 @@ setup(
         "jax>=0.10.2",
         "jaxtyping>=0.3",
         "jinja2>=3.1",
+        "joblib>=1.3",
         "lxml>=6",
         "ml-dtypes>=0.5",  # constraints.txt holds it at 0.5, since 0.7 takes 0.8 s to import.
         "numpy>=2",

@@ -3,12 +3,14 @@
 import contextlib
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from tqdm import tqdm
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NAMES_SHOWN = 5
+Item = TypeVar("Item")
 
 
 def printable(text: str) -> str:
@@ -51,6 +53,11 @@ def progress_bar(description: str | None, total: int) -> Iterator[tqdm]:
     disable = None if description else True
     with tqdm(desc=description, total=total, disable=disable, leave=False, delay=1) as bar:
         yield bar
+
+
+def counting(description: str, items: Iterable[Item]) -> Iterable[Item]:
+    """Passes the items on, under a bar like that of `progress_bar`."""
+    return tqdm(items, description, disable=None, leave=False, delay=1)
 
 
 def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:

@@ -7,6 +7,7 @@ makes keep one query for each passage, and lose the judgements of all the others
 import functools
 from pathlib import PurePosixPath
 
+from dsi_t5x.app.corpus import spool
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
 from tasks.benchmark import Benchmark, Contents
@@ -58,8 +59,9 @@ def read(name: str, data_dir: str, seed: int) -> Contents:
     contents = Contents.read_beir(download(name, data_dir))
     # Docids follow the order of the documents, so another order would not suit a trained model.
     judgements = {split: sorted(rows) for split, rows in contents.judgements.items()}
-    order = [document.id for document in contents.documents]
-    return Contents(sorted(contents.documents), contents.queries, judgements, order).with_dev(seed)
+    by_id = spool.by_id(contents.documents)
+    documents = spool.Listed(by_id, sorted(by_id))
+    return Contents(documents, contents.queries, judgements, list(by_id)).with_dev(seed)
 
 
 BENCHMARKS = {

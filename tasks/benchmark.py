@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from dsi_t5x.app.corpus.sources import read_corpus, read_judgements, read_queries
+from dsi_t5x.app.corpus.sources import read_judgements, read_queries, spool_corpus
 from dsi_t5x.app.corpus.writing import write_judgements, write_records
 from dsi_t5x.errors import DsiError
 from dsi_t5x.records import Document, Judgement, Query
@@ -20,7 +20,7 @@ _COUNTED = {"documents": "documents", "train": "train and dev queries", "test": 
 
 @dataclasses.dataclass(frozen=True)
 class Contents:
-    documents: Collection[Document]
+    documents: Sequence[Document]
     queries: Collection[Query]
     judgements: Mapping[str, list[Judgement]]
     """By split."""
@@ -29,7 +29,7 @@ class Contents:
 
     @classmethod
     def read_beir(cls, folder: str) -> Self:
-        corpus = read_corpus(remote.local_copy(folder))
+        corpus = spool_corpus(remote.local_copy(folder))
         queries = {q.id: q for split in corpus.splits.values() for q in read_queries(split.queries)}
         judgements = {name: read_judgements(s.qrels)[0] for name, s in corpus.splits.items()}
         return cls(corpus.documents, queries.values(), judgements)

@@ -54,7 +54,7 @@ def contents(splits: Mapping[str, list[Pair]], by_title: bool) -> Contents:
             document = documents.setdefault(title if by_title else text, new)
             judgements[name].append(Judgement(query.id, document.id))
     queries = [pair.query for pair in itertools.chain(*splits.values())]
-    return Contents(documents.values(), queries, judgements)
+    return Contents(list(documents.values()), queries, judgements)
 
 
 def read(

@@ -25,56 +25,46 @@ def build_docids(
     embeddings: options.Embeddings = None,
     seed: options.Seed = 0,
     gin: options.Gin = None,
-    work_dir: Annotated[
-        str | None,
-        Option(metavar="DIR", help="Keeps the shards of embeddings.  [default: FILE.embeddings]"),
-    ] = None,
+    work_dir: beam_jobs.WorkDir = None,
     pipeline_option: beam_jobs.PipelineOptions = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
     **reading: Any,
 ) -> None:
     """Write the docid table for a T5, or check a table of your own.
 
-    With any --pipeline-option, a Beam job embeds the documents.
+    With any --pipeline-option, a Beam job embeds the documents. The default --work-dir is
+    FILE.embeddings.
     """
     from dsi_t5x import recipes
     from dsi_t5x.app.corpus.docid_files import write_docid_table
     from dsi_t5x.app.corpus.options import ReadOptions
-    from dsi_t5x.app.corpus.sources import stream_corpus
+    from dsi_t5x.app.corpus.sources import spool_corpus
     from dsi_t5x.app.indexing.docid_choice import DocidChoice
-    from dsi_t5x.app.store.embeddings import EmbeddingShards
+    from dsi_t5x.app.store.embeddings import EmbeddingShards, Work
     from dsi_t5x.bindings import require_applied
     from dsi_t5x.models.choice import applied
-    from dsi_t5x.nn.embedder import Vectors, embed_with
+    from dsi_t5x.nn.embedder import embed_with
     from dsi_t5x.sections import Scope
     from dsi_t5x.settings import Settings
-    from dsi_t5x.store import remote
 
     if out.exists() and not overwrite:
         raise DsiError(f"{out} exists; choose another name, or replace it with --overwrite")
     require_among(gin or (), ["Docids", "Clustering", "Codes"], "a docid table")
     read = recipes.read(recipes.PAPER, None, gin or ())
     settings = Settings.of(read.bindings)
-    places, documents = stream_corpus(source, ReadOptions.of("documents", **reading))
-    choice = DocidChoice.read(places, docids or settings.docids.default, embeddings, seed)
+    corpus = spool_corpus(source, ReadOptions.of("documents", **reading))
+    choice = DocidChoice.read(corpus.places, docids or settings.docids.default, embeddings, seed)
     replaced = ["Clustering.encoder"] * bool(embeddings) + ["Docids.default"] * bool(docids)
     scopes = {n: own for n, own in applied(settings, choice.kind).items() if n not in replaced}
     require_applied(read.given, scopes, Scope.DATA, f"these {choice.kind} docids")
     out.parent.mkdir(parents=True, exist_ok=True)
 
-    encoder, folder = settings.clustering.encoder, work_dir or f"{out}.embeddings"
-    shards = EmbeddingShards(folder, encoder, functools.partial(embed_with, encoder))
-
-    def embed() -> Vectors:
-        if pipeline_option:
-            with beam_jobs.pipeline(pipeline_option) as pipeline:
-                staged = list(shards.stage(document.content for document in documents()))
-                beam_jobs.for_each(pipeline, staged, shards.embed_staged)
-            for texts in staged:
-                remote.remove(texts)
-        return shards.embed((document.content for document in documents()), len(places))
-
-    table = choice.table(settings, documents, embed)
+    for_each = functools.partial(beam_jobs.for_each, pipeline_option) if pipeline_option else None
+    encoder, work = settings.clustering.encoder, Work(work_dir or f"{out}.embeddings", for_each)
+    shards = EmbeddingShards(work, encoder, functools.partial(embed_with, encoder))
+    texts = lambda: (document.content for document in corpus.documents)
+    embed = functools.partial(shards.embed, texts, len(corpus.documents))
+    table = choice.table(settings, lambda: corpus.documents, embed, work.folder)
     write_docid_table(table, out)
     console.note(f"Wrote {console.counted(len(table.ids), 'docid')} to {out}.")
 

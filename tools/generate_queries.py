@@ -34,7 +34,7 @@ def generate_queries(
     """Sample queries for dsi index --generated-queries. The same command resumes."""
     from dsi_t5x import recipes
     from dsi_t5x.app.corpus.options import ReadOptions
-    from dsi_t5x.app.corpus.sources import read_corpus
+    from dsi_t5x.app.corpus.sources import spool_corpus
     from dsi_t5x.app.generation.query_shards import generate
     from dsi_t5x.settings import Generation
 
@@ -46,7 +46,7 @@ def generate_queries(
     if not settings.per_document:
         raise DsiError("Generation.per_document is 0; ask for at least one query")
     settings = dataclasses.replace(settings, model=model or settings.model)
-    documents = read_corpus(source, ReadOptions.of("documents", **reading)).documents
+    documents = spool_corpus(source, ReadOptions.of("documents", **reading)).documents
     generate(documents, settings, seed, out, worker, workers)
     console.note(f"This worker's shards are in {out}.")
 

@@ -1,5 +1,6 @@
 """Turns a benchmark into a data folder: python -m tools.prepare_benchmark NAME --tfds-dir ..."""
 
+import functools
 import json
 import tempfile
 from pathlib import Path
@@ -11,6 +12,7 @@ from dsi_t5x import console
 from dsi_t5x.app.cli import options, printing
 from dsi_t5x.command_line import new_app, run
 from dsi_t5x.errors import DsiError
+from tools.common import beam_jobs
 
 if TYPE_CHECKING:  # Importing a benchmark imports TensorFlow, which --help should not wait for.
     from tasks.benchmark import Benchmark
@@ -45,11 +47,17 @@ def prepare_benchmark(
     gin: options.Gin = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a local DIR.")] = False,
     accept_counts: options.AcceptCounts = False,
+    work_dir: beam_jobs.WorkDir = None,
+    pipeline_option: beam_jobs.PipelineOptions = None,
 ) -> None:
-    """Prepare a benchmark, docids included, and print its counts beside the published ones."""
+    """Prepare a benchmark, docids included, and print its counts beside the published ones.
+
+    With any --pipeline-option, a Beam job embeds the documents. The same command resumes.
+    """
     from dsi_t5x import recipes
     from dsi_t5x.app.arguments import BuildArguments
     from dsi_t5x.app.indexing.build import build
+    from dsi_t5x.app.store.embeddings import Work
     from dsi_t5x.app.store.stored_index import StoredIndex
     from dsi_t5x.store import remote
     from dsi_t5x.store.build_files import BENCHMARK
@@ -68,6 +76,8 @@ def prepare_benchmark(
             "dsi index DIR --recipe paper --prepare-only --embeddings FILE --out NEW"
         )
 
+    for_each = functools.partial(beam_jobs.for_each, pipeline_option) if pipeline_option else None
+    work = Work(work_dir or "", for_each)
     benchmark, file = benchmarks.get(name), remote.local_file(embeddings) if embeddings else None
     with remote.writing(out) as root, tempfile.TemporaryDirectory(prefix="dsi-") as scratch:
         contents = inputs.read_benchmark(name, tfds_dir, folder, seed, accept_counts)
@@ -87,7 +97,7 @@ def prepare_benchmark(
             prepare_only=True,
             overwrite=overwrite,
         )
-        build(scratch if benchmark else remote.local_copy(str(folder)), root, given)
+        build(scratch if benchmark else remote.local_copy(str(folder)), root, given, work)
         stored = StoredIndex.open(str(root))
         counts = {"documents": stored.manifest.documents} | {
             split: len(stored.split(split).queries) for split in ("train", "dev", "test")

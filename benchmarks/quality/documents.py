@@ -32,7 +32,7 @@ app = new_app()
 def read(corpus: Path, *splits: str) -> tuple[list[Document], Questions]:
     """The documents, and each question with the id of its answer."""
     found = read_corpus(corpus)
-    documents, ids = found.documents, found.places
+    documents, ids = list(found.documents), found.places
     judged = (read_dataset(corpus, split, None, None, ids) for split in splits)
     return documents, [(q.text, name) for split in judged for q, name in split.pairs(ids)]
 

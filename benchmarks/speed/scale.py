@@ -5,8 +5,6 @@ import gzip
 import itertools
 import resource
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,6 +17,7 @@ from typer import Argument, Option
 
 from benchmarks.speed.common import made_up
 from benchmarks.speed.common.timing import side_by_side
+from benchmarks.speed.preparation import measure
 from dsi_t5x import Index, recipes
 from dsi_t5x.app.corpus.sources import beir_queries, read_corpus, read_queries
 from dsi_t5x.app.search.retriever import Retriever, generate
@@ -37,7 +36,7 @@ from dsi_t5x.pretrained import complete, pretrained_tokenizer
 from dsi_t5x.settings import Clustering, Settings
 from tools.common.made_up_docids import made_up_docids
 
-_DIM, _SMALL_TRIE = 384, 10_000
+_SMALL_TRIE = 10_000
 _T5_RECIPES = "paper", "qg", "keywords", "terms"
 
 Count = Annotated[int, Argument(min=1, help="How many documents.")]
@@ -46,8 +45,8 @@ Distractors = Annotated[Path, Argument(help="More documents, as gzipped JSON Lin
 app = new_app(__doc__)
 
 
-def report(label: str, began: float, who: int = resource.RUSAGE_SELF) -> None:
-    gigabytes = resource.getrusage(who).ru_maxrss * 1_024 / 1e9
+def report(label: str, began: float) -> None:
+    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1_024 / 1e9
     print(f"{label}: {time.monotonic() - began:.1f} s, {gigabytes:.2f} GB at peak", flush=True)
 
 
@@ -59,25 +58,6 @@ def random_model(settings: Settings, trie: Trie) -> tuple[Model, Params]:
     """It is given token ids, so any tokenizer will do."""
     model = create_model(settings, pretrained_tokenizer(Settings()))
     return model, model.random_params(trie, seed=0)
-
-
-def run_module(*words: object) -> None:
-    began = time.monotonic()
-    subprocess.run([sys.executable, "-m", *map(str, words)], check=True)
-    report(str(words[0]), began, resource.RUSAGE_CHILDREN)
-
-
-@app.command()
-def docids(count: Count, gin: Annotated[list[str] | None, Option()] = None) -> None:
-    """Run tools.build_docids on made-up embeddings."""
-    with tempfile.TemporaryDirectory() as scratch:
-        corpus, vectors, out = (Path(scratch, n) for n in ("corpus.jsonl", "vectors.npy", "out"))
-        corpus.write_text("".join(f'{{"_id": "{row}", "text": ""}}\n' for row in range(count)))
-        stored = np.lib.format.open_memmap(vectors, "w+", np.float32, (count, _DIM))
-        made_up.fill_with_embeddings(stored)
-        del stored
-        bindings = (f"--gin={binding}" for binding in gin or ())
-        run_module("tools.build_docids", corpus, "--embeddings", vectors, "--out", out, *bindings)
 
 
 @app.command()
@@ -131,7 +111,7 @@ def index(
     with gzip.open(distractors, "rt", encoding="utf-8") as more:
         lines = itertools.islice(itertools.chain(own, more), count)
         (joined / "corpus.jsonl").write_text("".join(lines), encoding="utf-8")
-    run_module("dsi_t5x", "index", joined, "--out", out / "index")
+    measure("dsi_t5x", "index", joined, "--out", out / "index")
 
 
 @app.command()
@@ -151,7 +131,7 @@ def terms(corpus: Beir, distractors: Distractors, count: Count) -> None:
     for size in (_SMALL_TRIE, count):
         began = time.monotonic()
         passages = model.passages(TokenizedCorpus.of(documents[:size], model.tokenizer))
-        trie = model.begin(NewCorpus(passages=passages, pairs=[], seed=0, **unused))[0].trie
+        trie = model.begin(NewCorpus(passages=passages, pairs=list, seed=0, **unused))[0].trie
         report(f"{size:,}: {sum(a.nbytes for a in trie.arrays().values()) / 1e6:.0f} MB", began)
         sides[f"terms on {size:,}"] = searching(model, trie)
     queries = [query.text for query in read_queries(beir_queries(corpus))[:100]]

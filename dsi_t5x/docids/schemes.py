@@ -40,6 +40,8 @@ class SchemeInputs:
     clustering: Clustering = dataclasses.field(default_factory=Clustering)
     codes: Codes = dataclasses.field(default_factory=Codes)
     seed: int = 0
+    work_dir: str | None = None
+    """A folder in which a scheme may keep finished work, so that it resumes."""
 
 
 def told_apart(docids: Iterable[Sequence[object]]) -> list[tuple[str, ...]]:
@@ -85,8 +87,10 @@ def semantic(inputs: SchemeInputs) -> list[Docid]:
         return atomic(inputs)
     from dsi_t5x.docids.clustering import balanced_docids, semantic_docids  # It is slow to import.
 
-    cluster = balanced_docids if clustering.balanced else semantic_docids
-    return cluster(inputs.embeddings(), clustering.k, clustering.c, inputs.seed)
+    given = inputs.embeddings(), clustering.k, clustering.c, inputs.seed
+    return (
+        balanced_docids(*given) if clustering.balanced else semantic_docids(*given, inputs.work_dir)
+    )
 
 
 def rq(inputs: SchemeInputs) -> Coded:

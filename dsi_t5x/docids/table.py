@@ -14,6 +14,7 @@ from jaxtyping import Float, Int
 
 from dsi_t5x.docids.trie import END, OWNERS, Trie, node_paths
 from dsi_t5x.errors import DsiError
+from dsi_t5x.nn.rows import Lists
 
 Extras = Mapping[str, Int[np.ndarray, "..."]]
 """Arrays of int32 that are not negative. `spans` has the characters of each row's passage."""
@@ -42,11 +43,10 @@ class DocidTable:
 
     @classmethod
     def from_docids(cls, ids: Sequence[str], docids: Iterable[Sequence[object]]) -> Self:
-        numbers = {"": END}
-        rows = [[numbers.setdefault(str(t), len(numbers)) for t in docid] for docid in docids]
-        lengths = np.array([len(row) for row in rows])
-        tokens = np.full((len(ids), lengths.max()), END, np.int32)
-        tokens[np.arange(lengths.max()) < lengths[:, None]] = [t for row in rows for t in row]
+        numbers = collections.defaultdict(itertools.count(END + 1).__next__, {"": END})
+        lists = Lists.of([numbers[str(token)] for token in docid] for docid in docids)
+        tokens = np.full((len(ids), depth := lists.lengths.max()), END, np.int32)
+        tokens[np.arange(depth) < lists.lengths[:, None]] = lists.values
         return cls(ids, tokens, list(numbers))
 
     @property
@@ -74,8 +74,9 @@ class DocidTable:
     @functools.cached_property
     def fingerprint(self) -> str:
         """The SHA-256 of each id, a tab, its docid and a newline, and then of the extras."""
-        lines = (f"{name}\t{self.docid(row)}\n" for row, name in enumerate(self.ids))
-        digest = hashlib.sha256("".join(lines).encode())
+        digest = hashlib.sha256()
+        for name, docid in zip(self.ids, self._written, strict=True):
+            digest.update(f"{name}\t{docid}\n".encode())
         for name in sorted(self.extras):
             digest.update(np.ascontiguousarray(self.extras[name], "<i4").tobytes())
         return digest.hexdigest()
@@ -167,20 +168,30 @@ class Entry(NamedTuple):
     """For messages."""
 
 
-def checked_table(entries: Sequence[Entry]) -> DocidTable:
+def checked_table(entries: Iterable[Entry]) -> DocidTable:
     """Refuses docids that search could not tell apart."""
-    for _, docid, place in entries:
+    ids: list[str] = []
+    places: list[str] = []
+
+    def checked(entry: Entry) -> tuple[str, ...]:
+        name, docid, place = entry
         if not 0 < len(docid) <= _LONGEST:
             raise DsiError(f"{place}: the docid has {len(docid)} tokens; give 1 to {_LONGEST}")
         if tuple(" ".join(docid).split()) != docid:
             raise DsiError(f"{place}: a token is empty or holds white space in {docid}")
+        ids.append(name)
+        places.append(place)
+        return docid
+
+    table = DocidTable.from_docids(ids, map(checked, entries))
     # In sorted order, whatever a docid is a prefix of comes right after it.
-    for first, second in itertools.pairwise(sorted(entries, key=lambda entry: entry.docid)):
-        short, long = first.docid, second.docid
-        if short == long[: len(short)]:
-            relation = "repeats" if short == long else "begins with"
-            raise DsiError(
-                f"{second.place}: the docid {' '.join(long)!r} {relation} the docid "
-                f"{' '.join(short)!r} at {first.place}; add a token that tells them apart"
-            )
-    return DocidTable.from_docids([e.id for e in entries], (e.docid for e in entries))
+    ordered = table.tokens[order := np.lexsort(table.tokens.T[::-1])]
+    is_prefix = ((ordered[:-1] == ordered[1:]) | (ordered[:-1] == END)).all(axis=1)
+    for clash in np.flatnonzero(is_prefix):
+        first, second = order[clash : clash + 2]
+        short, long = table.docid(first), table.docid(second)
+        raise DsiError(
+            f"{places[second]}: the docid {long!r} {'repeats' if short == long else 'begins with'} "
+            f"the docid {short!r} at {places[first]}; add a token that tells them apart"
+        )
+    return table

@@ -1,7 +1,7 @@
 """What `dsi eval` reports: scores with seen and unseen apart, and what could mislead."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from dsi_t5x import console
@@ -10,7 +10,6 @@ from dsi_t5x.evaluation.trec import TrecRun
 from dsi_t5x.models.base import Model
 from dsi_t5x.records import Query
 from dsi_t5x.store.splits import Split
-from dsi_t5x.store.training_queries import GeneratedQueries
 
 Ranked = TypeVar("Ranked", bound=tuple[str | None, float])
 Rankings = Mapping[str, Sequence[tuple[str | None, float]]]
@@ -47,7 +46,7 @@ def summary(
     rankings: Rankings,
     split: Split,
     training: Split,
-    generated: GeneratedQueries,
+    generated: Iterable[str],
     model: Model,
     measures: Measures = MEASURES,
 ) -> dict[str, Any]:
@@ -85,10 +84,10 @@ def seen_queries(split: Split, training: Split) -> set[str]:
 
 
 def trained_on(
-    queries: Sequence[Query], training: Sequence[Query], generated: GeneratedQueries, model: Model
+    queries: Sequence[Query], training: Sequence[Query], generated: Iterable[str], model: Model
 ) -> list[str]:
     """Returns the queries that are the same as a training query or as a generated one."""
-    made = (Query("", text) for item in generated.values() for text in item)
+    made = (Query("", text) for text in alike(queries, generated, model))
     known = {item for query in (*training, *made) for item in model.reader.identities(query)}
     leaked = [query.id for query in queries if model.reader.identities(query) & known]
     if leaked:
@@ -97,3 +96,10 @@ def trained_on(
             f"which flatters their scores: {console.first_few(leaked)}"
         )
     return leaked
+
+
+def alike(queries: Sequence[Query], texts: Iterable[str], model: Model) -> set[str]:
+    """Returns the texts that are the same as one of the queries. It holds none of the others."""
+    identities = model.reader.identities
+    asked = {item for query in queries for item in identities(query)}
+    return {t for t in texts if not asked.isdisjoint(identities(Query("", t)))} if asked else set()

@@ -73,8 +73,11 @@ def apply_steps(steps: Iterable[OverBlocks], block: Block, data: TaskData, rando
 
 
 def as_block(records: Sequence[Mapping[str, Any]], blank: Mapping[str, Any]) -> Block:
-    """Records as columns. `blank` is a record that shows which features are texts."""
-    columns = {name: [record[name] for record in records] for name in blank}
+    """Turns records into columns. `blank` is a record that shows which features are texts."""
+    return from_columns({name: [record[name] for record in records] for name in blank}, blank)
+
+
+def from_columns(columns: Mapping[str, Sequence[Any]], blank: Mapping[str, Any]) -> Block:
     return {
         n: column if isinstance(blank[n], str) else Lists.of(column)
         for n, column in columns.items()

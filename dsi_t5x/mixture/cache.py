@@ -20,7 +20,9 @@ def task_dir(cache_dir: str, kind: str) -> str:
 
 
 def record_files(cache_dir: str, kind: str) -> list[str]:
-    return remote.glob(seqio.get_cached_tfrecord_prefix(task_dir(cache_dir, kind), "train") + "-*")
+    return remote.glob(
+        seqio.get_cached_tfrecord_prefix(task_dir(cache_dir, kind), "train") + "-*-of-?????"
+    )
 
 
 def stamp(manifest: Manifest) -> str:
@@ -72,6 +74,8 @@ class FolderTask(seqio.Task):
         *args: Any,
         **options: Any,
     ) -> tf.data.Dataset:
-        """Only `train` is cached, since the other splits are small."""
+        """Only `train` is cached, since the other splits are small. It is in the corpus's order."""
         use_cached = use_cached and split == "train" and bool(self.num_input_examples(split))
+        if use_cached:
+            options.setdefault("shuffle_buffer_size", self.num_input_examples(split))
         return super().get_dataset(sequence_length, split, use_cached, *args, **options)

@@ -1,10 +1,12 @@
 """The metrics of the tasks that T5X decodes: Hits for queries, and the indexing accuracy."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dsi_t5x.evaluation import summary
-from dsi_t5x.mixture.task_data import current
+from dsi_t5x.mixture.task_data import TaskData, current
+from dsi_t5x.store.splits import Split
 
 Ranking = Sequence[tuple[str | None, str]]
 Targets = Sequence[Mapping[str, str]]
@@ -34,10 +36,22 @@ def hits(targets: Targets, predictions: Sequence[Ranking]) -> dict[str, float]:
         target["id"]: [(name, 0.0) for name, _ in ranked]
         for target, ranked in zip(targets, predictions, strict=True)
     }
-    stored, model = current().stored, current().model
-    split, tasks = stored.split(targets[0]["split"]), model.settings.tasks
-    trained = stored.trained_on(tasks), stored.generated_for(tasks)
-    result = summary.summary(summary.scored(rankings, split), split, *trained, model)
+    data = current()
+    split, training, generated = _judged(data, targets[0]["split"])
+    result = summary.summary(
+        summary.scored(rankings, split), split, training, generated, data.model
+    )
     for part in ("seen", "unseen"):
         result |= {f"{part}/{name}": value for name, value in result.pop(part).items()}
     return {name: value for name, value in result.items() if value is not None}
+
+
+@functools.lru_cache(2)
+def _judged(data: TaskData, name: str) -> tuple[Split, Split, set[str]]:
+    """Returns a split, the training queries, and the generated ones that repeat the split's.
+
+    There may be hundreds of millions to go through, so a run does that once.
+    """
+    stored, tasks, split = data.stored, data.settings.tasks, data.stored.split(name)
+    generated = summary.alike(split.queries, stored.generated_for(tasks), data.model)
+    return split, stored.trained_on(tasks), generated

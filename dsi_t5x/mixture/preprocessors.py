@@ -21,23 +21,18 @@ Features = Mapping[str, Lists]
 
 @OverBlocks
 def tokenize_documents(block: Block, data: TaskData, random: Random) -> Features:
-    """Tokenises the whole text, the set of its terms, and the docid."""
+    """Tokenises the whole text, and the set of its terms."""
     terms = data.stored.tokenizer.encode(map(term_set, block["text"]))
     text = data.tokens_of(block["text"])
-    return {"text": Lists.of(text), "terms": Lists.of(terms), "docid": _docids(block, data)}
+    return {"text": Lists.of(text), "terms": Lists.of(terms)}
 
 
 @OverBlocks
 def tokenize_queries(block: Block, data: TaskData, random: Random) -> Features:
-    """Tokenises the whole query, its docid, and the docids of a teacher's negatives."""
-    reader, table = data.model.reader, data.stored.table
-    rows = ([table.row_of(docid) for docid in docids.splitlines()] for docids in block["negatives"])
-    return {
-        "text": Lists.of(reader.tokenize(block["text"])),
-        "docid": _docids(block, data),
-        "negatives": Lists.of(table.tokens[np.array(docids, int)].ravel() for docids in rows),
-        **feature_lists(list(map(reader.query_features, block["text"])), reader.features),
-    }
+    """Tokenises the whole query, and adds what else the model reads of it."""
+    reader, texts = data.model.reader, block["text"]
+    features = feature_lists(list(map(reader.query_features, texts)), reader.features)
+    return {"text": Lists.of(reader.tokenize(texts)), **features}
 
 
 @OverBlocks
@@ -132,11 +127,6 @@ def read_as_query(block: Block, data: TaskData, random: Random) -> Features:
 def read_as_document(block: Block, data: TaskData, random: Random) -> Features:
     """Makes the inputs by which each document should find itself."""
     return _to_decode(indexing_inputs(block["text"], data.model), data)
-
-
-def _docids(block: Block, data: TaskData) -> Lists:
-    table = data.stored.table
-    return Lists.of(table.target(table.row_of(docid) or 0) for docid in block["docid"])
 
 
 def _trained_on(tokens: Lists, data: TaskData) -> Lists:

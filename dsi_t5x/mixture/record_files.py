@@ -1,12 +1,13 @@
-"""Any run of the records in TFRecord files, read without those before it."""
+"""TFRecord files, of which any run of records can be read without those before it."""
 
 import collections
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Int
 
+from dsi_t5x.errors import DsiError
 from dsi_t5x.mixture.libraries import tf
 from dsi_t5x.nn.rows import Lists
 from dsi_t5x.store import remote
@@ -57,9 +58,27 @@ class _Parsed(collections.UserDict[str, Lists]):
         )
 
 
-def write_sizes(file: str) -> None:
-    """Stores the sizes of a finished file's records beside it."""
-    remote.write_array(_sizes_file(file), _measure(file))
+def serialised(block: Mapping[str, Lists]) -> Iterator[bytes]:
+    """Yields each record as a `tf.train.Example`. Filling one again is quicker than making one."""
+    example = tf.train.Example()
+    features = [example.features.feature[name].int64_list.value for name in block]
+    for record in zip(*(column.tolist() for column in block.values()), strict=True):
+        for feature, values in zip(features, record, strict=True):
+            feature[:] = values
+        yield example.SerializeToString(deterministic=True)
+
+
+def write_records(file: str, records: Iterable[bytes]) -> None:
+    """Writes a TFRecord file whole or not at all, and its records' sizes beside it."""
+    sizes = []
+    try:
+        with remote.replacing(file) as partial, tf.io.TFRecordWriter(partial) as writer:
+            for record in records:
+                writer.write(record)
+                sizes.append(_HEADER + len(record) + _FOOTER)
+            remote.write_array(_sizes_file(file), np.array(sizes, np.int32))
+    except tf.errors.OpError as error:
+        raise DsiError(f"{error.message}; the same command resumes") from error
 
 
 def _record_sizes(file: str) -> Int[np.ndarray, " records"]:

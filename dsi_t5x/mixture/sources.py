@@ -1,9 +1,9 @@
-"""A data folder's documents and queries, as texts, for the sources of SeqIO's tasks."""
+"""A data folder's texts and their docids, for the sources of SeqIO's tasks."""
 
 import collections
 import dataclasses
+import functools
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,28 +23,27 @@ Record = Mapping[str, Any]
 INFER = "infer"
 """The split of the queries that `t5x.infer` is given."""
 ONE_HOST = seqio.ShardInfo(0, 1)
-_RECORDS_PER_CACHING_WORKER = 100_000
 
 
 def documents_with_docids(data: TaskData | None = None) -> Iterator[tuple[Document, str]]:
-    """Returns the run's documents or passages, once for each docid.
-
-    Whole ones are read one at a time.
-    """
+    """Returns the run's documents or passages, once for each docid."""
     table = (data := data or current()).stored.table
+    return ((document, table.docid(row)) for document, row in _documents_with_rows(data))
+
+
+def _documents_with_rows(data: TaskData) -> Iterator[tuple[Document, int]]:
+    """Whole documents are read one at a time."""
+    table = data.stored.table
     if data.corpus or data.stored.trie.spans is not None:
-        docids = map(table.docid, data.passages.rows_in(table))
-        return zip(data.passages.documents, docids, strict=True)
+        return zip(data.passages.documents, data.passages.rows_in(table), strict=True)
     documents = read_documents(data.stored.files_with(CORPUS).path / CORPUS)
-    return (
-        (document, table.docid(row)) for document in documents for row in table.rows_of(document.id)
-    )
+    return ((document, row) for document in documents for row in table.rows_of(document.id))
 
 
 def _passages(data: TaskData, split: str) -> Iterator[Record]:
     return (
-        {"text": document.content, "docid": docid}
-        for document, docid in documents_with_docids(data)
+        {"text": document.content, "docid": data.stored.table.target(row).tolist()}
+        for document, row in _documents_with_rows(data)
     )
 
 
@@ -54,28 +53,30 @@ def _judged_pairs(data: TaskData, split: str) -> Iterator[Record]:
 
 
 def _generated_pairs(data: TaskData, split: str) -> Iterator[Record]:
-    generated = data.stored.files_with(GENERATED).read_generated()
-    return _pairs(data, training_queries.made_queries(generated, _copies(data)))
+    generated = data.stored.files_with(GENERATED).generated()
+    return _pairs(data, training_queries.made_queries(generated))
 
 
 def _pairs(data: TaskData, queries: Iterable[TrainingQuery]) -> Iterator[Record]:
     """Returns a record for each query and each copy of its documents, with a teacher's margins."""
     table, copies = data.stored.table, _copies(data)
     scores = data.stored.files_with(TEACHER_SCORES).read_teacher_scores()
+    is_passages = data.stored.trie.owners is not None
+    target = functools.lru_cache(1)(lambda row: table.target(row).tolist())
 
-    def docid(query: TrainingQuery, name: str) -> str:
-        if data.stored.trie.owners is None:
-            return table.docid(table.rows[name])
+    def row(query: TrainingQuery, name: str) -> int:
+        if not is_passages:
+            return table.rows[name]
         [place] = data.passages.places([(query.text, name)], data.stored.tokenizer)
-        return table.docid(table.rows[name] + data.passages.numbers[place])
+        return table.rows[name] + data.passages.numbers[place]
 
     for query in queries:
         for name in filter(copies.get, query.relevant):
             margins = training_queries.margins(scores, query, name, copies)
             record = {
                 "text": query.text,
-                "docid": docid(query, name),
-                "negatives": "\n".join(docid(query, other) for other in margins),
+                "docid": target(row(query, name)),
+                "negatives": [t for n in margins for t in table.tokens[row(query, n)].tolist()],
                 "margins": [round(MARGIN_UNIT * margin) for margin in margins.values()],
             }
             yield from itertools.repeat(record, copies[name])
@@ -129,9 +130,9 @@ def _judged_splits(data: TaskData) -> Iterable[str]:
     return dict.fromkeys(["train", *data.stored.manifest.splits])
 
 
-_PAIR = {"text": "", "docid": "", "negatives": "", "margins": ()}
+_PAIR = {"text": "", "docid": (), "negatives": (), "margins": ()}
 _TO_DECODE = {"id": "", "split": "", "text": ""}
-DOCUMENTS = Records("indexing", _passages, {"text": "", "docid": ""})
+DOCUMENTS = Records("indexing", _passages, {"text": "", "docid": ()})
 JUDGED_PAIRS = Records("retrieval", _judged_pairs, _PAIR, _judged_splits)
 GENERATED_PAIRS = Records("generated", _generated_pairs, _PAIR)
 QUERIES = Records(
@@ -166,8 +167,7 @@ class FolderSource(seqio.DataSource):
         return self.records.count(current(), split)
 
     def list_shards(self, split: str) -> Sequence[str]:
-        count = math.ceil(self.num_input_examples(split) / _RECORDS_PER_CACHING_WORKER)
-        return [f"part {i}" for i in range(max(1, count))]
+        return [split]
 
     def get_dataset(
         self,

@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
@@ -23,6 +24,9 @@ from dsi_t5x.settings import Run, Settings
 from dsi_t5x.store import remote
 from dsi_t5x.store.build_files import CACHE, CORPUS
 from dsi_t5x.store.data_folder import DataFolder
+
+_GENERATED_COUNTED = 50_000
+"""One generator writes them all, so the first tell whether they are too long."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -81,7 +85,7 @@ class TaskData:
         """Returns how many of the queries that a run trains on are cut. It says so if any are."""
         tasks = self.settings.tasks
         texts = [query.text for query in self.stored.trained_on(tasks).queries]
-        texts += [text for made in self.stored.generated_for(tasks).values() for text in made]
+        texts += itertools.islice(self.stored.generated_for(tasks), _GENERATED_COUNTED)
         return self.model.reader.count_cut(texts, training=True)
 
 

@@ -21,7 +21,7 @@ class NewCorpus:
     """What a new index can be made from. The slow parts are computed only if they are called."""
 
     passages: TokenizedCorpus
-    pairs: Pairs
+    pairs: Callable[[], Pairs]
     pretrained: Callable[[], Tensors]
     embed: Callable[..., Embeddings]
     """Embeds the passages with an `Embedder`, or if it is given none, with `Clustering.encoder`."""

@@ -4,15 +4,15 @@ import collections
 import dataclasses
 import functools
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from dsi_t5x.docids import passages
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.nn.tokenizer import Tokenizer
+from dsi_t5x.nn.tokenizer import TEXTS_AT_ONCE, Tokenizer
 from dsi_t5x.records import Document
 
 Embeddings = Float[np.ndarray, "passages dim"]
@@ -29,6 +29,19 @@ class _Passage(NamedTuple):
     start: int = 0
 
 
+@dataclasses.dataclass(frozen=True)
+class _ByBlock(Sequence[Any]):
+    size: int
+    block: Callable[[int], Sequence[Any]]
+
+    def __getitem__(self, place: Any) -> Any:
+        number, offset = divmod(range(self.size)[place], TEXTS_AT_ONCE)
+        return self.block(number)[offset]
+
+    def __len__(self) -> int:
+        return self.size
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class TokenizedCorpus:
     """An item for each passage. Until the corpus is `cut`, each document is one."""
@@ -43,7 +56,16 @@ class TokenizedCorpus:
 
     @classmethod
     def of(cls, documents: Sequence[Document], tokenizer: Tokenizer) -> Self:
-        return cls._join(_tokenised(documents, tokenizer))
+        """Each block of documents is tokenised when its tokens are first read, if they ever are."""
+
+        @functools.cache
+        def block(number: int) -> TokenizedCorpus:
+            start = number * TEXTS_AT_ONCE
+            return cls._join(_tokenised(documents[start : start + TEXTS_AT_ONCE], tokenizer))
+
+        tokens = _ByBlock(len(documents), lambda number: block(number).tokens)
+        shares = _ByBlock(len(documents), lambda number: block(number).unknown_shares)
+        return cls(documents, tokens, shares, zeros := [0] * len(documents), zeros)
 
     @classmethod
     def stored(cls, documents: Sequence[Document], table: DocidTable, tokenizer: Tokenizer) -> Self:
@@ -68,6 +90,8 @@ class TokenizedCorpus:
 
     def repeated_for(self, table: DocidTable) -> Self:
         """With each whole document once for each of its docids."""
+        if len(table.live) == len(table.rows):
+            return self
         wholes = map(self._passage, range(len(self.documents)))
         counted = ((whole, len(table.rows_of(whole.document.id))) for whole in wholes)
         return self._join(

@@ -1,5 +1,6 @@
 """Whole batches of token lists, as rows that are padded with 0."""
 
+import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -21,10 +22,11 @@ class Lists(NamedTuple):
 
     @classmethod
     def of(cls, lists: Iterable[Sequence[int] | np.ndarray]) -> "Lists":
-        arrays = [np.asarray(items, np.int32) for items in lists]
-        lengths = np.array([len(items) for items in arrays], int)
-        values = np.concatenate([np.zeros(0, np.int32), *arrays])
-        return cls(values, np.cumsum(lengths) - lengths, lengths)
+        values, bounds = array.array("i"), [0]
+        for items in lists:
+            values.extend(items.tolist() if isinstance(items, np.ndarray) else items)
+            bounds.append(len(values))
+        return cls.split(np.asarray(values, np.int32), np.array(bounds))
 
     @classmethod
     def split(
@@ -40,6 +42,10 @@ class Lists(NamedTuple):
 
     def take(self, places: Counts) -> "Lists":
         return Lists(self.values, self.starts[places], self.lengths[places])
+
+    def tolist(self) -> list[list[int]]:
+        values, spans = self.values.tolist(), np.column_stack([self.starts, self.lengths]).tolist()
+        return [values[start : start + length] for start, length in spans]
 
     def rows(self, width: int | None = None, offsets: Counts | int = 0) -> Rows:
         """Up to `width` values of each list, or all, from its offset on."""

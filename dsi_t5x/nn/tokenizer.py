@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,7 @@ from dsi_t5x.nn import hub
 
 EOS = 1
 """T5's end of sequence."""
-_TEXTS_AT_ONCE = 1_024
+TEXTS_AT_ONCE = 1_024
 
 
 class Tokenizer:
@@ -78,19 +78,20 @@ class Tokenizer:
 
         One that spells `</s>` or `<pad>` does not get that token.
         """
-        return (ids for ids, _ in self.encode_with_unknown_shares(texts))
+        return (self._own_ids(e) for _, e in _encoded(texts, self._tokenizer.encode_batch_fast))
 
     def encode_with_unknown_shares(self, texts: Iterable[str]) -> Iterator[tuple[list[int], float]]:
         """Returns each text's ids, and the share of its visible characters that have no token."""
-        remaining = iter(texts)
-        while chunk := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
-            encodings = self._tokenizer.encode_batch(chunk, add_special_tokens=False)
-            for text, encoding in zip(chunk, encodings, strict=True):
-                ids, share = encoding.ids, 0.0
-                if self._original_unknown in ids:
-                    spans = np.array(encoding.offsets)[np.equal(ids, self._original_unknown)]
-                    share = float(np.diff(spans).sum() / max(1, len("".join(text.split()))))
-                yield [self._renumbered.get(i, i) for i in ids], share
+        for text, encoding in _encoded(texts, self._tokenizer.encode_batch):
+            share = 0.0
+            if self._original_unknown in (ids := encoding.ids):
+                spans = np.array(encoding.offsets)[np.equal(ids, self._original_unknown)]
+                share = float(np.diff(spans).sum() / max(1, len("".join(text.split()))))
+            yield self._own_ids(encoding), share
+
+    def _own_ids(self, encoding: tokenizers.Encoding) -> list[int]:
+        ids = encoding.ids
+        return list(map(self._renumbered.get, ids, ids))
 
     def spelling(self, word: str) -> list[str]:
         """Returns a word's tokens. One that was added to the vocabulary stands for itself."""
@@ -128,3 +129,11 @@ class Tokenizer:
             if (found := self._tokenizer.token_to_id(spelling)) is not None:
                 return found
         raise DsiError(f"{self.path} has no {' or '.join(spellings)}; use a BERT or T5 tokenizer")
+
+
+def _encoded(
+    texts: Iterable[str], encode: Callable[..., list[tokenizers.Encoding]]
+) -> Iterator[tuple[str, tokenizers.Encoding]]:
+    remaining = iter(texts)
+    while chunk := list(itertools.islice(remaining, TEXTS_AT_ONCE)):
+        yield from zip(chunk, encode(chunk, add_special_tokens=False), strict=True)

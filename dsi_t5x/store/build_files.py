@@ -23,7 +23,7 @@ from dsi_t5x.store.documents import read_documents
 from dsi_t5x.store.integrity import REMEDY, parsing
 from dsi_t5x.store.splits import Split
 from dsi_t5x.store.table_file import read_stored_table
-from dsi_t5x.store.training_queries import GeneratedQueries, TeacherScores
+from dsi_t5x.store.training_queries import TeacherScores
 
 CORPUS = "corpus.jsonl"
 OFFSETS = "corpus-offsets.npy"
@@ -78,8 +78,9 @@ class BuildFiles:
         itself = self._read_json(f"{name}-{OWN_DOCUMENTS}", frozenset[str])
         return dataclasses.replace(split, own_documents=itself)
 
-    def read_generated(self) -> GeneratedQueries:
-        return dict(self._rows(GENERATED))
+    def generated(self) -> Iterator[tuple[str, list[str]]]:
+        """Reads each document's id and its generated queries, a line at a time."""
+        return self._rows(GENERATED)
 
     def read_teacher_scores(self) -> TeacherScores:
         scores: TeacherScores = {}

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar, Self
 
 from dsi_t5x.docids.table import DocidTable
@@ -16,7 +16,6 @@ from dsi_t5x.store import integrity, remote
 from dsi_t5x.store.build_files import BULKY, CACHE, GENERATED, WEIGHTS, BuildFiles
 from dsi_t5x.store.manifest import MANIFEST, Manifest, read_manifest
 from dsi_t5x.store.splits import Split
-from dsi_t5x.store.training_queries import GeneratedQueries
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,11 +64,11 @@ class DataFolder:
         """Returns the queries that a run with these settings trains on."""
         return self.split("train") if tasks.trains_on("retrieval") else Split()
 
-    def generated_for(self, tasks: Tasks) -> GeneratedQueries:
-        """Returns the generated queries that a run with these settings trains on."""
-        if not (tasks.trains_on("generated") and self.manifest.generated_pairs):
-            return {}
-        return self.files_with(GENERATED).read_generated()
+    def generated_for(self, tasks: Tasks) -> Iterator[str]:
+        """Yields the generated queries that a run with these settings trains on."""
+        if tasks.trains_on("generated") and self.manifest.generated_pairs:
+            for _, texts in self.files_with(GENERATED).generated():
+                yield from texts
 
     def map_weights(self) -> Callable[[], Params]:
         return self.files_with(WEIGHTS).map_weights(self.manifest.docid_fingerprint)

@@ -22,6 +22,7 @@ import numpy as np
 
 from dsi_t5x.errors import DsiError
 
+PARTIAL = ".partial"
 _REMEDY = "check the path and your access to it"
 # The same calls as `tf.io.gfile` has, without the seconds that importing TensorFlow takes.
 _LOCAL = SimpleNamespace(
@@ -62,7 +63,7 @@ def read_text(location: str) -> str:
 
 
 def read_bytes(location: str, start: int = 0, size: int = -1) -> bytes:
-    with _files(location) as files, files.GFile(location, "rb") as file:
+    with opened(location, "rb") as file:
         file.seek(start)
         return file.read(size)
 
@@ -81,12 +82,22 @@ def write_text(location: str, text: str) -> None:
 
 
 def write_bytes(location: str, content: bytes) -> None:
-    """The file appears whole or not at all."""
-    partial = f"{location}.{uuid.uuid4().hex}.partial"
+    with replacing(location) as partial, opened(partial, "wb") as file:
+        file.write(content)
+
+
+@contextlib.contextmanager
+def opened(location: str, mode: str) -> Iterator[Any]:
+    with _files(location) as files, files.GFile(location, mode) as file:
+        yield file
+
+
+@contextlib.contextmanager
+def replacing(location: str) -> Iterator[str]:
+    """Yields where to write a file, which then appears at `location` whole or not at all."""
     with _files(location) as files:
         files.makedirs(posixpath.dirname(location) or ".")
-        with files.GFile(partial, "wb") as file:
-            file.write(content)
+        yield (partial := f"{location}.{uuid.uuid4().hex}{PARTIAL}")
         files.rename(partial, location, overwrite=True)
 
 

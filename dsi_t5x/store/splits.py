@@ -27,10 +27,18 @@ def under_judged_ids(by_id: Mapping[str, Value], judged: Collection[str]) -> dic
 
 def plain(text: str) -> str:
     """Normalises a text's letter case, accents, spacing and punctuation."""
-    letters = regex.sub(
-        r"(?![+#])[\p{P}\p{S}\s\u0300-\u036f]", "", unicodedata.normalize("NFKD", text).casefold()
-    )
-    return letters or text.strip()
+    return unicodedata.normalize("NFKD", text).casefold().translate(_LETTERS) or text.strip()
+
+
+class _Letters(dict[int, int | None]):
+    """A table for `str.translate`, which is quicker than a pattern. It fills as it is used."""
+
+    def __missing__(self, code: int) -> int | None:
+        is_dropped = regex.match(r"(?![+#])[\p{P}\p{S}\s\u0300-\u036f]", chr(code))
+        return self.setdefault(code, None if is_dropped else code)
+
+
+_LETTERS = _Letters()
 
 
 def _unpadded(name: str) -> str:

@@ -1,11 +1,12 @@
 """`docids.tsv`, whose cells stay text when a spreadsheet opens it."""
 
 import csv
+import itertools
 import re
 from pathlib import Path
 
 from dsi_t5x.docids.table import DocidTable
-from dsi_t5x.errors import DsiError
+from dsi_t5x.store.integrity import parsing
 
 _FORMULA = re.compile(r"^(?='*[-+=@])")
 _KEPT_AS_TEXT = re.compile(r"^'(?='*[-+=@])")
@@ -23,8 +24,13 @@ def as_written(cell: str) -> str:
 
 def read_stored_table(path: Path) -> DocidTable:
     """Returns an index's own table, retired rows included. Its fingerprint is the check on it."""
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        rows = [list(map(as_written, cells)) for cells in csv.reader(file, delimiter="\t")][1:]
-    if {len(cells) for cells in rows} != {2}:
-        raise DsiError(f"{path} is damaged; restore it or index again")
-    return DocidTable.from_docids([name for name, _ in rows], (docid.split() for _, docid in rows))
+    ids: list[str] = []
+
+    def docid(cells: list[str]) -> list[str]:
+        name, written = map(as_written, cells)
+        ids.append(name)
+        return written.split()
+
+    with parsing(path), path.open(encoding="utf-8", errors="replace", newline="") as file:
+        rows = itertools.islice(csv.reader(file, delimiter="\t"), 1, None)
+        return DocidTable.from_docids(ids, map(docid, rows))

@@ -1,11 +1,11 @@
 """The queries that a run trains on, judged or generated, and a teacher's margins for them."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dsi_t5x.store.splits import Split
 
-GeneratedQueries = dict[str, list[str]]
+GeneratedQueries = Mapping[str, list[str]]
 """Each document's generated queries, by its id."""
 TeacherScores = dict[str, dict[str, float]]
 """A teacher's scores, by the query's id and then by the document's."""
@@ -23,10 +23,10 @@ def real_queries(train: Split, ids: Container[str]) -> Iterator[TrainingQuery]:
             yield TrainingQuery(name, text, relevant)
 
 
-def made_queries(generated: GeneratedQueries, ids: Iterable[str]) -> Iterator[TrainingQuery]:
+def made_queries(generated: Iterable[tuple[str, list[str]]]) -> Iterator[TrainingQuery]:
     """A document's first generated query has the id `generated:0:` and then the document's."""
-    for name in ids:
-        for number, text in enumerate(generated.get(name, ())):
+    for name, texts in generated:
+        for number, text in enumerate(texts):
             yield TrainingQuery(f"generated:{number}:{name}", text, [name])
 
 

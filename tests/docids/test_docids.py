@@ -75,7 +75,7 @@ def test_the_seed_decides_the_table():
 
 
 def test_a_cluster_larger_than_the_sample_is_split_as_well(monkeypatch):
-    monkeypatch.setattr(clustering, "_SAMPLE", 30)
+    monkeypatch.setattr(clustering, "SAMPLE", 30)
     blobs = np.arange(300) % 3
     for make in (semantic_docids, clustering.balanced_docids):
         docids = make(100 * np.eye(4)[blobs] + POINTS, k=3, c=100, seed=0)

@@ -123,7 +123,7 @@ def test_a_qg_index_generates_queries_for_what_is_added_and_learns_them(
     assert asked == [[d.id for d in documents], ["penguin"]]
     assert index.search("niugnep")[0].id == "penguin"
     stored = StoredIndex.open(str(tmp_path))
-    assert len(stored.files.read_generated()) == stored.manifest.generated_pairs == 13
+    assert len(dict(stored.files.generated())) == stored.manifest.generated_pairs == 13
 
 
 def test_a_refused_change_leaves_the_index_as_it_was(trained, documents, tmp_path):

@@ -70,7 +70,7 @@ def test_a_rebuilt_index_has_the_fields_queries_source_and_edits_of_the_old(proj
     build_pag(project / "index", new)
     assert "is up to date" in capsys.readouterr().err
     assert held(new) == held(project / "index")
-    assert StoredIndex.open(str(new)).files.read_generated() == {"tea": ["brew"]}
+    assert dict(StoredIndex.open(str(new)).files.generated()) == {"tea": ["brew"]}
 
     moved = project.rename(project.with_name("moved"))
     write(moved / "notes", {"new.md": "New."})

@@ -75,7 +75,7 @@ def test_a_name_leaves_though_its_stem_stays_and_new_generated_queries_are_kept(
     index = build_pag({"a": "Manning called.", "b": "A man."}, folder := tmp_path / "i", **asked)
     index.add({"a": "Someone called."}, generated_queries=made)
     assert files_with("manning", folder) == set()
-    assert StoredIndex.open(str(folder)).files.read_generated() == {"a": ["who called"]}
+    assert dict(StoredIndex.open(str(folder)).files.generated()) == {"a": ["who called"]}
 
 
 @pytest.mark.parametrize("stored", ["1/fast", "1/paper", "2/fast", "2/paper", "2/pag", "2/ripor"])

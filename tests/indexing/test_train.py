@@ -71,7 +71,7 @@ def test_add_trains_and_takes_queries_though_no_document_changed(dsi, copy, beir
     file = write_jsonl(tmp_path / "made.jsonl", [{"id": "chess", "queries": ["who wins"]}])
     status, _, notes = dsi("add", copy, beir, "--steps", 3, "--generated-queries", file)
     assert status == 0, notes
-    assert StoredIndex.open(str(copy)).files.read_generated() == {"chess": ["who wins"]}
+    assert dict(StoredIndex.open(str(copy)).files.generated()) == {"chess": ["who wins"]}
     assert Index.load(copy).info()["training"]["steps"] == 83
     Index.load(copy).add({"tea": "Leaves are steeped in a pot."}, steps=2)
     assert Index.load(copy).info()["training"]["steps"] == 85

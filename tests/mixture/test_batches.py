@@ -175,11 +175,9 @@ def test_a_host_reads_its_own_records_alone(tmp_path, monkeypatch, sizes_are_sto
     contents = [[b"a", b"", b"ccc\0"], [], [b"dd", b"e" * 300], [b"f"]]
     files = [str(tmp_path / f"part-{i}") for i in range(len(contents))]
     for file, records in zip(files, contents, strict=True):
-        with record_files.tf.io.TFRecordWriter(file) as writer:
-            for record in records:
-                writer.write(record)
-        if sizes_are_stored:
-            record_files.write_sizes(file)
+        record_files.write_records(file, records)
+    for sizes in () if sizes_are_stored else tmp_path.glob("sizes-*"):
+        sizes.unlink()
 
     def read_bytes(file, *span, real=remote.read_bytes):
         content = real(file, *span)

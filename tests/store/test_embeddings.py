@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dsi_t5x.app.store import embeddings
-from dsi_t5x.app.store.embeddings import EmbeddingShards
+from dsi_t5x.app.store.embeddings import EmbeddingShards, Work
 from dsi_t5x.nn.embedder import Embedder
 from tools import build_docids
 
@@ -23,11 +23,11 @@ def test_only_missing_or_changed_shards_are_embedded(tmp_path):
         yield from TEXTS[:3]
         raise KeyboardInterrupt
 
-    shards, computed = EmbeddingShards(str(tmp_path), "encoder", compute), []
+    shards, computed = EmbeddingShards(Work(str(tmp_path)), "encoder", compute), []
     with pytest.raises(KeyboardInterrupt):
-        shards.embed(interrupted(), 4)
+        shards.embed(interrupted, 4)
     for texts in (TEXTS, changed := [*TEXTS[:3], "Bonds are dull."]):
-        assert shards.embed(texts, 4)[:, 0].tolist() == [len(text) for text in texts]
+        assert shards.embed(texts.__iter__, 4)[:, 0].tolist() == [len(text) for text in texts]
     assert computed == [TEXTS[:2], TEXTS[2:], changed[2:]]
 
 

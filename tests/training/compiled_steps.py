@@ -77,7 +77,7 @@ def small_model(recipe):
     passages = model.passages(TokenizedCorpus.of(documents, model.tokenizer))
     new = NewCorpus(
         passages=passages,
-        pairs=[],
+        pairs=list,
         pretrained=functools.partial(pretrained_tensors, model),
         embed=lambda embedder: embedder.embed_tokens(passages.tokens, True),
         chosen_table=None,

@@ -1,13 +1,12 @@
 """Apache Beam for the offline jobs: on this machine, unless the options name another runner."""
 
 import argparse
-import contextlib
 import importlib.metadata
 import importlib.util
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -22,6 +21,12 @@ PipelineOptions = Annotated[
     list[str] | None,
     Option(metavar="OPTION", help="For Beam, such as --runner=DataflowRunner. May be repeated."),
 ]
+WorkDir = Annotated[
+    str | None,
+    Option(
+        metavar="DIR", help="Keeps embeddings and clusters, where Beam's workers can reach them."
+    ),
+]
 
 
 def require_beam() -> None:
@@ -29,16 +34,15 @@ def require_beam() -> None:
         raise DsiError("this needs Apache Beam; run: pip install -c constraints.txt '.[t5x]'")
 
 
-@contextlib.contextmanager
-def pipeline(options: Sequence[str]) -> Iterator[Any]:
-    """A pipeline that runs when its `with` block ends."""
+def for_each(options: Sequence[str], items: Sequence[str], work: Callable[[str], None]) -> None:
+    """Shares `items` out among Beam's workers, and waits for them."""
     require_beam()
     import apache_beam as beam
 
     with tempfile.TemporaryDirectory(prefix="dsi-") as scratch:
         installing = installation(options, Path(scratch))
-        with beam.Pipeline(argv=[_LOCAL, *installing, *options]) as made:
-            yield made
+        with beam.Pipeline(argv=[_LOCAL, *installing, *options]) as pipeline:
+            _ = pipeline | beam.Create(items, reshuffle=True) | beam.Map(work)
 
 
 def installation(options: Sequence[str], scratch: Path) -> list[str]:
@@ -75,10 +79,3 @@ def _needed_packages() -> set[str]:
                 if not needed.marker or needed.marker.evaluate({"extra": package[1]}):
                     waiting += [(canonicalize_name(needed.name), e) for e in ("", *needed.extras)]
     return {name for name, _ in seen}
-
-
-def for_each(pipeline: Any, items: Sequence[str], work: Callable[[str], None]) -> None:
-    """Shares `items` out among the workers."""
-    import apache_beam as beam
-
-    _ = pipeline | beam.Create(items, reshuffle=True) | beam.Map(work)

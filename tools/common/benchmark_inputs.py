@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Float
 
+from dsi_t5x.docids import vectors
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store import remote
 
@@ -57,8 +58,9 @@ def embeddings_for(contents: "Contents", file: Path) -> Float[np.ndarray, "docum
 
     ids = [document.id for document in contents.documents]
     rows = {name: row for row, name in enumerate(contents.source_order or ids)}
-    vectors = DocidChoice.read(dict.fromkeys(rows, ""), "semantic", file, seed=0).embeddings
-    return np.asarray(vectors)[[rows[name] for name in ids]]
+    given = DocidChoice.read(dict.fromkeys(rows, ""), "semantic", file, seed=0).embeddings
+    order = np.array([rows[name] for name in ids])
+    return vectors.on_disk(vectors.blocks(np.asanyarray(given), order))
 
 
 def local_input(location: str | None) -> Path | None:

@@ -1,5 +1,7 @@
 """Made-up embeddings, words and queries, for timing without a corpus or a download."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -20,6 +22,7 @@ _GRANITE = BertConfig(
     num_hidden_layers=6,
     num_attention_heads=12,
 )
+DIM, _AT_ONCE = _GRANITE.hidden_size, 10_000
 _TOPICS, _VOCABULARY, _PASSAGE_WORDS, _ASKED_WORDS = 1_000, 1_000_000, 100, 10
 
 
@@ -30,18 +33,18 @@ def pag_settings() -> Settings:
     return settings.changed("sets", language=None)  # Made-up words need no stemmer.
 
 
-def fill_with_embeddings(vectors: Float[np.ndarray, "count dim"]) -> None:
-    """Topics, with as much noise again."""
+def embeddings(count: int) -> Iterator[Float[np.ndarray, "_rows dim"]]:
+    """Yields blocks of topics, with as much noise again."""
     rng = np.random.default_rng(0)
-    topics = rng.standard_normal((_TOPICS, vectors.shape[1]), np.float32)
-    for rows in np.array_split(vectors, 100):
-        rows[:] = rng.choice(topics, len(rows)) + rng.standard_normal(rows.shape, np.float32)
+    topics = rng.standard_normal((_TOPICS, DIM), np.float32)
+    for start in range(0, count, _AT_ONCE):
+        size = min(_AT_ONCE, count - start)
+        yield rng.choice(topics, size) + rng.standard_normal((size, DIM), np.float32)
 
 
 def passage_docids(count: int, settings: Settings) -> DocidTable:
     """The codes and sets of passages of 100 words, in five sentences."""
-    rng, vectors = np.random.default_rng(0), np.empty((count, _GRANITE.hidden_size), np.float32)
-    fill_with_embeddings(vectors)
+    rng, vectors = np.random.default_rng(0), np.concatenate(list(embeddings(count)))
     codes = pack(quantise(vectors, fit_codebooks(vectors, settings.codes, 0)), settings.codes.size)
     passages = (
         word_choice.PassageWords(_words(_PASSAGE_WORDS, rng).reshape(5, -1).tolist())

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Container, Mapping, Sequence
+import sys
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 
 from dsi_t5x import console
@@ -61,12 +62,12 @@ def read_docid_table(
             f"{path} has no line for {console.counted(len(missing), 'document')} "
             f"({console.first_few(missing)}), the first from {documents[missing[0]]}; add them"
         )
-    names, cells, places = zip(*rows, strict=True)
-    tokens = _tokens(cells, is_text=bool(settings and settings.docids.as_text))
-    stripped = (tuple(str(token).strip() for token in own) for own in tokens)
-    entries = list(map(Entry, names, stripped, places))
-    if isinstance(cells[0], str) and cells[0].split() != tokens[0]:
-        console.note(f"{places[0]}: {cells[0]!r} is the tokens {console.first_few(tokens[0])}.")
+    parts = _parting([cell for _, cell, _ in rows], bool(settings and settings.docids.as_text))
+    _, first, place = rows[0]
+    if isinstance(first, str) and first.split() != parts(first):
+        console.note(f"{place}: {first!r} is the tokens {console.first_few(parts(first))}.")
+    tokens = lambda cell: tuple(sys.intern(str(token).strip()) for token in parts(cell))
+    entries = [Entry(name, tokens(cell), place) for name, cell, place in rows]
     if all(e.docid[:1] == ("-1",) and e.docid[1:] for e in entries):  # As RIPOR's begin.
         entries = [entry._replace(docid=entry.docid[1:]) for entry in entries]
     if len(entries) > len(documents):
@@ -110,16 +111,17 @@ def _rows_of(
     return [(known, cell, place) for name, cell, place in rows if (known := own[name])]
 
 
-def _tokens(cells: Sequence[object], is_text: bool) -> list[list[str]]:
-    """Parts the docids by the form that the table has, so that a title keeps its own hyphen.
+def _parting(cells: Sequence[object], is_text: bool) -> Callable[[object], list[str]]:
+    """Returns how to part a docid, by the whole table's form, so that a title keeps its hyphen.
 
     Docids that are a model's own text are parted only where they are lists.
     """
     if all(map(fields.is_list, cells)):
-        return list(map(fields.to_list, cells))
-    texts = [" ".join(map(str, cell)) if isinstance(cell, list) else str(cell) for cell in cells]
+        return fields.to_list
+    joined = lambda cell: " ".join(map(str, cell)) if isinstance(cell, list) else str(cell)
+    texts = list(map(joined, cells))
     if not is_text and not any(_TAG.sub("", text).strip(" ,;|-") for text in texts):
-        return [_TAG.findall(text) for text in texts]
+        return lambda cell: _TAG.findall(joined(cell))
     voters = [text for text in texts if not text.isdecimal()]
     for mark in "," if is_text else _JOINERS:
         joiner = f"(?:{re.escape(mark)})"
@@ -128,5 +130,6 @@ def _tokens(cells: Sequence[object], is_text: bool) -> list[list[str]]:
         words = re.compile(rf"{word}(?:{joiner} ?{word}){{{_JOINERS[mark]},}}")
         are_words = not is_text and all(map(words.fullmatch, voters))
         if are_words or 2 * sum(1 for text in voters if numbers.fullmatch(text)) > len(voters):
-            return [re.sub(rf"(?<=\w) ?{joiner}", " ", text).split() for text in texts]
-    return [text.split() for text in texts]
+            gap = re.compile(rf"(?<=\w) ?{joiner}")
+            return lambda cell: gap.sub(" ", joined(cell)).split()
+    return lambda cell: joined(cell).split()

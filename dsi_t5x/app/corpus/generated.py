@@ -2,8 +2,9 @@
 
 import itertools
 import json
+import operator
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from dsi_t5x import console, limits
@@ -12,6 +13,7 @@ from dsi_t5x.app.corpus.columns import GENERATED, Layout
 from dsi_t5x.app.corpus.formats.by_file import SUFFIXES, read_file
 from dsi_t5x.app.corpus.formats.question_sets import is_numbered_text
 from dsi_t5x.app.corpus.options import USUAL, ReadOptions
+from dsi_t5x.app.corpus.spool import Spool
 from dsi_t5x.errors import DsiError
 from dsi_t5x.store.training_queries import GeneratedQueries
 
@@ -19,14 +21,21 @@ SHARD = "{}-{:05}-of-{:05}.jsonl"
 SHARDS = "queries"
 
 
-def as_json_lines(generated: GeneratedQueries) -> str:
+def as_json_lines(generated: GeneratedQueries) -> Iterator[str]:
     records = ({"_id": name, "queries": queries} for name, queries in generated.items())
-    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    return (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
 
-def read_generated(path: Path, layout: Layout = GENERATED) -> GeneratedQueries:
+def read_generated(path: Path, layout: Layout = GENERATED) -> Spool[list[str]]:
     """Reads a file, or a folder of shards. A document may have many lines."""
-    generated: GeneratedQueries = {}
+    generated = Spool[list[str]]()
+    lines = console.counting("Reading generated queries", _lines(path, layout))
+    for name, run in itertools.groupby(lines, operator.itemgetter(0)):
+        generated[name] = generated.get(name, []) + [text for _, texts in run for text in texts]
+    return generated
+
+
+def _lines(path: Path, layout: Layout) -> Iterator[tuple[str, list[str]]]:
     for file in shard_files(path, SHARDS, "generate_queries"):
         for place, record in read_file(file, layout):
             if isinstance(record, dict) and "predicted_queries" in record:  # Beside the text.
@@ -36,8 +45,7 @@ def read_generated(path: Path, layout: Layout = GENERATED) -> GeneratedQueries:
             name, value = layout.pick(place, record).values()
             values = value if isinstance(value, list) else [value]
             texts = (fields.to_text(place, "query", v, limits.QUERY_CHARACTERS) for v in values)
-            generated.setdefault(fields.to_id(place, name), []).extend(filter(None, texts))
-    return generated
+            yield fields.to_id(place, name), list(filter(None, texts))
 
 
 def read_generated_for(
@@ -48,13 +56,14 @@ def read_generated_for(
     if layout.format == "lines" or _has_no_ids(path, layout, document_ids):
         return _by_position(path, layout, document_ids)
     generated = read_generated(path, layout)
-    known = {name: queries for name, queries in generated.items() if name in document_ids}
-    if not any(known.values()):
+    for name in (unknown := [name for name in generated if name not in document_ids]):
+        del generated[name]
+    if not any(generated.values()):
         raise DsiError(f"{path} has no query for a document of the corpus; check its ids")
-    if unknown := [name for name in generated if name not in known]:
+    if unknown:
         count = console.counted(len(unknown), "document is", "documents are")
         console.note(f"{path}: {count} not in the corpus: {console.first_few(unknown)}")
-    return known
+    return generated
 
 
 def _has_no_ids(path: Path, layout: Layout, ids: Collection[str]) -> bool:

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from dsi_t5x.app.corpus.folders import LeftOut
 from dsi_t5x.app.corpus.formats import by_file, libraries, whole_files
 from dsi_t5x.app.corpus.options import USUAL, ReadOptions
 from dsi_t5x.app.corpus.reader import Found, PathLike, Reader, Source, is_path
+from dsi_t5x.app.corpus.spool import Listed, Spool
 from dsi_t5x.errors import DsiError
 from dsi_t5x.records import Document, Judgement, Query
 
@@ -37,7 +38,7 @@ class SplitSources(NamedTuple):
 
 @dataclasses.dataclass
 class Corpus:
-    documents: list[Document] = dataclasses.field(default_factory=list)
+    documents: Sequence[Document] = dataclasses.field(default_factory=list)
     places: dict[str, str] = dataclasses.field(default_factory=dict)
     """Where each id was read, for messages."""
     text_root: str | None = None
@@ -61,23 +62,15 @@ def read_corpus(
     """`Reader` says what the root and the number are for. `known` saves converting a file again."""
     corpus = Corpus(text_root=text_root)
     corpus.documents = list(_documents(source, reading, corpus, first_number, known, layout))
-    _require_some(source, corpus)
-    own = (name for name, split in corpus.splits.items() if not is_path(split.qrels))
-    if held_out := [name for name in own if name != "train"]:
-        console.note(
-            f"The questions of {console.first_few(held_out)} are not named as training data, and "
-            "are held out. To train on a file's questions, give it as --qrels."
-        )
-    return corpus
+    return _checked(source, corpus)
 
 
-def stream_corpus(
-    source: PathLike, reading: ReadOptions = USUAL
-) -> tuple[dict[str, str], Callable[[], Iterator[Document]]]:
-    """Checks a corpus without holding its text. Returns its places, and a way to read it again."""
-    collections.deque(_documents(source, reading, corpus := Corpus()), maxlen=0)
-    _require_some(source, corpus)
-    return corpus.places, lambda: _documents(source, reading, Corpus())
+def spool_corpus(source: Source, reading: ReadOptions = USUAL) -> Corpus:
+    """Reads a corpus of any size. Its documents wait on disk, and only their ids are in memory."""
+    corpus = Corpus()
+    documents = console.counting("Reading", _documents(source, reading, corpus))
+    corpus.documents = Listed(Spool((document.id, document) for document in documents))
+    return _checked(source, corpus)
 
 
 def brought_splits(source: PathLike) -> dict[str, SplitSources]:
@@ -239,12 +232,19 @@ def split_of(name: str, folder: Path | None = None) -> str | None:
     return None
 
 
-def _require_some(source: Source, corpus: Corpus) -> None:
+def _checked(source: Source, corpus: Corpus) -> Corpus:
     if not corpus.places:
         state = "holds no readable document" if Path(str(source)).is_dir() else "is empty"
         if corpus.splits and Path(str(source)).is_file():
             state = "holds questions alone"
         raise DsiError(f"{name_of(source, 'documents')} {state}; give at least one document")
+    own = (name for name, split in corpus.splits.items() if not is_path(split.qrels))
+    if held_out := [name for name in own if name != "train"]:
+        console.note(
+            f"The questions of {console.first_few(held_out)} are not named as training data, and "
+            "are held out. To train on a file's questions, give it as --qrels."
+        )
+    return corpus
 
 
 def _repeated(name: str, place: str, first_place: str) -> DsiError:

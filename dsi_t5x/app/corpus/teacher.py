@@ -1,5 +1,7 @@
 """A teacher's scores: a query's id, a document's id and any number, in the forms of judgements."""
 
+import collections
+import itertools
 import json
 import math
 from collections.abc import Collection
@@ -63,11 +65,13 @@ def require_usable(
     scores: TeacherScores, train: Split, generated: GeneratedQueries, ids: Collection[str]
 ) -> None:
     """Says how many of the training queries the teacher has a margin for."""
-    queries = [*real_queries(train, ids), *made_queries(generated, ids)]
-    taught = sum(any(margins(scores, q, right, ids) for right in q.relevant) for q in queries)
-    if not taught:
+    queries = itertools.chain(real_queries(train, ids), made_queries(generated.items()))
+    counts = collections.Counter(
+        any(margins(scores, query, right, ids) for right in query.relevant) for query in queries
+    )
+    if not (taught := counts[True]):
         raise DsiError(
             "the teacher scores no training query's relevant document beside another document; "
             "check its ids, or run tools.score_negatives"
         )
-    console.note(f"The teacher has margins for {taught:,} of {len(queries):,} training queries.")
+    console.note(f"The teacher has margins for {taught:,} of {counts.total():,} training queries.")

@@ -88,6 +88,8 @@ class TrainingData:
 
     def with_generated(self, more: GeneratedQueries) -> Self:
         """New queries follow the old, which so keep the ids that a teacher knows them by."""
+        if not self.generated:
+            return dataclasses.replace(self, generated=more)
         generated = dict(self.generated)
         for name, texts in more.items():
             old = generated.get(name, [])
@@ -112,7 +114,7 @@ class TrainingData:
 
         train = pruned(self.train)
         generated = {n: q for n, q in self.generated.items() if not (n in removed or n in changed)}
-        asked = {*train.grades, *(q.id for q in made_queries(generated, generated))}
+        asked = {*train.grades, *(q.id for q in made_queries(generated.items()))}
         scores = {
             query: {name: score for name, score in own.items() if name not in removed}
             for query, own in self.teacher_scores.items()

@@ -31,9 +31,10 @@ def score_negatives(
 ) -> None:
     """Writes this worker's shards that `out` lacks: each query's answers and `count` negatives."""
     ids, tasks = stored.table.rows, stored.manifest.settings.tasks
+    generated = dict(stored.files.generated())
     queries = [
         *real_queries(stored.trained_on(tasks), ids),
-        *made_queries(stored.files.read_generated(), ids),
+        *made_queries((name, generated.get(name, [])) for name in ids),
     ]
     if not queries:
         raise DsiError(

@@ -59,7 +59,7 @@ class Sampler:
                 owners.append(document.id)
                 inputs.append([*prompt, *ids[start : start + length], EOS])
 
-        generated: GeneratedQueries = {document.id: [] for document in documents}
+        generated: dict[str, list[str]] = {document.id: [] for document in documents}
         batch_size = 16 if jax.default_backend() == "cpu" else 128
         samples = math.ceil(settings.per_document / windows)
         lengths = [len(prompt) + n + 1 for n in (length // 2, length)]

@@ -33,7 +33,9 @@ def generate(
 
     def load() -> Callable[[int, Sequence[Document]], str]:
         sampler, key = Sampler.load(settings), jax.random.key(seed)
-        return lambda n, own: as_json_lines(sampler.queries(own, jax.random.fold_in(key, n)))
+        return lambda n, own: "".join(
+            as_json_lines(sampler.queries(own, jax.random.fold_in(key, n)))
+        )
 
     count = console.counted(settings.per_document, "query", "queries")
     task = f"Generating {count} a document with {settings.model}"

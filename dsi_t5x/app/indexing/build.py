@@ -13,8 +13,7 @@ from dsi_t5x.app.indexing import digests, inputs, inspection, training_run
 from dsi_t5x.app.indexing.contents import Contents
 from dsi_t5x.app.indexing.docid_choice import DocidChoice, in_own_tokens
 from dsi_t5x.app.store import writer
-from dsi_t5x.app.store.build_folder import BuildFolder
-from dsi_t5x.app.store.embeddings import EmbeddingShards
+from dsi_t5x.app.store.embeddings import HERE, EmbeddingShards, Work
 from dsi_t5x.app.training.budget import TrainingLength
 from dsi_t5x.errors import DsiError
 from dsi_t5x.models.base import Model
@@ -24,8 +23,11 @@ from dsi_t5x.models.passages import Embeddings, TokenizedCorpus
 from dsi_t5x.nn.embedder import Embedder, embed_with
 from dsi_t5x.store.manifest import UNTRAINED
 
+_INSPECTED = 10_000
+"""A data folder needs no tokens, so only this many documents are tokenised to look for faults."""
 
-def build(source: Source, out: Path, given: BuildArguments) -> None:
+
+def build(source: Source, out: Path, given: BuildArguments, work: Work = HERE) -> None:
     """Makes `out` hold an index, or with `prepare_only` a data folder."""
     length = TrainingLength(given.get("steps"), given.get("minutes"))
     prepare_only, overwrite = bool(given.get("prepare_only")), bool(given.get("overwrite"))
@@ -54,12 +56,13 @@ def build(source: Source, out: Path, given: BuildArguments) -> None:
     console.note(f"{inputs.describe(contents)} Recipe {contents.recipe}, {contents.docids} docids.")
 
     documents = TokenizedCorpus.of(contents.documents, model.tokenizer)
-    inspection.inspect_documents(documents, model)
+    inspection.inspect_documents(documents, model, _INSPECTED if prepare_only else None)
     passages = documents.repeated_for(choice.given) if choice.given else model.passages(documents)
 
     with writer.new_build(out, made_from) as folder:
         contents = training_run.with_queries(contents, contents.documents, model, folder)
-        table, params = model.begin(new := _new_corpus(contents, choice, model, passages, folder))
+        work = work._replace(folder=work.folder or str(folder.embedding))
+        table, params = model.begin(new := _new_corpus(contents, choice, model, passages, work))
         if not (params or prepare_only):
             params = pretrained.initial_weights(model, table, lambda: passages, new.embed, new.seed)
         stored = contents.write(folder, table, model.tokenizer, made_from)
@@ -86,25 +89,25 @@ def _new_corpus(
     choice: DocidChoice,
     model: Model,
     passages: TokenizedCorpus,
-    folder: BuildFolder,
+    work: Work,
 ) -> NewCorpus:
-    settings, work, count = model.settings, str(folder.embedding), len(passages.documents)
+    settings, count = model.settings, len(passages.documents)
 
     @functools.cache
     def embed(embedder: Embedder | None = None) -> Embeddings:
         if embedder:
             name = str(settings.pretrained.weights)
-            shards = EmbeddingShards(work, name, embedder.embed_tokens, whole=True)
-            return shards.embed((ids.tolist() for ids in passages.tokens), count)
+            shards = EmbeddingShards(Work(work.folder), name, embedder.embed_tokens, whole=True)
+            return shards.embed(lambda: (ids.tolist() for ids in passages.tokens), count)
         name = settings.clustering.encoder
         shards = EmbeddingShards(work, name, functools.partial(embed_with, name))
-        return shards.embed((document.content for document in passages.documents), count)
+        return shards.embed(lambda: (document.content for document in passages.documents), count)
 
     return NewCorpus(
         passages=passages,
-        pairs=contents.pairs,
+        pairs=lambda: contents.pairs,
         pretrained=functools.partial(pretrained.pretrained_tensors, model),
         embed=embed,
-        chosen_table=lambda: choice.table(settings, lambda: passages.documents, embed),
+        chosen_table=lambda: choice.table(settings, lambda: passages.documents, embed, work.folder),
         seed=contents.seed,
     )

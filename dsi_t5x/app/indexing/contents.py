@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from dsi_t5x import recipes
+from dsi_t5x.app.corpus import spool
 from dsi_t5x.app.corpus.options import USUAL, ReadOptions
 from dsi_t5x.app.corpus.sources import Known
 from dsi_t5x.app.corpus.training_data import TrainingData
@@ -56,8 +57,8 @@ class Contents:
         )
 
     @functools.cached_property
-    def by_id(self) -> dict[str, Document]:
-        return {document.id: document for document in self.documents}
+    def by_id(self) -> Known:
+        return spool.by_id(self.documents)
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
@@ -93,7 +94,7 @@ class Contents:
         self, folder: BuildFolder, table: DocidTable, tokenizer: Tokenizer, inputs: dict[str, str]
     ) -> StoredIndex:
         """Writes all but the weights, and returns that as a prepared index."""
-        folder.write_corpus([self.by_id[name] for name in table.rows], table, tokenizer)
+        folder.write_corpus(spool.Listed(self.by_id, table.rows), table, tokenizer)
         folder.write_gin(recipes.as_gin(self.settings, applied(self.settings, self.docids)))
         folder.write_data(self.data, self.by_id, self.edits)
         index = str(folder.path.parent.resolve()) if self.source or self.text_root else None

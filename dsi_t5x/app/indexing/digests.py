@@ -3,9 +3,10 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from dsi_t5x.app.corpus.spool import Spool
 from dsi_t5x.app.indexing.contents import Contents
 from dsi_t5x.app.models import refuse_retired
 from dsi_t5x.app.training.budget import TrainingLength
@@ -50,15 +51,28 @@ def file_digests(model: Model) -> dict[str, str]:
 
 
 def document_digests(documents: Sequence[Document]) -> dict[str, str]:
-    fields = [[d.id, d.fields] for d in documents if d.fields]
-    return {DOCUMENTS: digest([d.core for d in documents]), FIELDS: digest(fields)}
+    fields = ([d.id, d.fields] for d in documents if d.fields)
+    return {DOCUMENTS: digest(d.core for d in documents), FIELDS: digest(fields)}
 
 
 def digest(value: object) -> str:
+    """Hashes a line of JSON for the value, or one for each item if it is a list or an iterator."""
     hasher = hashlib.sha256()
-    for item in value if isinstance(value, list) else [value]:
-        hasher.update(json.dumps(item).encode() + b"\n")
+    for item in value if isinstance(value, list | Iterator) else [value]:
+        for piece in _json_pieces(item):
+            hasher.update(piece.encode())
+        hasher.update(b"\n")
     return hasher.hexdigest()
+
+
+def _json_pieces(value: object) -> Iterator[str]:
+    """A spool is written as a dict would be, an item at a time."""
+    if not isinstance(value, Spool):
+        yield json.dumps(value)
+        return
+    for number, (key, item) in enumerate(value.items()):
+        yield (", " if number else "{") + json.dumps({key: item})[1:-1]
+    yield "}"
 
 
 def is_done(

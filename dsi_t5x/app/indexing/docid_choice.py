@@ -1,8 +1,8 @@
 """From `--docids` and `--embeddings` to a docid table."""
 
 import dataclasses
+import functools
 import hashlib
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Self
@@ -13,6 +13,7 @@ from jaxtyping import Float
 from dsi_t5x import console, own_code
 from dsi_t5x.app.corpus.docid_files import read_docid_table
 from dsi_t5x.app.corpus.reader import PathLike, is_path
+from dsi_t5x.docids import vectors
 from dsi_t5x.docids.schemes import QUANTISERS, SCHEMES, Coded, SchemeInputs
 from dsi_t5x.docids.table import DocidTable, Entry, checked_table
 from dsi_t5x.errors import DsiError
@@ -65,7 +66,7 @@ class DocidChoice:
             )
         return cls(places, "table", seed, given=read_docid_table(Path(docids), places, settings))
 
-    @property
+    @functools.cached_property
     def identity(self) -> str:
         """What, beyond the corpus, the settings and the seed, decides the table."""
         if self.given:
@@ -73,13 +74,17 @@ class DocidChoice:
         scheme = self.kind if self.kind in SCHEMES else self.kind + own_code.version(self.kind)
         if self.embeddings is None:
             return scheme
-        return scheme.removeprefix("semantic") + hashlib.sha256(self.embeddings.data).hexdigest()
+        digest = hashlib.sha256()
+        for block in vectors.blocks(self.embeddings):
+            digest.update(np.ascontiguousarray(block).data)
+        return scheme.removeprefix("semantic") + digest.hexdigest()
 
     def table(
         self,
         settings: Settings,
         documents: Callable[[], Iterable[Document]],
         embed: Callable[[], Float[np.ndarray, "documents dim"]],
+        work_dir: str | None = None,
     ) -> DocidTable:
         """The scheme is offered the user's embeddings, or else those of `embed`."""
         if self.given:
@@ -91,21 +96,22 @@ class DocidChoice:
             clustering=settings.clustering,
             codes=settings.codes,
             seed=self.seed,
+            work_dir=work_dir,
         )
         made = (SCHEMES.get(self.kind) or own_code.find(self.kind))(inputs)
         given, codebook = made if isinstance(made, Coded) else (made, {})
-        docids = [tuple(map(sys.intern, map(str, docid))) for docid in given]
-        if len(docids) != inputs.count:
+        if len(docids := list(given)) != inputs.count:
             raise DsiError(
                 f"{self.kind} gave {len(docids):,} docids for {inputs.count:,} documents"
             )
-        table = checked_table(list(map(Entry, self.places, docids, self.places.values())))
+        spelt = (tuple(map(str, docid)) for docid in docids)
+        table = checked_table(map(Entry, self.places, spelt, self.places.values()))
         if not codebook:
             return table
         by_token = {str(token): vector for token, vector in codebook.items()}
         none = np.zeros_like(next(iter(by_token.values())))
-        vectors = np.array([by_token.get(token, none) for token in table.vocabulary], np.float32)
-        return dataclasses.replace(table, codebook=vectors)
+        rows = np.array([by_token.get(token, none) for token in table.vocabulary], np.float32)
+        return dataclasses.replace(table, codebook=rows)
 
 
 def _read_embeddings(
@@ -113,23 +119,25 @@ def _read_embeddings(
 ) -> Float[np.ndarray, "documents dim"]:
     name = source if is_path(source) else "embeddings"
     try:
-        array = np.lib.format.open_memmap(source, mode="r") if is_path(source) else source
-        vectors = np.ascontiguousarray(array, np.float32)
+        array = np.lib.format.open_memmap(source, "r") if is_path(source) else np.asanyarray(source)
+        if array.ndim != 2 or len(array) != len(places) or not array.size:
+            raise DsiError(
+                f"{name} has shape {array.shape} and the corpus has {len(places):,} documents; "
+                "give one row for each, in the corpus's order"
+            )
+        if array.dtype != np.float32:
+            array = vectors.on_disk(vectors.blocks(array))
     except OSError as error:
         raise DsiError(f"{name}: {error.strerror}; check the path") from error
     except (TypeError, ValueError) as error:
         raise DsiError(f"{name} is not an array of numbers; save one with numpy.save") from error
-    if vectors.ndim != 2 or len(vectors) != len(places) or not vectors.size:
-        raise DsiError(
-            f"{name} has shape {vectors.shape} and the corpus has {len(places):,} documents; "
-            "give one row for each, in the corpus's order"
-        )
-    if (broken := np.flatnonzero(~np.isfinite(vectors).all(axis=1))).size:
+    is_finite = np.concatenate([np.isfinite(block).all(axis=1) for block in vectors.blocks(array)])
+    if (broken := np.flatnonzero(~is_finite)).size:
         raise DsiError(
             f"{name}: row {broken[0]} (document {list(places)[broken[0]]!r}) holds NaN or "
             "infinity; embed it again"
         )
-    return vectors
+    return array
 
 
 def in_own_tokens(table: DocidTable, tokenizer: Tokenizer) -> DocidTable:
@@ -144,4 +152,4 @@ def in_own_tokens(table: DocidTable, tokenizer: Tokenizer) -> DocidTable:
         Entry(name, tuple(p for t in table.docid(row).split() for p in pieces[t]), name)
         for row, name in enumerate(table.ids)
     )
-    return checked_table(list(entries))
+    return checked_table(entries)

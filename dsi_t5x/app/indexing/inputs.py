@@ -9,7 +9,7 @@ from dsi_t5x.app.arguments import BuildArguments
 from dsi_t5x.app.corpus.histories import read_histories
 from dsi_t5x.app.corpus.options import ReadOptions, strings
 from dsi_t5x.app.corpus.reader import Source, is_path
-from dsi_t5x.app.corpus.sources import Corpus, read_corpus
+from dsi_t5x.app.corpus.sources import Corpus, read_corpus, spool_corpus
 from dsi_t5x.app.corpus.splits import read_split
 from dsi_t5x.app.indexing import training_run
 from dsi_t5x.app.indexing.contents import Contents
@@ -87,7 +87,7 @@ def read_inputs(
         if are_histories:
             corpus = read_histories(source, reading, items, given.get("embeddings") is not None)
         else:
-            corpus = read_corpus(source, reading)
+            corpus = (spool_corpus if given.get("prepare_only") else read_corpus)(source, reading)
         contents = Contents(corpus.documents, corpus.text_root, source_path(source), reading)
     data = dataclasses.replace(contents.data, teacher_scores={})
     data = data.with_files(given, corpus.places, reading, corpus.splits)

@@ -48,19 +48,26 @@ def inspect_queries(contents: Contents, model: Model) -> None:
         encoded = model.tokenizer.encode_with_unknown_shares(query.text for query in queries)
         unread = _unreadable(queries, (share for _, share in encoded))
         _report(unread, "query is", "queries are", _UNREADABLE)
-    trained_on(data.dev.queries, queries, data.generated, model)
+    generated = itertools.chain.from_iterable(data.generated.values())
+    trained_on(data.dev.queries, queries, generated, model)
     if data.teacher_scores:
         teacher.require_usable(data.teacher_scores, data.train, data.generated, contents.by_id)
 
 
-def inspect_documents(corpus: TokenizedCorpus, model: Model) -> None:
-    """Counts and names empty, unreadable and indistinguishable texts. All are still indexed."""
+def inspect_documents(corpus: TokenizedCorpus, model: Model, most: int | None = None) -> None:
+    """Counts and names empty, unreadable and indistinguishable texts. All are still indexed.
+
+    The last two kinds are looked for among the first `most` documents.
+    """
     documents, settings = corpus.documents, model.settings
     if reads_histories(settings) and not settings.tasks.trains_on("indexing"):
         return
     empty = [document.id for document in documents if not document.content]
     _report(empty, "document is", "documents are", "empty")
 
+    if most and len(documents) > most:
+        console.note(f"Checking the tokens of the first {most:,} documents.")
+        documents = (corpus := corpus.take(range(most))).documents
     unread = _unreadable(documents, corpus.unknown_shares)
     _report(unread, "document is", "documents are", _UNREADABLE)
     is_unread = len(unread) > _MOST_UNREAD * len(documents)

@@ -25,8 +25,8 @@ from dsi_t5x.store.manifest import TrainingSummary
 
 def _needs_queries(contents: Contents, documents: Sequence[Document]) -> bool:
     """Whether the recipe generates queries, and the user has brought none for these documents."""
-    is_brought = any(document.id in contents.data.generated for document in documents)
-    return bool(documents and contents.settings.generation.per_document and not is_brought)
+    are_brought = (document.id in contents.data.generated for document in documents)
+    return bool(documents and contents.settings.generation.per_document and not any(are_brought))
 
 
 def require_safe_generator(contents: Contents, new: Sequence[Document]) -> None:

@@ -155,7 +155,7 @@ class PagModel(GrowingModel):
         tensors = {name.removeprefix("encoder/"): t for name, t in new.pretrained().items()}
         encoder = TextEncoder(settings.encoder).filled(tensors, str(settings.pretrained.weights))
         vectors = new.embed(self.embedder({"encoder": encoder}, for_queries=False))
-        passages = EmbeddedPassages(self, new.passages, vectors, new.pairs).pulled(encoder)
+        passages = EmbeddedPassages(self, new.passages, vectors, new.pairs()).pulled(encoder)
         return passages.start(encoder, new.seed)
 
     def after_training(self, start: Callable[[], Params], trained: Params) -> Params:

@@ -12,6 +12,7 @@ import safetensors.numpy
 from flax import traverse_util
 from jaxtyping import ArrayLike, Int, UInt8
 
+from dsi_t5x import console
 from dsi_t5x.app.corpus import teacher
 from dsi_t5x.app.corpus.docid_files import write_docid_table
 from dsi_t5x.app.corpus.generated import as_json_lines
@@ -71,7 +72,7 @@ class BuildFolder(BuildFiles):
     ) -> None:
         """Writes the documents, which are in the table's order, and their docids."""
         shutil.copyfile(tokenizer.path, self.tokenizer)
-        write_documents(self.path, documents, table)
+        write_documents(self.path, console.counting("Writing", documents), table)
         write_records(self.path / SAMPLE, fixed_sample(documents))
         write_docid_table(table, self.docids)
         self.write_trie(table.trie, table.fingerprint)
@@ -86,7 +87,8 @@ class BuildFolder(BuildFiles):
             write_records(qrels, (Judgement(q, *pair) for q, row in grades for pair in row.items()))
             if own := split.beside(known.get).own_documents:
                 self._write_json(f"{name}-{OWN_DOCUMENTS}", own)
-        (self.path / GENERATED).write_text(as_json_lines(data.generated), encoding="utf-8")
+        with (self.path / GENERATED).open("w", encoding="utf-8") as file:
+            file.writelines(as_json_lines(data.generated))
         if scores := data.teacher_scores:
             (self.path / TEACHER_SCORES).write_text(teacher.as_json_lines(scores), encoding="utf-8")
         self._write_json(_EDITS, edits._asdict())

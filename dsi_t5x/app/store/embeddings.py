@@ -7,13 +7,14 @@ import dataclasses
 import hashlib
 import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from dsi_t5x import console
+from dsi_t5x.docids import vectors
 from dsi_t5x.nn import hub
 from dsi_t5x.store import remote
 
@@ -22,39 +23,55 @@ _TEXTS_A_SHARD = 4_096
 Text = str | list[int]
 
 
+class Work(NamedTuple):
+    """Where slow work is kept so that it can resume, and a way to share it out among workers."""
+
+    folder: str = ""
+    for_each: Callable[[Sequence[str], Callable[[str], None]], None] | None = None
+
+
+HERE = Work()
+"""This process does it all, in the build's own folder."""
+
+
 @dataclasses.dataclass(frozen=True)
 class EmbeddingShards:
     """`compute` is given a shard's texts, `whole`, and a function to tell of its progress."""
 
-    folder: str
+    work: Work
     encoder: str
     compute: Callable[[list[Any], bool, Callable[[int], object]], Float[np.ndarray, "texts dim"]]
     whole: bool = False
 
-    def embed(self, texts: Iterable[Text], count: int) -> Float[np.ndarray, "count dim"]:
-        """The embeddings of `count` texts, of which one shard is held at a time."""
+    def embed(
+        self, texts: Callable[[], Iterable[Text]], count: int
+    ) -> Float[np.ndarray, "count dim"]:
+        """Returns the embeddings of `count` texts, on disk. One shard is in memory at a time."""
         console.note(f"Embedding the documents with {self.encoder}.")
-        vectors, done = np.empty((count, 0), np.float32), 0
+        if self.work.for_each and (staged := list(dict.fromkeys(self._stage(texts())))):
+            # A worker needs only the staged file's name, and may lack what `for_each` imports.
+            self.work.for_each(staged, dataclasses.replace(self, work=HERE)._embed_staged)
+            for location in staged:
+                remote.remove(location)
+        return vectors.on_disk(self._embedded(texts(), count))
+
+    def _embedded(self, texts: Iterable[Text], count: int) -> Iterator[vectors.Vectors]:
         with console.progress_bar("Embedding", count) as bar:
             for location, shard in self._shards(texts):
                 if remote.exists(location):
                     bar.update(len(shard))
                 else:
                     remote.write_array(location, self.compute(shard, self.whole, bar.update))
-                rows = remote.read_array(location)
-                if not done:
-                    vectors = np.empty((count, rows.shape[1]), np.float32)
-                vectors[done : (done := done + len(rows))] = rows
-        return vectors
+                yield remote.read_array(location)
 
-    def stage(self, texts: Iterable[Text]) -> Iterator[str]:
+    def _stage(self, texts: Iterable[Text]) -> Iterator[str]:
         """Writes the texts of each missing shard where workers can read them, and yields where."""
         for location, shard in self._shards(texts):
             if not remote.exists(location):
                 remote.write_text(staged := f"{location}.json", json.dumps(shard))
                 yield staged
 
-    def embed_staged(self, staged: str) -> None:
+    def _embed_staged(self, staged: str) -> None:
         """One worker's task, which may be run twice."""
         if not remote.exists(location := staged.removesuffix(".json")):
             texts = json.loads(remote.read_text(staged))
@@ -64,4 +81,4 @@ class EmbeddingShards:
         remaining, encoder = iter(texts), self.encoder + hub.version(self.encoder)
         while shard := list(itertools.islice(remaining, _TEXTS_A_SHARD)):
             digest = hashlib.sha256(json.dumps([encoder, self.whole, shard]).encode())
-            yield remote.join(self.folder, f"{digest.hexdigest()}.npy"), shard
+            yield remote.join(self.work.folder, f"{digest.hexdigest()}.npy"), shard

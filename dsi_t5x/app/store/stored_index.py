@@ -53,7 +53,7 @@ class StoredIndex(DataFolder):
         """Before version 3, the queries of removed documents stayed in the folder."""
         data = TrainingData(
             **{name: self.split(name) for name in self.manifest.splits},
-            generated=self.files.read_generated(),
+            generated=dict(self.files.generated()),
             teacher_scores=self.files.read_teacher_scores(),
         )
         if self.manifest.version >= 3 or not self.manifest.training:

@@ -151,7 +151,7 @@ class TermsModel(T5Model):
         return corpus.cut(self.settings[Terms].passage_length, self.tokenizer)
 
     def begin(self, new: NewCorpus) -> tuple[DocidTable, Params]:
-        return self._table(TermDocids(), new.passages, new.pairs), {}
+        return self._table(TermDocids(), new.passages, new.pairs()), {}
 
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
         old = self._without(addition.old_table, addition.leaving)

@@ -1,0 +1,48 @@
+"""Embeddings in a file, read a block at a time. MS MARCO's take 14 GB."""
+
+import mmap
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, Int
+
+Vectors = Float[np.ndarray, "_rows dim"]
+Rows = Int[np.ndarray, " _rows"]
+_ROWS_AT_ONCE = 512
+
+
+def blocks(vectors: Vectors, rows: Rows | None = None) -> Iterator[Vectors]:
+    """Yields these rows, or all. A mapped file is opened anew for each block.
+
+    Its pages would otherwise count as the process's memory, until the kernel took them back.
+    """
+    rows = np.arange(len(vectors)) if rows is None else rows
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        yield _reopened(vectors)[rows[start : start + _ROWS_AT_ONCE]]
+
+
+def take(vectors: Vectors, rows: Rows) -> Vectors:
+    return np.concatenate(list(blocks(vectors, rows)))
+
+
+def on_disk(parts: Iterable[Vectors]) -> Vectors:
+    """Joins blocks in a temporary file, which lasts as long as the array that maps it."""
+    file, width = tempfile.NamedTemporaryFile(prefix="dsi-"), 0  # noqa: SIM115
+    for part in parts:
+        file.write(np.ascontiguousarray(part, np.float32).data)
+        width = part.shape[1]
+    file.flush()
+    joined = np.memmap(file.name, np.float32, "r", shape=(file.tell() // (4 * width), width))
+    weakref.finalize(joined, file.close)
+    return joined
+
+
+def _reopened(vectors: Vectors) -> Vectors:
+    if not (isinstance(vectors, np.memmap) and isinstance(vectors.base, mmap.mmap)):
+        return vectors
+    with Path(str(vectors.filename)).open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return np.ndarray(vectors.shape, vectors.dtype, content, vectors.offset, vectors.strides)
