@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import ClassVar, Self
 
 import jax
@@ -172,6 +172,14 @@ def random_variables(model: Model, trie: Trie, key: PRNGKeyArray) -> PyTree:
 
 def shapes(model: Model, trie: Trie) -> Params:
     return jax.eval_shape(lambda: random_variables(model, trie, jax.random.key(0)))["params"]
+
+
+def random_params_except(model: Model, trie: Trie, seed: int, names: Container[str]) -> Params:
+    """Draws the other top-level parameters. Under jit, those that are left out cost nothing."""
+    drawn = lambda trie: {
+        n: v for n, v in model.random_params(trie, seed).items() if n not in names
+    }
+    return jax.jit(drawn)(trie)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -89,10 +89,10 @@ class GrowingModel(Model):
         return trained
 
     def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
-        """Docids for the new documents, and weights that have room for them."""
+        """Returns docids for the new documents, and weights that have room for them."""
         fresh = self.random_params((table := addition.table()).trie, addition.seed)
         placed = lambda new, old: jax.lax.dynamic_update_slice(new, old, [0] * new.ndim)
-        return table, jax.tree.map(placed, fresh, params)
+        return table, fresh | {n: jax.tree.map(placed, fresh[n], old) for n, old in params.items()}
 
     def unlearn(
         self, params: Params, table: DocidTable, gone: TokenizedCorpus, pairs: Pairs

@@ -1,15 +1,16 @@
 """Preparing and caching hold no text or embedding in memory, and resume after a kill."""
 
-import gc
 import hashlib
 import json
+import multiprocessing
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from dsi_t5x import Index
+from dsi_t5x import Index, pretrained
 from dsi_t5x.app.corpus.generated import read_generated
 from dsi_t5x.app.indexing import build, digests
 from dsi_t5x.app.store.stored_index import StoredIndex
@@ -17,47 +18,49 @@ from dsi_t5x.docids import clustering, vectors
 from dsi_t5x.mixture import cache, cache_shards, rates
 from dsi_t5x.mixture.batches import batches
 from dsi_t5x.mixture.task_data import TaskData, using
-from dsi_t5x.store import remote
+from dsi_t5x.models import passages
+from dsi_t5x.store import integrity, remote
 
 POINTS = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)
 
 
 def inputs(folder, count):
-    """Each document has about 2,000 bytes of text, and as many of queries."""
+    """Each document has about 2,000 bytes of text, as many of queries, and of embedding."""
     folder.mkdir()
     with (folder / "corpus.jsonl").open("w") as corpus, (folder / "made.jsonl").open("w") as made:
         for row in range(count):
             print(json.dumps({"_id": f"d{row}", "text": f"text {row} " * 200}), file=corpus)
             queries = [f"query {number} of {row} " * 12 for number in range(10)]
             print(json.dumps({"_id": f"d{row}", "queries": queries}), file=made)
-    np.save(folder / "vectors.npy", np.random.default_rng(0).random((count, 8), np.float32))
+    np.save(folder / "vectors.npy", np.random.default_rng(0).random((count, 500), np.float32))
     given = {"generated_queries": folder / "made.jsonl", "embeddings": folder / "vectors.npy"}
     return folder / "corpus.jsonl", folder / "data", given | {"model": "tiny"}
 
 
-def test_preparing_holds_under_a_thousand_bytes_for_each_document(tmp_path, monkeypatch):
-    monkeypatch.setattr(build, "_INSPECTED", 10)
-    monkeypatch.setattr("dsi_t5x.models.passages.TEXTS_AT_ONCE", 10)
-    monkeypatch.setattr("dsi_t5x.store.integrity._BLOCK", 2**16)
-    # Reading the tokenizer's file would be the peak at these sizes.
-    tokenizer = build.pretrained.Tokenizer.from_pretrained("google-t5/t5-small")
-    monkeypatch.setattr(build.pretrained, "pretrained_tokenizer", lambda _: tokenizer)
+def bytes_for_each_document(folder):
+    """Shrinks the buffers of a fixed size, and reads the tokenizer first, to see past them."""
+    build._INSPECTED, passages.TEXTS_AT_ONCE, integrity._BLOCK = 10, 10, 2**16
+    clustering.SAMPLE, vectors._ROWS_AT_ONCE = 100, 50
+    tokenizer = pretrained.Tokenizer.from_pretrained("google-t5/t5-small")
+    pretrained.pretrained_tokenizer = lambda _: tokenizer
 
     def peak(count):
-        corpus, out, given = inputs(tmp_path / str(count), count)
-        gc.collect()
+        corpus, out, given = inputs(folder / str(count), count)
         tracemalloc.start()
-        try:
-            build.build(
-                corpus, out, given | {"prepare_only": True, "embeddings": None, "docids": "naive"}
-            )
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        build.build(corpus, out, given | {"prepare_only": True})
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
 
     # Python's own tables, such as that of interned names, now and then grow during a run.
-    small, large = (min(peak(count), peak(count + 1)) for count in (200, 800))
-    assert (large - small) / 600 < 1_000
+    small, large = (min(peak(count), peak(count + 1)) for count in (300, 1_300))
+    return (large - small) / 1_000
+
+
+def test_preparing_holds_under_a_thousand_bytes_for_each_document(tmp_path):
+    # The checks of shapes in this process would hold memory of their own.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        assert 0 < process.submit(bytes_for_each_document, tmp_path).result() < 1_000
 
 
 def test_a_data_folder_has_the_files_of_an_index_that_was_built_in_memory(tmp_path):

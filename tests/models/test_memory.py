@@ -41,7 +41,9 @@ def test_gradient_descent_ends_at_the_scores_that_counting_gives(optimised):
     def scores(table, query):
         table, _ = jax.lax.fori_loop(0, 1_000, step, (table, adagrad.init(table)))
         paths = trie.walk(TABLE.tokens)[None]
-        return hold_paths(layer.memory_scorer(table, query, trie), paths, num_beams=4).scores
+        return hold_paths(
+            layer.memory_scorer(table, query, 1.0 * (query != 0), trie), paths, num_beams=4
+        ).scores
 
     query = [11, 12, 15]
     held = np.array([[word in own for own in words] for word in query])
@@ -66,6 +68,34 @@ def test_the_memory_starts_at_zero_and_adds_to_the_t5s_scores(documents):
     memory, t5 = scores(weight=1, t5_weight=0), scores(weight=0, t5_weight=1)
     assert min(np.ptp(memory), np.ptp(t5)) > 0.1
     np.testing.assert_allclose(scores(), 2 * memory + 0.5 * t5, atol=1e-3)
+
+
+def test_the_gate_learns_from_queries_to_pass_over_a_misleading_word():
+    model, trie = memory_model("Memory.t5_every = 1"), TABLE.trie
+    params = model.random_params(trie, 0)
+    [query] = model.reader.queries(["lava bread"])
+    words = np.array([query.features["words"]])
+    # The first word is of the document "a", and the second of "d".
+    by_word = lambda table: layer.cross_entropy(table, words.T, TABLE.tokens[[0, 3]], trie).sum()
+    params["memory"] = -jax.grad(by_word)(params["memory"])
+
+    def batch(row, is_document=0):
+        targets = TABLE.tokens[[row]] + model.settings.network.vocab_size
+        return {
+            "encoder_input_tokens": np.array([query.tokens]),
+            "decoder_target_tokens": targets,
+            "words": words,
+            "positions": np.array([query.features["positions"]]),
+            "is_document": np.array([[is_document]]),
+        }
+
+    gradient = jax.jit(jax.grad(lambda params, batch: model.loss(params, trie, batch, None)))
+    assert not np.any(gradient(params, batch(0, is_document=1))["word_gate"])
+    for row in (0, 3):
+        step = gradient(params, batch(row))["word_gate"]
+        taught = params | {"word_gate": -20 * step / np.linalg.norm(step)}
+        retriever = Retriever(model.changed("memory", t5_weight=1e-6), taught, trie)
+        assert retriever.search(["lava bread"], 4)[0][0].row == row
 
 
 def test_a_doubled_memory_has_the_same_rows():

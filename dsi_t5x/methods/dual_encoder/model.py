@@ -20,14 +20,14 @@ from dsi_t5x.errors import DsiError
 from dsi_t5x.methods.dual_encoder.network import SentenceT5
 from dsi_t5x.models.base import Batch, acting
 from dsi_t5x.models.choice import MODELS
-from dsi_t5x.models.growth import Addition, GrowingModel, NewCorpus, Removal
+from dsi_t5x.models.growth import Addition, NewCorpus, Removal
 from dsi_t5x.models.losses import summarise
 from dsi_t5x.models.passages import Embeddings, TokenizedCorpus
-from dsi_t5x.nn import t5_weights
+from dsi_t5x.models.t5.model import FromT5
 from dsi_t5x.nn.layers import mask_bias, padded_rows
 from dsi_t5x.nn.params import Params, Tensors
 from dsi_t5x.nn.rows import Lists, Rows, joined
-from dsi_t5x.sections import Bindings, Positive, Scope, Scopes, Size, scopes_of, section
+from dsi_t5x.sections import Positive, Scope, Scopes, Size, scopes_of, section
 from dsi_t5x.settings import Settings, T5Config
 
 TEXTS, VECTORS = "texts", "document_vectors"
@@ -42,7 +42,7 @@ class DualEncoder:
     temperature: Positive = 0.05
 
 
-class DualEncoderModel(GrowingModel):
+class DualEncoderModel(FromT5):
     docid_kind = "row"
 
     def __post_init__(self) -> None:
@@ -96,14 +96,6 @@ class DualEncoderModel(GrowingModel):
     def scopes(cls, settings: Settings, docids: str) -> Scopes:
         of_the_decoder = {"T5Config.num_decoder_layers", "T5Config.logits_via_embedding"}
         return acting(settings, docids, scopes_of(T5Config, DualEncoder, without=of_the_decoder))
-
-    @classmethod
-    def implied_settings(cls, pretrained: str) -> Bindings:
-        return {"network": t5_weights.pretrained_sizes(pretrained)}
-
-    def read_pretrained(self) -> Tensors:
-        name = str(self.settings.pretrained.weights)
-        return t5_weights.read_hugging_face(name, self.settings.network)
 
     def first_weights(self, pretrained: Tensors, table: DocidTable, seed: int) -> Params:
         """A projection that the pretrained model lacks starts as the identity."""

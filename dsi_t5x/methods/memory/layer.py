@@ -53,8 +53,8 @@ def next_token_log_probs(
 ) -> tuple[Float[Array, "batch nodes width"], Float[Array, "batch nodes words width"]]:
     """Returns the log-probabilities of the token after each node, given no word and given each."""
     prior = look_up(table, jnp.array(EMPTY), nodes, trie)
-    own = look_up(table, words[:, None, :], nodes[:, :, None], trie)
-    logits = own + jax.lax.stop_gradient(prior)[:, :, None]
+    rows = look_up(table, words[:, None, :], nodes[:, :, None], trie)
+    logits = rows + jax.lax.stop_gradient(prior)[:, :, None]
     return jax.nn.log_softmax(prior), jax.nn.log_softmax(logits)
 
 
@@ -69,15 +69,17 @@ def cross_entropy(
     return -jnp.sum(prior * right, axis=(1, 2)) - jnp.sum(of_words * (words != EMPTY), axis=1)
 
 
-def memory_scorer(table: Weights, words: Int[Array, "batch words"], trie: Trie) -> Scorer:
-    """Scores a prefix by the sum over the words of `log(1 + P(prefix | word) / P(prefix))`.
+def memory_scorer(
+    table: Weights, words: Int[Array, "batch words"], gates: Float[Array, "batch words"], trie: Trie
+) -> Scorer:
+    """Scores a prefix by the gated sum over the words of `log(1 + P(prefix | word) / P(prefix))`.
 
     The 1 allows for a word that has nothing to do with the document. The root's score is taken
     off, and the cache holds the log of each word's ratio at each beam's parent, for every token.
     """
 
     def evidence(log_ratios: Float[Array, "batch beams words n"]) -> Float[Array, "batch beams n"]:
-        return jnp.sum(jax.nn.softplus(log_ratios) * (words != EMPTY)[:, None, :, None], axis=2)
+        return jnp.sum(jax.nn.softplus(log_ratios) * gates[:, None, :, None], axis=2)
 
     def score_children(
         nodes: Int[Array, "batch beams"],

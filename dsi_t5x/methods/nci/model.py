@@ -4,16 +4,15 @@ from typing import Annotated
 
 import jax
 import jax.numpy as jnp
-from flax import traverse_util
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.methods.nci.network import AdaptiveT5
-from dsi_t5x.models.base import Batch, acting, shapes
+from dsi_t5x.models.base import Batch, acting, random_params_except, shapes
 from dsi_t5x.models.choice import MODELS
-from dsi_t5x.models.growth import Addition
+from dsi_t5x.models.growth import GrowingModel
 from dsi_t5x.models.losses import cross_entropy, summarise
 from dsi_t5x.models.t5.model import T5Model
 from dsi_t5x.nn.layers import mask_bias
@@ -40,8 +39,8 @@ class NciModel(T5Model):
 
     @classmethod
     def scopes(cls, settings: Settings, docids: str) -> Scopes:
-        own = scopes_of(Docids, Clustering, Codes, T5Config, Loss, Ranking, Nci)
-        return acting(settings, docids, own)
+        sections = Docids, Clustering, Codes, T5Config, Loss, Ranking, Nci
+        return acting(settings, docids, scopes_of(*sections))
 
     def network(self, trie: Trie) -> AdaptiveT5:
         if trie.num_tokens * trie.depth > _MOST_MATRICES:
@@ -87,17 +86,9 @@ class NciModel(T5Model):
         plain = T5Model(self.settings, self.tokenizer).first_weights(pretrained, table, seed)
         rows = plain.pop("docid_logits", plain["docid_embedder"])
         plain |= {f"rows_{position}": rows for position in range(table.depth)}
-        drawn = lambda trie: {
-            n: v for n, v in self.random_params(trie, seed).items() if n not in plain
-        }
-        return plain | jax.jit(drawn)(table.trie)
+        return plain | random_params_except(self, table.trie, seed, plain)
 
-    def grow(self, params: Params, addition: Addition) -> tuple[DocidTable, Params]:
-        """New tokens and new positions get random weights, and all others keep theirs."""
-        table, old = addition.table(), traverse_util.flatten_dict(params)
-        grown = traverse_util.flatten_dict(self.random_params(table.trie, addition.seed))
-        grown |= {name: grown[name].at[: len(tensor)].set(tensor) for name, tensor in old.items()}
-        return table, traverse_util.unflatten_dict(grown)
+    grow = GrowingModel.grow  # New tokens and new positions get random weights.
 
 
 def consistency(

@@ -75,13 +75,13 @@ class AdaptiveT5(DocidT5):
     ) -> tuple[Float[Array, "batch beams outputs"], Cache]:
         is_later = jnp.minimum(jnp.arange(tokens.shape[1]), 1)
         prefix = self._embed_prefix(tokens, jnp.asarray(is_later if position is None else position))
-        states, own = self.decoder.step(prefix, *memory[0], cache[0], position)
-        adapted, others = self.adaptor.step(prefix, *memory[1], cache[1], position)
+        states, of_decoder = self.decoder.step(prefix, *memory[0], cache[0], position)
+        adapted, of_adaptor = self.adaptor.step(prefix, *memory[1], cache[1], position)
         heads = self._heads()
         if position is not None:
-            return jax.lax.switch(position, heads, states, adapted), (own, others)
+            return jax.lax.switch(position, heads, states, adapted), (of_decoder, of_adaptor)
         first, later = (heads[p](states, adapted) for p in (0, 1))
-        return jnp.where(is_later[:, None], later, first), (own, others)
+        return jnp.where(is_later[:, None], later, first), (of_decoder, of_adaptor)
 
     def _embed_prefix(
         self, ids: Int[Array, "batch n"], positions: Int[Array, "*#n"]
@@ -89,10 +89,9 @@ class AdaptiveT5(DocidT5):
         """The input at a position is the token of the position before, and at first padding."""
         tokens, embedded = ids - self.config.vocab_size, self._embed(ids)
         for position, rows in enumerate(self.rows[:-1], start=1):
-            own = rows().take(tokens, axis=0, mode="clip").astype(embedded.dtype)
-            embedded = jnp.where(
-                ((positions == position) & (tokens >= 0))[..., None], own, embedded
-            )
+            is_here = ((positions == position) & (tokens >= 0))[..., None]
+            taken = rows().take(tokens, axis=0, mode="clip").astype(embedded.dtype)
+            embedded = jnp.where(is_here, taken, embedded)
         return embedded
 
     def _constant(

@@ -15,9 +15,9 @@ from dsi_t5x.docids.trie import Trie
 from dsi_t5x.errors import DsiError
 from dsi_t5x.methods.warm import start
 from dsi_t5x.methods.warm.network import NodeT5
-from dsi_t5x.methods.warm.scoring import node_scorer
+from dsi_t5x.methods.warm.scoring import Reading, node_scorer
 from dsi_t5x.methods.warm.settings import Warm
-from dsi_t5x.models.base import Batch, acting, shapes
+from dsi_t5x.models.base import Batch, acting, random_params_except, shapes
 from dsi_t5x.models.choice import MODELS
 from dsi_t5x.models.growth import Addition
 from dsi_t5x.models.losses import summarise
@@ -31,10 +31,14 @@ from dsi_t5x.training.optimizers import OPTIMIZERS, adafactor
 
 class WarmModel(T5Model):
     def __post_init__(self) -> None:
-        own = self.settings
-        if own.tasks.writes_text or own.docids.as_text or not own.decoding.constrained:
+        settings = self.settings
+        if (
+            settings.tasks.writes_text
+            or settings.docids.as_text
+            or not settings.decoding.constrained
+        ):
             raise DsiError(
-                f"{own.architecture.name} generates nothing but the trie's nodes, so it writes no "
+                f"{settings.architecture.name} generates only the trie's nodes, so it writes no "
                 "text and its search is constrained; use --recipe paper"
             )
         super().__post_init__()
@@ -43,16 +47,12 @@ class WarmModel(T5Model):
     def scopes(cls, settings: Settings, docids: str) -> Scopes:
         return acting(settings, docids, scopes_of(Docids, Clustering, Codes, T5Config, Warm))
 
-    def network(self, trie: Trie) -> NodeT5:
-        return NodeT5(
-            self.settings.network,
-            trie.num_tokens,
-            num_nodes=len(trie.token),
-            encoder_weight=self.settings[Warm].encoder_weight,
-        )
+    def network(self, trie: Trie, kind: Callable[..., NodeT5] = NodeT5) -> NodeT5:
+        config, weight = self.settings.network, self.settings[Warm].encoder_weight
+        return kind(config, trie.num_tokens, num_nodes=len(trie.token), encoder_weight=weight)
 
     def scorer(self, params: Params, trie: Trie, batch: Batch) -> Scorer:
-        return self._t5_scorer(params, trie, batch, self.training_key)
+        return node_scorer(self._read(params, trie, batch, self.training_key), trie)
 
     def log_probs(self, params: Params, trie: Trie, batch: Batch) -> Float[Array, " batch"]:
         """The softmax spans the docids that the training beam ends with."""
@@ -62,23 +62,22 @@ class WarmModel(T5Model):
         self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
     ) -> Float[Array, ""]:
         """The mean cross-entropy of each prefix, in one softmax over all the beams' children."""
-        losses = self._losses(params, trie, batch, key)
+        losses = self._losses(self._read(params, trie, batch, key), trie, batch)
         summarise("loss", losses.sum(axis=1), jnp.full(len(losses), trie.depth))
         return losses.mean()
 
-    def _losses(
-        self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
-    ) -> Float[Array, "batch depth"]:
-        return -self._among_beams(self._t5_scorer(params, trie, batch, key), trie, batch)
-
-    def _t5_scorer(
-        self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None
-    ) -> Scorer:
+    def _read(self, params: Params, trie: Trie, batch: Batch, key: PRNGKeyArray | None) -> Reading:
         """With a key, dropout acts in the encoder."""
         rngs = {} if key is None else {"dropout": key}
         network = self.network(trie).bind({"params": params}, rngs=rngs)
-        rate = self.settings.network.dropout_rate * bool(rngs)
-        return node_scorer(network, trie, jnp.asarray(batch["encoder_input_tokens"]), rate)
+        inputs, rate = (
+            jnp.asarray(batch["encoder_input_tokens"]),
+            self.settings.network.dropout_rate,
+        )
+        return Reading(network, inputs, network.encode(inputs, rate * bool(rngs)))
+
+    def _losses(self, reading: Reading, trie: Trie, batch: Batch) -> Float[Array, "batch depth"]:
+        return -self._among_beams(node_scorer(reading, trie), trie, batch)
 
     def _among_beams(self, scorer: Scorer, trie: Trie, batch: Batch) -> Float[Array, "batch depth"]:
         paths, beams = trie.walk(self.docids(batch))[:, None], self.settings[Warm].training_beams
@@ -87,11 +86,9 @@ class WarmModel(T5Model):
     def first_weights(self, pretrained: Tensors, table: DocidTable, seed: int) -> Params:
         """What a pretrained T5 lacks starts as it does in a random one."""
         if pretrained:
-            own = shapes(self, table.trie).keys() - {"token_embedder", "encoder", "decoder"}
-            drawn = lambda trie: {name: self.random_params(trie, seed)[name] for name in own}
-            fresh = traverse_util.flatten_dict(jax.jit(drawn)(table.trie), sep="/")
-            fresh.pop("docid_embedder/embedding")
-            pretrained = {**fresh, **pretrained}
+            of_a_t5 = "token_embedder", "encoder", "decoder", "docid_embedder"
+            drawn = random_params_except(self, table.trie, seed, of_a_t5)
+            pretrained = {**traverse_util.flatten_dict(drawn, sep="/"), **pretrained}
         return super().first_weights(pretrained, table, seed)
 
     def warm_start(
@@ -124,9 +121,9 @@ class WarmModel(T5Model):
 
 def optimizer(model: T5Model) -> optax.GradientTransformation:
     """Adafactor, with learning rates of their own for the head and the token embeddings."""
-    own = model.settings[Warm]
-    factors = dict.fromkeys(("node_rows", "whitening"), own.head_factor)
-    factors["token_embedder"] = own.embedding_factor
+    warm = model.settings[Warm]
+    factors = dict.fromkeys(("node_rows", "whitening"), warm.head_factor)
+    factors["token_embedder"] = warm.embedding_factor
 
     def scaled(updates: Params, _params: Params) -> Params:
         return jax.tree.map_with_path(lambda path, u: factors.get(path[0].key, 1) * u, updates)

@@ -66,14 +66,6 @@ class NodeT5(DocidT5):
     ) -> Float[Array, "batch dim"]:
         return self.state_gate * self.whiten(self.pool(inputs, encoded))
 
-    def read(
-        self, inputs: Int[Array, "batch inputs"], dropout_rate: float
-    ) -> tuple[Float[Array, "batch dim"], EncodedInputs]:
-        """Returns each input's pooled state, and what the decoder attends to."""
-        encoded = self.encode(inputs, dropout_rate)
-        attended = EncodedInputs(self.decoder.memorise(encoded), padding_bias(inputs))
-        return self.state(inputs, encoded), attended
-
     def advance(
         self,
         tokens: Int[Array, "batch beams"],

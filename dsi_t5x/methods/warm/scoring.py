@@ -1,5 +1,7 @@
 """The nodes' logits as a callback for beam search."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PyTree
 
@@ -7,17 +9,26 @@ from dsi_t5x.decoding.beam_search import Level, Scorer
 from dsi_t5x.docids.trie import ROOT, Trie
 from dsi_t5x.methods.warm.network import NodeT5
 from dsi_t5x.models.t5.scoring import with_two_levels_done
-from dsi_t5x.nn.t5_stacks import Position
+from dsi_t5x.nn.t5 import EncodedInputs
+from dsi_t5x.nn.t5_stacks import Position, padding_bias
 
 
-def node_scorer(
-    network: NodeT5, trie: Trie, inputs: Int[Array, "batch inputs"], dropout_rate: float
-) -> Scorer:
+class Reading(NamedTuple):
+    """A network that is bound to its weights, its inputs, and the encoder's states of those."""
+
+    network: NodeT5
+    inputs: Int[Array, "batch inputs"]
+    encoded: Float[Array, "batch inputs dim"]
+
+
+def node_scorer(reading: Reading, trie: Trie) -> Scorer:
     """Scores a prefix by its last node's logit, so that all the beams' children compare.
 
-    `network` is bound to its weights. Search sums the steps, so each is a difference of logits.
+    Search sums the steps, so each is a difference of logits.
     """
-    state, attended = network.read(inputs, dropout_rate)
+    network, inputs, encoded = reading
+    state = network.state(inputs, encoded)
+    attended = EncodedInputs(network.decoder.memorise(encoded), padding_bias(inputs))
     rows, empty = network.node_rows(), network.decoder.empty_cache(len(inputs), trie.depth)
     unbound, variables = network.unbind()
 
@@ -39,7 +50,7 @@ def node_scorer(
         decoded, keys_values = advance(nodes, level, keys_values)
         states = state[:, None] + decoded
         logits = jnp.sum(rows[children] * states[:, :, None], axis=-1)
-        own = jnp.sum(rows[nodes] * at_parent, axis=-1, keepdims=True)
-        return logits - own, (states, keys_values)
+        of_parent = jnp.sum(rows[nodes] * at_parent, axis=-1, keepdims=True)
+        return logits - of_parent, (states, keys_values)
 
     return Scorer(trie, score_children, (jnp.zeros_like(state[:, None]), empty))

@@ -40,7 +40,19 @@ if TYPE_CHECKING:
     from dsi_t5x.nn.embedder import Embedder
 
 
-class T5Model(GrowingModel):
+class FromT5(GrowingModel):
+    """A model that starts from a pretrained T5, or from a part of one."""
+
+    @classmethod
+    def implied_settings(cls, pretrained: str) -> Bindings:
+        return {"network": t5_weights.pretrained_sizes(pretrained)}
+
+    def read_pretrained(self) -> Tensors:
+        name = str(self.settings.pretrained.weights)
+        return t5_weights.read_hugging_face(name, self.settings.network)
+
+
+class T5Model(FromT5):
     def __post_init__(self) -> None:
         if not self.tokenizer.is_t5:
             raise DsiError(
@@ -108,14 +120,6 @@ class T5Model(GrowingModel):
     def scopes(cls, settings: Settings, docids: str) -> Scopes:
         sections = Architecture, Docids, Clustering, Codes, Tasks, T5Config, Loss, Ranking
         return acting(settings, docids, scopes_of(*sections))
-
-    @classmethod
-    def implied_settings(cls, pretrained: str) -> Bindings:
-        return {"network": t5_weights.pretrained_sizes(pretrained)}
-
-    def read_pretrained(self) -> Tensors:
-        name = str(self.settings.pretrained.weights)
-        return t5_weights.read_hugging_face(name, self.settings.network)
 
     def first_weights(self, pretrained: Tensors, table: DocidTable, seed: int) -> Params:
         # END is spelt by no text, and starts as T5's own end of sequence.
