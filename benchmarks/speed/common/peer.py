@@ -1,7 +1,7 @@
 """What people run today, at its best settings: T5 in Transformers, and the usual retrievers."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import bm25s
 import faiss
@@ -11,6 +11,7 @@ import torch
 import transformers
 from sentence_transformers import SentenceTransformer
 
+from benchmarks.speed.common.peer_training import IGNORED
 from dsi_t5x.app.evaluation.baselines import DUAL_ENCODER
 from dsi_t5x.docids.table import DocidTable
 from dsi_t5x.docids.trie import END
@@ -57,15 +58,8 @@ class Dsi:
         eos = self._tokenizer.eos_token_id
         if self.t5.training:
             self.t5.eval()
-        inputs = self._tokenizer(
-            [f"{self._prompt} {text}" for text in texts],
-            padding=True,
-            truncation=True,
-            max_length=self._max_length,
-            return_tensors="pt",
-        )
         sequences = self.t5.generate(
-            **inputs,
+            **self._inputs(texts),
             num_beams=beams,
             num_return_sequences=beams,
             max_new_tokens=self._table.depth,
@@ -79,6 +73,21 @@ class Dsi:
             ids[: ids.index(eos) + 1] if eos in ids else ids for ids in sequences[:, 1:].tolist()
         )
         return [self._rows[tuple(target)] for target in targets]
+
+    def loss(self, texts: Sequence[str], rows: Sequence[int]) -> torch.Tensor:
+        """Returns the cross-entropy of the docids in these rows of the table."""
+        targets = [torch.tensor(self._ids[self._table.target(row)]) for row in rows]
+        labels = torch.nn.utils.rnn.pad_sequence(targets, batch_first=True, padding_value=IGNORED)
+        return self.t5.train()(**self._inputs(texts), labels=labels, use_cache=False).loss
+
+    def _inputs(self, texts: Sequence[str]) -> Mapping[str, torch.Tensor]:
+        return self._tokenizer(
+            [f"{self._prompt} {text}" for text in texts],
+            padding=True,
+            truncation=True,
+            max_length=self._max_length,
+            return_tensors="pt",
+        )
 
 
 def has_bfloat16() -> bool:

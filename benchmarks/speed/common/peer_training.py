@@ -8,7 +8,7 @@ import transformers
 from dsi_t5x.models.base import Batch
 from dsi_t5x.settings import T5Config
 
-_IGNORED = -100
+IGNORED = -100
 
 
 def random_t5(network: T5Config) -> torch.nn.Module:
@@ -39,7 +39,7 @@ def training_step(t5: torch.nn.Module, dtype: str) -> Callable[[Batch], object]:
             for name in ("encoder_input_tokens", "decoder_target_tokens")
         )
         # Our docid tokens follow T5's vocabulary. Any of T5's own take as long to learn from.
-        labels = torch.where(targets == 0, _IGNORED, targets % t5.config.vocab_size)
+        labels = torch.where(targets == 0, IGNORED, targets % t5.config.vocab_size)
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=dtype == "bfloat16"):
             loss = t5.train()(inputs, inputs != 0, labels=labels, use_cache=False).loss
         loss.backward()
