@@ -71,10 +71,18 @@ class Dense(nn.Module):
         return jnp.asarray(param_with_axes("kernel", init, shape, axes=self.axes))
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch features"]:
-        is_transposed = self.has_variable("params", matmul.TRANSPOSED)
+        return self.product()(x)
+
+    def product(self) -> Callable[[Array], Array]:
+        """Returns the layer as a plain function, which JAX's control flow can call."""
+        is_transposed, kernel = self.has_variable("params", matmul.TRANSPOSED), self.kernel()
         multiply = matmul.for_search if is_transposed else matmul.for_training
-        rows = multiply(x.reshape(-1, self.inputs), self.kernel())
-        return sharded(rows.astype(x.dtype).reshape(*x.shape[:-1], self.features), self.axes[1])
+
+        def apply(x: Array) -> Array:
+            rows = multiply(x.reshape(-1, self.inputs), kernel).astype(x.dtype)
+            return sharded(rows.reshape(*x.shape[:-1], self.features), self.axes[1])
+
+        return apply
 
 
 class Table(nn.Module):

@@ -1,6 +1,7 @@
 """DDRO's loss against teacher forcing, and the frozen reference that any loss can read."""
 
 import dataclasses
+import signal
 
 import jax
 import numpy as np
@@ -73,6 +74,26 @@ def test_a_second_stage_raises_the_margins_and_keeps_no_reference(dsi, stored, t
         return first.score - runner_up.score
 
     assert lead(second.location) > lead(trained)
+
+
+def test_a_resumed_second_stage_keeps_the_first_as_its_reference(
+    trained, tmp_path, monkeypatch, capsys
+):
+    def interrupted(self, state, batch, step, rate, real=TrainStep.__call__):
+        if step == 2:
+            signal.raise_signal(signal.SIGINT)
+        return real(self, state, batch, step, rate)
+
+    def weights(name):
+        Index.load(trained).train(out=tmp_path / name, recipe="ddro", steps=10)
+        return jax.device_get(StoredIndex.open(str(tmp_path / name)).read_weights())
+
+    with monkeypatch.context() as patch:
+        patch.setattr(TrainStep, "__call__", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            weights("resumed")
+    np.testing.assert_equal(weights("resumed"), weights("unbroken"))
+    assert "Resuming from step 3" in capsys.readouterr().err
 
 
 def test_a_users_loss_reads_the_weights_that_the_run_began_with(stored, monkeypatch):

@@ -71,7 +71,7 @@ def looped_logits(params, inputs, docid):
     for position, written in enumerate(docid):
         state, adapted = jax.device_get(last_states(params, inputs, np.stack(prefix)))
         rows = params[f"rows_{position}"]["embedding"]
-        matrices = params[f"generators_{position}"]["embedding"].reshape(-1, 8, 8)
+        matrices = params[f"generators_{position}"]["kernel"].T.reshape(-1, 8, 8)
         found.append([state @ (rows[t] + own @ adapted) / 8**0.5 for t, own in enumerate(matrices)])
         prefix.append(rows[written])
     return np.array(found)

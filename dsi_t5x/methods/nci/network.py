@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from dsi_t5x.models.t5.network import DocidT5
-from dsi_t5x.nn.layers import KeysValues, Table, padded_rows
+from dsi_t5x.nn.layers import Dense, KeysValues, Table, padded_rows
 from dsi_t5x.nn.t5 import EncodedInputs
 from dsi_t5x.nn.t5_stacks import DecoderStack, Position, padding_bias
 
@@ -38,7 +39,9 @@ class AdaptiveT5(DocidT5):
         self.rows = [
             Table(padded_rows(tokens), width, 1 if is_tied else width**-0.5) for _ in positions
         ]
-        self.generators = [Table(tokens * width, width, 1 / width) for _ in positions]
+        self.generators = [
+            Dense(width, tokens * width, ("embed", "vocab"), 1 / width) for _ in positions
+        ]
 
     def __call__(
         self,
@@ -105,17 +108,17 @@ class AdaptiveT5(DocidT5):
         """Returns each position's function from the two decoders' states to the logits."""
         scale = self.config.emb_dim**-0.5 if self.config.logits_via_embedding else 1
         return [
-            functools.partial(_logits, rows()[: self.num_docid_tokens], generator(), scale)
+            functools.partial(_logits, rows()[: self.num_docid_tokens], generator.product(), scale)
             for rows, generator in zip(self.rows, self.generators, strict=True)
         ]
 
 
 def _logits(
     rows: Float[Array, "outputs dim"],
-    generator: Float[Array, "outputs*dim dim"],
+    generate: Callable[[Array], Array],
     scale: float,
     states: Float[Array, "*shape dim"],
     adapted: Float[Array, "*shape dim"],
 ) -> Float[Array, "*shape outputs"]:
-    made = (adapted @ generator.astype(adapted.dtype).T).reshape(*adapted.shape[:-1], *rows.shape)
+    made = generate(adapted).reshape(*adapted.shape[:-1], *rows.shape)
     return ((rows + made) * states[..., None, :]).sum(axis=-1) * scale
