@@ -17,16 +17,14 @@ from dsi_t5x.nn.embedder import embed_with
 from dsi_t5x.settings import Clustering
 
 app = new_app()
-_SEEDS = 5
+_SEEDS, _SAMPLES = 5, (4_096, 1_024)
+"""These samples are far below the usual one, so that a small corpus is sampled at all."""
 
 
 @app.command()
 def clusters(
     corpus: Annotated[Path, Argument(help="A BEIR folder with a dev split.")],
     work_dir: Annotated[str, Option(metavar="DIR", help="Keeps the embeddings.")],
-    sample: Annotated[
-        int, Option(help="The sample's size, which should be below the corpus's.")
-    ] = 1_024,
 ) -> None:
     """Print the mean and standard deviation over seeds, for the first level and the last clusters.
 
@@ -49,7 +47,7 @@ def clusters(
         return [len(centres), 100 * explained, 100 * routed]
 
     print("Sample | clusters, % of variance explained, % of queries routed | the same, last level")
-    for size in (len(points), sample):
+    for size in (len(points), *_SAMPLES):
         with mock.patch.object(clustering, "SAMPLE", size):
             runs = [
                 clustering.semantic_docids(points, settings.k, settings.c, s) for s in range(_SEEDS)
