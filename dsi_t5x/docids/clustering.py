@@ -150,11 +150,8 @@ def centres(
     if len(rows) > (size := max(SAMPLE, k)):
         rows = np.random.default_rng(seed).choice(rows, size, replace=False)
     with _repeatable():
-        return (
-            KMeans(k, random_state=seed, copy_x=False)
-            .fit(vectors.take(points, rows))
-            .cluster_centers_
-        )
+        means = KMeans(k, random_state=seed, copy_x=False)
+        return means.fit(vectors.take(points, rows)).cluster_centers_
 
 
 @contextlib.contextmanager

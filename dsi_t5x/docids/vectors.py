@@ -30,12 +30,14 @@ def take(vectors: Vectors, rows: Rows) -> Vectors:
 
 def on_disk(parts: Iterable[Vectors]) -> Vectors:
     """Joins blocks in a temporary file, which lasts as long as the array that maps it."""
-    file, width = tempfile.NamedTemporaryFile(prefix="dsi-"), 0  # noqa: SIM115
+    file, width = tempfile.TemporaryFile(), 0  # noqa: SIM115
     for part in parts:
         file.write(np.ascontiguousarray(part, np.float32).data)
         width = part.shape[1]
     file.flush()
-    joined = np.memmap(file.name, np.float32, "r", shape=(file.tell() // (4 * width), width))
+    # The file has no name, so a process that is killed leaves nothing behind.
+    shape = file.tell() // (4 * width), width
+    joined = np.memmap(f"/dev/fd/{file.fileno()}", np.float32, "r", shape=shape)
     weakref.finalize(joined, file.close)
     return joined
 

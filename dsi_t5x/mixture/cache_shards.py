@@ -8,7 +8,7 @@ import itertools
 import json
 import math
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import joblib
 
@@ -17,7 +17,7 @@ from dsi_t5x.mixture import cache, order
 from dsi_t5x.mixture.blocks import Block, OverBlocks, apply_steps, as_block, from_columns
 from dsi_t5x.mixture.libraries import seqio
 from dsi_t5x.mixture.record_files import serialised, write_records
-from dsi_t5x.mixture.sources import Records
+from dsi_t5x.mixture.sources import Record, Records
 from dsi_t5x.mixture.task_data import TaskData
 from dsi_t5x.store import remote
 
@@ -30,26 +30,28 @@ def stage(data: TaskData, cache_dir: str, kind: str) -> Iterator[str]:
     records, folder = _records(kind), cache.task_dir(cache_dir, kind)
     count, remaining = records.count(data), records.read(data, "train")
     files = math.ceil(count / (_RECORDS_A_BLOCK * _BLOCKS_A_SHARD))
-    _describe(
-        folder, count, files, _tokenised(data, kind, as_block([records.blank], records.blank))
-    )
+    example = _tokenised(data, kind, as_block([records.blank], records.blank))
+    _describe(folder, count, files, example)
     blocks = iter(lambda: list(itertools.islice(remaining, _RECORDS_A_BLOCK)), [])
     with console.progress_bar(f"Reading for {kind}", files) as bar:
         for number in range(files):
             file = f"{seqio.get_cached_tfrecord_prefix(folder, 'train')}-{number:05}-of-{files:05}"
             shard = itertools.islice(blocks, _BLOCKS_A_SHARD)
             if not (remote.exists(file) or remote.exists(file + _STAGED)):
-                with (
-                    remote.replacing(file + _STAGED) as partial,
-                    remote.opened(partial, "w") as out,
-                ):
-                    for block in shard:
-                        out.write(json.dumps({n: [r[n] for r in block] for n in block[0]}) + "\n")
+                _write_columns(file + _STAGED, shard)
             for _ in shard:  # A shard that an earlier run has done is passed over.
                 pass
             if not remote.exists(file):
                 yield file + _STAGED
             bar.update()
+
+
+def _write_columns(file: str, blocks: Iterable[Sequence[Record]]) -> None:
+    """Writes a line of JSON for each block."""
+    with remote.replacing(file) as partial, remote.opened(partial, "w") as out:
+        for block in blocks:
+            columns = {name: [record[name] for record in block] for name in block[0]}
+            out.write(json.dumps(columns) + "\n")
 
 
 def write(data: TaskData, staged: str) -> None:
