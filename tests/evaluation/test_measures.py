@@ -36,7 +36,7 @@ def test_measures_of_a_worked_example():
 def test_seen_and_unseen_apart_and_leaked_queries_counted(capsys):
     split = read_split({"q1": "one", "q2": "Two  WORDS", "q3": "three"}, GRADES, set("abc"))
     training = read_split({"q1": "other text", "t": "two words"}, [("q1", "b"), ("t", "b")], {"b"})
-    result = summary.summary(RUN, split, training, {}, t5_model())
+    result = summary.summary(RUN, split, training, [], t5_model())
     assert (result["seen"]["queries"], result["seen"]["hits@1"]) == (1, 0)
     assert (result["unseen"]["queries"], result["unseen"]["hits@1"]) == (2, 0.5)
     assert result["queries_trained_on"] == 2
@@ -47,16 +47,16 @@ def test_seen_and_unseen_apart_and_leaked_queries_counted(capsys):
 @pytest.mark.parametrize("text", ["who won?", "Who won ?", "¿who won?", '"Who won\uff1f"'])
 def test_a_leaked_query_is_found_whatever_its_punctuation(text):
     queries = [Query("leaked", text), Query("other", "who won c++")]
-    assert summary.trained_on(
-        queries, [Query("t", "who won")], {"d": ["who won c"]}, t5_model()
-    ) == ["leaked"]
-    assert summary.trained_on(queries, [], {"d": ["who won"]}, t5_model()) == ["leaked"]
+    assert summary.trained_on(queries, [Query("t", "who won")], ["who won c"], t5_model()) == [
+        "leaked"
+    ]
+    assert summary.trained_on(queries, [], ["who won"], t5_model()) == ["leaked"]
 
 
 def test_an_invalid_docid_is_a_miss_at_its_rank():
     split = read_split({"q": "one"}, [("q", "a")], {"a"})
     model = t5_model().changed("decoding", constrained=False)
-    result = summary.summary({"q": [(None, -1), ("a", -2)]}, split, Split(), {}, model)
+    result = summary.summary({"q": [(None, -1), ("a", -2)]}, split, Split(), [], model)
     assert (result["hits@1"], result["mrr@10"], result["invalid_docids"]) == (0, 0.5, 0.5)
 
 
