@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import json
 import os
@@ -130,6 +131,14 @@ def data_dir():
     if "DSI_DATA_DIR" not in os.environ:
         pytest.skip("DSI_DATA_DIR is not set")
     return Path(os.environ["DSI_DATA_DIR"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def free_compiled_programs():
+    """Each program takes many memory maps, and XLA aborts at Linux's usual limit of 65,530."""
+    if (maps := Path("/proc/self/maps")).exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
