@@ -33,6 +33,7 @@ from dsi_t5x.sections import Scopes, scopes_of
 from dsi_t5x.settings import Settings
 from dsi_t5x.training.optimizers import OPTIMIZERS
 
+_ADDED = "memory", "word_gate"
 _FIRST_ACCUMULATOR = 0.3
 _GATE_TEMPERATURE, _GATE_WEIGHT = 5, 0.02
 """The memory has learned the training queries too, so only a soft loss has errors to mend."""
@@ -170,7 +171,7 @@ def _one_in(count: int, batch: Batch, key: PRNGKeyArray) -> Batch:
 def optimizer(model: MemoryModel) -> optax.GradientTransformation:
     """The memory and its gate get Adagrad, in which a rare word keeps a high rate."""
     adagrad = optax.adagrad(model.settings[Memory].rate_factor, _FIRST_ACCUMULATOR)
-    is_memory = lambda tree: {name: name in ("memory", "word_gate") for name in tree}
+    is_memory = lambda tree: jax.tree.map_with_path(lambda path, _: path[0].key in _ADDED, tree)
     return optax.partition({True: adagrad, False: warm.optimizer(model)}, is_memory)
 
 

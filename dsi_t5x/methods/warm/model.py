@@ -31,15 +31,11 @@ from dsi_t5x.training.optimizers import OPTIMIZERS, adafactor
 
 class WarmModel(T5Model):
     def __post_init__(self) -> None:
-        settings = self.settings
-        if (
-            settings.tasks.writes_text
-            or settings.docids.as_text
-            or not settings.decoding.constrained
-        ):
+        writes_text = self.settings.tasks.writes_text or self.settings.docids.as_text
+        if writes_text or not self.settings.decoding.constrained:
             raise DsiError(
-                f"{settings.architecture.name} generates only the trie's nodes, so it writes no "
-                "text and its search is constrained; use --recipe paper"
+                f"{self.settings.architecture.name} generates nothing but the trie's nodes, so it "
+                "writes no text and its search is constrained; use --recipe paper"
             )
         super().__post_init__()
 
