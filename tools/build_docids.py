@@ -64,7 +64,7 @@ def build_docids(
     shards = EmbeddingShards(work, encoder, functools.partial(embed_with, encoder))
     texts = lambda: (document.content for document in corpus.documents)
     embed = functools.partial(shards.embed, texts, len(corpus.documents))
-    table = choice.table(settings, lambda: corpus.documents, embed, work.folder)
+    table = choice.table(settings, lambda: corpus.documents, embed, work)
     write_docid_table(table, out)
     console.note(f"Wrote {console.counted(len(table.ids), 'docid')} to {out}.")
 

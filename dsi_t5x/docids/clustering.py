@@ -1,12 +1,13 @@
 """Docids that are paths through a tree of k-means clusters."""
 
 import contextlib
+import functools
 import hashlib
 import itertools
-import json
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import joblib
 import numpy as np
@@ -17,7 +18,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dsi_t5x import console
 from dsi_t5x.docids import vectors
-from dsi_t5x.store import remote
 
 Docid = tuple[int, ...]
 
@@ -34,16 +34,20 @@ def semantic_docids(
     k: int,
     c: int,
     seed: int,
-    work_dir: str | None = None,
+    keep: Callable[[str, Callable[[], Any]], Any] | None = None,
 ) -> list[Docid]:
     """Paths through a k-means tree, whose clusters of `c` documents or fewer number them from 0.
 
     Each subtree that is no larger than the sample is read into memory, and is clustered apart.
+    `keep` is that of `SchemeInputs`.
     """
     docids: list[Docid] = [()] * len(embeddings)
 
     def fill(path: Docid, rows: vectors.Rows) -> int:
-        tails = _subtree(vectors.take(embeddings, rows), k, c, seed, work_dir if path else None)
+        points, name = vectors.take(embeddings, rows), hashlib.sha256(repr((k, c, seed)).encode())
+        name.update(points.tobytes())
+        cluster = functools.partial(_subtree, points, k, c, seed)
+        tails = keep(name.hexdigest(), cluster) if keep and path else cluster()
         for row, tail in zip(rows.tolist(), tails, strict=True):
             docids[row] = (*path, *tail)
         return len(rows)
@@ -57,19 +61,11 @@ def semantic_docids(
     return docids
 
 
-def _subtree(
-    points: Float[np.ndarray, "n dim"], k: int, c: int, seed: int, work_dir: str | None
-) -> Sequence[Sequence[int]]:
-    """Returns the points' docids. They are kept in `work_dir`, so that a later run has them."""
-    name = work_dir and hashlib.sha256(points.tobytes() + repr((k, c, seed)).encode()).hexdigest()
-    if (file := work_dir and remote.join(work_dir, f"{name}.subtree")) and remote.exists(file):
-        return json.loads(remote.read_text(file))
+def _subtree(points: Float[np.ndarray, "n dim"], k: int, c: int, seed: int) -> list[Docid]:
     docids: list[Docid] = [()] * len(points)
     for path, rows in _clusters(points, k, c, seed):
         for slot, row in enumerate(rows.tolist()):
             docids[row] = (*path, slot)
-    if file:
-        remote.write_text(file, json.dumps(docids))
     return docids
 
 

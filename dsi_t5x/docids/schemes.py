@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -40,8 +40,8 @@ class SchemeInputs:
     clustering: Clustering = dataclasses.field(default_factory=Clustering)
     codes: Codes = dataclasses.field(default_factory=Codes)
     seed: int = 0
-    work_dir: str | None = None
-    """A folder in which a scheme may keep finished work, so that it resumes."""
+    keep: Callable[[str, Callable[[], Any]], Any] | None = None
+    """Stores a function's result as JSON under a name, so that a resumed run need not call it."""
 
 
 def told_apart(docids: Iterable[Sequence[object]]) -> list[tuple[str, ...]]:
@@ -88,9 +88,7 @@ def semantic(inputs: SchemeInputs) -> list[Docid]:
     from dsi_t5x.docids.clustering import balanced_docids, semantic_docids  # It is slow to import.
 
     given = inputs.embeddings(), clustering.k, clustering.c, inputs.seed
-    return (
-        balanced_docids(*given) if clustering.balanced else semantic_docids(*given, inputs.work_dir)
-    )
+    return balanced_docids(*given) if clustering.balanced else semantic_docids(*given, inputs.keep)
 
 
 def rq(inputs: SchemeInputs) -> Coded:

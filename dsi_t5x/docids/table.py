@@ -1,5 +1,6 @@
 """The docid table: which sequence of tokens stands for which document."""
 
+import array
 import collections
 import dataclasses
 import functools
@@ -14,7 +15,6 @@ from jaxtyping import Float, Int
 
 from dsi_t5x.docids.trie import END, OWNERS, Trie, node_paths
 from dsi_t5x.errors import DsiError
-from dsi_t5x.nn.rows import Lists
 
 Extras = Mapping[str, Int[np.ndarray, "..."]]
 """Arrays of int32 that are not negative. `spans` has the characters of each row's passage."""
@@ -44,9 +44,12 @@ class DocidTable:
     @classmethod
     def from_docids(cls, ids: Sequence[str], docids: Iterable[Sequence[object]]) -> Self:
         numbers = collections.defaultdict(itertools.count(END + 1).__next__, {"": END})
-        lists = Lists.of([numbers[str(token)] for token in docid] for docid in docids)
-        tokens = np.full((len(ids), depth := lists.lengths.max()), END, np.int32)
-        tokens[np.arange(depth) < lists.lengths[:, None]] = lists.values
+        values, lengths = array.array("i"), array.array("i")
+        for docid in docids:
+            values.extend(row := [numbers[str(token)] for token in docid])
+            lengths.append(len(row))
+        tokens = np.full((len(ids), depth := max(lengths)), END, np.int32)
+        tokens[np.arange(depth) < np.asarray(lengths)[:, None]] = values
         return cls(ids, tokens, list(numbers))
 
     @property

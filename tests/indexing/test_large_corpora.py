@@ -13,6 +13,7 @@ import pytest
 from dsi_t5x import Index, pretrained
 from dsi_t5x.app.corpus.generated import read_generated
 from dsi_t5x.app.indexing import build, digests
+from dsi_t5x.app.store.embeddings import Work
 from dsi_t5x.app.store.stored_index import StoredIndex
 from dsi_t5x.docids import clustering, vectors
 from dsi_t5x.mixture import cache, cache_shards, rates
@@ -97,11 +98,12 @@ def test_clustering_resumes_from_its_finished_subtrees(tmp_path, monkeypatch):
         return real(points, k, seed, rows)
 
     monkeypatch.setattr(clustering, "SAMPLE", 50)
-    whole, fitted = clustering.semantic_docids(POINTS, 3, 10, 0, str(tmp_path)), []
+    keep = Work(str(tmp_path)).keep
+    whole, fitted = clustering.semantic_docids(POINTS, 3, 10, 0, keep), []
     monkeypatch.setattr(clustering, "centres", centres)
-    assert clustering.semantic_docids(POINTS, 3, 10, 0, str(tmp_path)) == whole
+    assert clustering.semantic_docids(POINTS, 3, 10, 0, keep) == whole
     assert min(fitted) > 50
-    assert clustering.semantic_docids(POINTS, 3, 5, 0, str(tmp_path)) != whole
+    assert clustering.semantic_docids(POINTS, 3, 5, 0, keep) != whole
 
 
 def test_a_cache_that_was_cut_short_resumes_and_gives_the_uncached_batches(tmp_path, monkeypatch):

@@ -108,6 +108,6 @@ def _new_corpus(
         pairs=lambda: contents.pairs,
         pretrained=functools.partial(pretrained.pretrained_tensors, model),
         embed=embed,
-        chosen_table=lambda: choice.table(settings, lambda: passages.documents, embed, work.folder),
+        chosen_table=lambda: choice.table(settings, lambda: passages.documents, embed, work),
         seed=contents.seed,
     )

@@ -13,6 +13,7 @@ from jaxtyping import Float
 from dsi_t5x import console, own_code
 from dsi_t5x.app.corpus.docid_files import read_docid_table
 from dsi_t5x.app.corpus.reader import PathLike, is_path
+from dsi_t5x.app.store.embeddings import Work
 from dsi_t5x.docids import vectors
 from dsi_t5x.docids.schemes import QUANTISERS, SCHEMES, Coded, SchemeInputs
 from dsi_t5x.docids.table import DocidTable, Entry, checked_table
@@ -84,7 +85,7 @@ class DocidChoice:
         settings: Settings,
         documents: Callable[[], Iterable[Document]],
         embed: Callable[[], Float[np.ndarray, "documents dim"]],
-        work_dir: str | None = None,
+        work: Work | None = None,
     ) -> DocidTable:
         """The scheme is offered the user's embeddings, or else those of `embed`."""
         if self.given:
@@ -96,7 +97,7 @@ class DocidChoice:
             clustering=settings.clustering,
             codes=settings.codes,
             seed=self.seed,
-            work_dir=work_dir,
+            keep=work.keep if work else None,
         )
         made = (SCHEMES.get(self.kind) or own_code.find(self.kind))(inputs)
         given, codebook = made if isinstance(made, Coded) else (made, {})

@@ -29,6 +29,12 @@ class Work(NamedTuple):
     folder: str = ""
     for_each: Callable[[Sequence[str], Callable[[str], None]], None] | None = None
 
+    def keep(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Returns the JSON value that is kept under this name, after computing it if need be."""
+        if not remote.exists(file := remote.join(self.folder, f"{name}.kept")):
+            remote.write_text(file, json.dumps(compute()))
+        return json.loads(remote.read_text(file))
+
 
 HERE = Work()
 """This process does it all, in the build's own folder."""
