@@ -151,7 +151,7 @@ def plot(
         seen, seconds, hits = np.loadtxt(file, delimiter=",", skiprows=1, ndmin=2).T
         axes.plot(seen if examples else seconds / 60, hits, marker=".", label=label)
     if bm25:
-        axes.axhline(bm25, color="grey", linestyle="--", linewidth=1, label="BM25")
+        axes.axhline(bm25, color="grey", linestyle="--", linewidth=1, label="BM25 with queries")
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper", frameon=False)
