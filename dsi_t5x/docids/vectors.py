@@ -11,21 +11,25 @@ from jaxtyping import Float, Int
 
 Vectors = Float[np.ndarray, "_rows dim"]
 Rows = Int[np.ndarray, " _rows"]
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 4_096
 
 
 def blocks(vectors: Vectors, rows: Rows | None = None) -> Iterator[Vectors]:
-    """Yields these rows, or all. A mapped file is opened anew for each block.
+    """Yields these rows, or all. A mapped file is opened anew for each stretch that is read.
 
-    Its pages would otherwise count as the process's memory, until the kernel took them back.
+    Its pages would otherwise count as the process's memory, until the kernel took them back. Linux
+    maps up to 2 MB around each row that is read, so a block's rows must lie close together.
     """
     rows = np.arange(len(vectors)) if rows is None else rows
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        yield _reopened(vectors)[rows[start : start + _ROWS_AT_ONCE]]
+    for near in np.split(rows, np.flatnonzero(np.diff(rows // _ROWS_AT_ONCE)) + 1):
+        yield _reopened(vectors)[near]
 
 
 def take(vectors: Vectors, rows: Rows) -> Vectors:
-    return np.concatenate(list(blocks(vectors, rows)))
+    taken, order = np.empty((len(rows), vectors.shape[1]), vectors.dtype), np.argsort(rows)
+    for block in blocks(vectors, rows[order]):
+        taken[order[: len(block)]], order = block, order[len(block) :]
+    return taken
 
 
 def on_disk(parts: Iterable[Vectors]) -> Vectors:

@@ -53,6 +53,7 @@ def bytes_for_each_document(folder):
         tracemalloc.stop()
         return most
 
+    peak(299)  # The first run also holds the modules that it imports.
     # Python's own tables, such as that of interned names, now and then grow during a run.
     small, large = (min(peak(count), peak(count + 1)) for count in (300, 1_300))
     return (large - small) / 1_000
@@ -90,6 +91,13 @@ def test_embeddings_in_a_file_give_the_same_docids(tmp_path, monkeypatch, make, 
     monkeypatch.setattr(vectors, "take", lambda v, rows: taken.append(len(rows)) or take(v, rows))
     assert make(np.load(file, "r"), 3, 10, 0) == in_memory
     assert max(taken) == 50, "no more than the sample is read at once"
+
+
+def test_scattered_rows_are_read_from_one_stretch_of_the_file_at_a_time(monkeypatch):
+    monkeypatch.setattr(vectors, "_ROWS_AT_ONCE", 100)
+    blocks = vectors.blocks(np.arange(300)[:, None], np.array([0, 99, 100, 250, 299]))
+    assert [block[:, 0].tolist() for block in blocks] == [[0, 99], [100], [250, 299]]
+    np.testing.assert_equal(vectors.take(POINTS, np.array([250, 3, 120])), POINTS[[250, 3, 120]])
 
 
 def test_clustering_resumes_from_its_finished_subtrees(tmp_path, monkeypatch):
