@@ -40,7 +40,7 @@ def build_docids(
     from dsi_t5x.app.corpus.options import ReadOptions
     from dsi_t5x.app.corpus.sources import spool_corpus
     from dsi_t5x.app.indexing.docid_choice import DocidChoice
-    from dsi_t5x.app.store.embeddings import EmbeddingShards, Work
+    from dsi_t5x.app.store.embeddings import EmbeddingShards
     from dsi_t5x.bindings import require_applied
     from dsi_t5x.models.choice import applied
     from dsi_t5x.nn.embedder import embed_with
@@ -59,8 +59,8 @@ def build_docids(
     require_applied(read.given, scopes, Scope.DATA, f"these {choice.kind} docids")
     out.parent.mkdir(parents=True, exist_ok=True)
 
-    for_each = functools.partial(beam_jobs.for_each, pipeline_option) if pipeline_option else None
-    encoder, work = settings.clustering.encoder, Work(work_dir or f"{out}.embeddings", for_each)
+    work = beam_jobs.shared_work(work_dir or f"{out}.embeddings", pipeline_option)
+    encoder = settings.clustering.encoder
     shards = EmbeddingShards(work, encoder, functools.partial(embed_with, encoder))
     texts = lambda: (document.content for document in corpus.documents)
     embed = functools.partial(shards.embed, texts, len(corpus.documents))

@@ -1,6 +1,5 @@
 """Turns a benchmark into a data folder: python -m tools.prepare_benchmark NAME --tfds-dir ..."""
 
-import functools
 import json
 import tempfile
 from pathlib import Path
@@ -57,7 +56,6 @@ def prepare_benchmark(
     from dsi_t5x import recipes
     from dsi_t5x.app.arguments import BuildArguments
     from dsi_t5x.app.indexing.build import build
-    from dsi_t5x.app.store.embeddings import Work
     from dsi_t5x.app.store.stored_index import StoredIndex
     from dsi_t5x.store import remote
     from dsi_t5x.store.build_files import BENCHMARK
@@ -76,8 +74,7 @@ def prepare_benchmark(
             "dsi index DIR --recipe paper --prepare-only --embeddings FILE --out NEW"
         )
 
-    for_each = functools.partial(beam_jobs.for_each, pipeline_option) if pipeline_option else None
-    work = Work(work_dir or "", for_each)
+    work = beam_jobs.shared_work(work_dir or "", pipeline_option)
     benchmark, file = benchmarks.get(name), remote.local_file(embeddings) if embeddings else None
     with remote.writing(out) as root, tempfile.TemporaryDirectory(prefix="dsi-") as scratch:
         contents = inputs.read_benchmark(name, tfds_dir, folder, seed, accept_counts)

@@ -5,6 +5,7 @@ handing one example on than on changing it, so the runners call its function on 
 """
 
 import collections
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -66,6 +67,11 @@ class OverBlocks:
         return apply(dataset.ragged_batch(_EXAMPLES)).unbatch().map(lambda example: example)
 
 
+def before_cache(task: seqio.Task) -> list[OverBlocks]:
+    """Returns the task's preprocessors up to its cache. They draw no random numbers."""
+    return list(itertools.takewhile(lambda step: isinstance(step, OverBlocks), task.preprocessors))
+
+
 def apply_steps(steps: Iterable[OverBlocks], block: Block, data: TaskData, random: Random) -> Block:
     for step in steps:
         block = collections.ChainMap(step.step(block, data, random), block)  # type: ignore[arg-type]
@@ -73,8 +79,12 @@ def apply_steps(steps: Iterable[OverBlocks], block: Block, data: TaskData, rando
 
 
 def as_block(records: Sequence[Mapping[str, Any]], blank: Mapping[str, Any]) -> Block:
-    """Turns records into columns. `blank` is a record that shows which features are texts."""
-    return from_columns({name: [record[name] for record in records] for name in blank}, blank)
+    """`blank` is a record that shows which features are texts."""
+    return from_columns(as_columns(records, blank), blank)
+
+
+def as_columns(records: Sequence[Mapping[str, Any]], names: Iterable[str]) -> dict[str, list[Any]]:
+    return {name: [record[name] for record in records] for name in names}
 
 
 def from_columns(columns: Mapping[str, Sequence[Any]], blank: Mapping[str, Any]) -> Block:

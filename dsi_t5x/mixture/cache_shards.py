@@ -14,7 +14,14 @@ import joblib
 
 from dsi_t5x import console
 from dsi_t5x.mixture import cache, order
-from dsi_t5x.mixture.blocks import Block, OverBlocks, apply_steps, as_block, from_columns
+from dsi_t5x.mixture.blocks import (
+    Block,
+    apply_steps,
+    as_block,
+    as_columns,
+    before_cache,
+    from_columns,
+)
 from dsi_t5x.mixture.libraries import seqio
 from dsi_t5x.mixture.record_files import serialised, write_records
 from dsi_t5x.mixture.sources import Record, Records
@@ -50,8 +57,7 @@ def _write_columns(file: str, blocks: Iterable[Sequence[Record]]) -> None:
     """Writes a line of JSON for each block."""
     with remote.replacing(file) as partial, remote.opened(partial, "w") as out:
         for block in blocks:
-            columns = {name: [record[name] for record in block] for name in block[0]}
-            out.write(json.dumps(columns) + "\n")
+            out.write(json.dumps(as_columns(block, block[0])) + "\n")
 
 
 def write(data: TaskData, staged: str) -> None:
@@ -83,9 +89,7 @@ def _records(kind: str) -> Records:
 
 
 def _tokenised(data: TaskData, kind: str, block: Block) -> Block:
-    """Runs the task's preprocessors up to its cache. They draw no random numbers."""
-    every = seqio.TaskRegistry.get(f"{cache.NAME}_{kind}").preprocessors
-    steps = itertools.takewhile(lambda step: isinstance(step, OverBlocks), every)
+    steps = before_cache(seqio.TaskRegistry.get(f"{cache.NAME}_{kind}"))
     return apply_steps(steps, block, data, order.draws([0], 0, 0))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dsi_t5x.errors import DsiError
 from dsi_t5x.mixture import cache, order
-from dsi_t5x.mixture.blocks import Block, OverBlocks, apply_steps
+from dsi_t5x.mixture.blocks import Block, OverBlocks, apply_steps, before_cache
 from dsi_t5x.mixture.libraries import seqio
 from dsi_t5x.mixture.record_files import RecordFiles
 from dsi_t5x.mixture.sources import FolderSource
@@ -48,8 +48,8 @@ def _from_records(
 
     SeqIO's own reader shuffles within a window, and reaches a position only by reading up to it.
     """
-    records, steps = task.source.records, list(task.preprocessors)
-    cached = next(i for i, step in enumerate(steps) if not isinstance(step, OverBlocks))
+    records, earlier = task.source.records, before_cache(task)
+    later = task.preprocessors[len(earlier) + 1 :]
     if data.cache_dir and split == "train":
         cache.require_usable(data.cache_dir, data.stored.manifest)
         share = order.host_share(records.count(data), shard.index, shard.num_shards)
@@ -59,7 +59,7 @@ def _from_records(
         )
     else:
         texts, count = records.block(data, split, shard)
-        whole = apply_steps(steps[:cached], texts, data, order.draws([0], 0, count))
+        whole = apply_steps(earlier, texts, data, order.draws([0], 0, count))
         lists = {name: column for name, column in whole.items() if isinstance(column, Lists)}
         take = lambda indices: {name: column.take(indices) for name, column in lists.items()}
     if not count:
@@ -72,7 +72,7 @@ def _from_records(
 
     def examples(start: int, stop: int) -> Block:
         block = take(shuffled.records(start, stop))
-        return apply_steps(steps[cached + 1 :], block, data, order.draws(key, start, stop))
+        return apply_steps(later, block, data, order.draws(key, start, stop))
 
     return examples
 

@@ -10,7 +10,7 @@ from typing import Self
 
 import gin
 
-from dsi_t5x import bindings, recipes
+from dsi_t5x import bindings, console, recipes
 from dsi_t5x.errors import DsiError
 from dsi_t5x.mixture.run_settings import run_settings
 from dsi_t5x.mixture.span_corruption import longest_spans
@@ -85,8 +85,11 @@ class TaskData:
         """Returns how many of the queries that a run trains on are cut. It says so if any are."""
         tasks = self.settings.tasks
         texts = [query.text for query in self.stored.trained_on(tasks).queries]
-        texts += itertools.islice(self.stored.generated_for(tasks), _GENERATED_COUNTED)
-        return self.model.reader.count_cut(texts, training=True)
+        generated = list(itertools.islice(self.stored.generated_for(tasks), _GENERATED_COUNTED))
+        count = self.model.reader.count_cut(texts + generated, training=True)
+        if count and len(generated) == _GENERATED_COUNTED:
+            console.note(f"Of the generated queries, the first {len(generated):,} were counted.")
+        return count
 
 
 def feature_lengths(model: Model, depth: int) -> dict[str, int]:

@@ -11,6 +11,7 @@ import tensorflow_datasets as tfds
 
 from dsi_t5x import Query
 from dsi_t5x.app.store.stored_index import StoredIndex
+from dsi_t5x.nn.embedder import Embedder
 from tasks import beir as beir_tasks
 from tasks import natural_questions
 from tasks.benchmark import Contents
@@ -98,6 +99,29 @@ def test_an_archive_with_another_checksum_is_refused(prepare, folder, tmp_path, 
     status, _, err = prepare("beir_scifact", "--tfds-dir", tmp_path / "tfds", "--accept-counts")
     assert status == 1
     assert "wrong checksum" in err.splitlines()[-1]
+
+
+@pytest.mark.t5x
+def test_beam_embeds_a_benchmark_into_the_docids_that_one_process_makes(
+    dsi, folder, tmp_path, monkeypatch
+):
+    def docids(name, *options):
+        given = "--folder", folder, "--out", tmp_path / name, "--gin=Clustering.c=3", *options
+        assert dsi("mine", *given, app=prepare_benchmark.app)[0] == 0
+        return StoredIndex.open(str(tmp_path / name)).table.fingerprint
+
+    here = docids("here")
+    monkeypatch.setattr(Embedder, "embed_tokens", None)  # So only the workers can embed.
+    options = "--direct_num_workers=2", "--direct_running_mode=multi_processing"
+    assert docids("beam", *(f"--pipeline-option={option}" for option in options)) == here
+
+
+def test_beam_is_refused_for_a_recipe_that_embeds_with_its_own_encoder(dsi, folder, tmp_path):
+    given = "--folder", folder, "--out", tmp_path / "data", "--recipe", "pag"
+    option = "--pipeline-option=--direct_num_workers=2"
+    status, _, err = dsi("mine", *given, option, app=prepare_benchmark.app)
+    assert status == 1
+    assert err.splitlines()[-1].endswith("leave out --pipeline-option")
 
 
 def test_embeddings_in_the_files_order_reach_their_documents(dsi, source, folder, tmp_path):

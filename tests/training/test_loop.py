@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from dsi_t5x import DsiError, Index
 from dsi_t5x.app.training import budget, stopping
 from dsi_t5x.app.training.step import TrainStep
+from dsi_t5x.mixture import task_data
 from dsi_t5x.settings import Training
 from dsi_t5x.training.optimizers import schedule
 from tests.dummies import TOPICS, build_t5
@@ -126,3 +127,15 @@ def test_training_says_how_many_of_its_queries_are_cut(tmp_path, capsys):
     asked = {"queries": {"a": "lava", "b": "lava " * 7}, "qrels": [(q, "volcano") for q in "ab"]}
     build_t5(TOPICS, tmp_path, "Tasks.query_length = 6", docids="naive", steps=1, **asked)
     assert "1 of 2 training queries are cut" in capsys.readouterr().err
+
+
+def test_a_count_of_cut_queries_says_where_it_stopped(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(task_data, "_GENERATED_COUNTED", 2)
+    (made := tmp_path / "made.tsv").write_text(
+        "".join(f"volcano\t{'lava ' * n}\n" for n in (7, 8, 9))
+    )
+    given = {"docids": "naive", "steps": 1, "generated_queries": made}
+    build_t5(TOPICS, tmp_path / "index", "Tasks.query_length = 6", **given)
+    notes = capsys.readouterr().err
+    assert "2 of 2 training queries are cut" in notes
+    assert "the first 2 were counted" in notes

@@ -1,18 +1,22 @@
 """Apache Beam for the offline jobs: on this machine, unless the options name another runner."""
 
 import argparse
+import functools
 import importlib.metadata
 import importlib.util
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from typer import Option
 
 from dsi_t5x.errors import DsiError
+
+if TYPE_CHECKING:
+    from dsi_t5x.app.store.embeddings import Work
 
 # Beam's default runner first tries to download a binary.
 _LOCAL = "--runner=FnApiRunner"
@@ -32,6 +36,13 @@ WorkDir = Annotated[
 def require_beam() -> None:
     if importlib.util.find_spec("apache_beam") is None:
         raise DsiError("this needs Apache Beam; run: pip install -c constraints.txt '.[t5x]'")
+
+
+def shared_work(folder: str, options: Sequence[str] | None) -> "Work":
+    """With no options this process does the work, so that Beam need not be installed."""
+    from dsi_t5x.app.store.embeddings import Work
+
+    return Work(folder, functools.partial(for_each, options) if options else None)
 
 
 def for_each(options: Sequence[str], items: Sequence[str], work: Callable[[str], None]) -> None:

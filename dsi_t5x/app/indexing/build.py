@@ -95,9 +95,14 @@ def _new_corpus(
 
     @functools.cache
     def embed(embedder: Embedder | None = None) -> Embeddings:
+        if embedder and work.for_each:
+            raise DsiError(
+                f"Beam's workers lack the encoder of the recipe {contents.recipe}; "
+                "leave out --pipeline-option"
+            )
         if embedder:
             name = str(settings.pretrained.weights)
-            shards = EmbeddingShards(Work(work.folder), name, embedder.embed_tokens, whole=True)
+            shards = EmbeddingShards(work, name, embedder.embed_tokens, whole=True)
             return shards.embed(lambda: (ids.tolist() for ids in passages.tokens), count)
         name = settings.clustering.encoder
         shards = EmbeddingShards(work, name, functools.partial(embed_with, name))
