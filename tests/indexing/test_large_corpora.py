@@ -95,7 +95,7 @@ def test_embeddings_in_a_file_give_the_same_docids(tmp_path, monkeypatch, make, 
 
 def test_scattered_rows_are_read_from_one_stretch_of_the_file_at_a_time(monkeypatch):
     monkeypatch.setattr(vectors, "_ROWS_AT_ONCE", 100)
-    blocks = vectors.blocks(np.arange(300)[:, None], np.array([0, 99, 100, 250, 299]))
+    blocks = vectors.blocks(np.arange(300.0)[:, None], np.array([0, 99, 100, 250, 299]))
     assert [block[:, 0].tolist() for block in blocks] == [[0, 99], [100], [250, 299]]
     np.testing.assert_equal(vectors.take(POINTS, np.array([250, 3, 120])), POINTS[[250, 3, 120]])
 
