@@ -32,11 +32,11 @@ def new_app(description: str | None = None, completion: bool = False) -> typer.T
     )
 
 
-def run(app: typer.Typer) -> None:
+def run(app: typer.Typer, one_heap: bool = True) -> None:
     """Runs a command. A user's mistake ends it with one line, and no traceback."""
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     sys.unraisablehook = console.report_unraisable
-    keep_freed_memory()
+    keep_freed_memory(one_heap)
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:

@@ -81,4 +81,4 @@ class _Worker:
 
 
 if __name__ == "__main__":
-    run(app)
+    run(app, one_heap=False)

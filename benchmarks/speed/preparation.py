@@ -82,12 +82,13 @@ def _texts(folder: Path) -> Iterator[str]:
 
 
 def _tokenising(folder: Path) -> float:
-    """Times the tokenizer's library on every text, on all cores. Reading them is not counted."""
+    """Times the tokenizer's quickest call on every text, on all cores. Reading is not counted."""
     library = tokenizers.Tokenizer.from_file(str(pretrained_tokenizer(Settings()).path))
     texts, seconds = _texts(folder), 0.0
     while block := list(itertools.islice(texts, _AT_ONCE)):
         began = time.monotonic()
-        collections.deque((encoding.ids for encoding in library.encode_batch(block)), maxlen=0)
+        encodings = library.encode_batch_fast(block, add_special_tokens=False)
+        collections.deque((encoding.ids for encoding in encodings), maxlen=0)
         seconds += time.monotonic() - began
     print(f"Tokenising once: {seconds:.0f} s", flush=True)
     return seconds
@@ -130,4 +131,4 @@ def docids(count: Count, gin: Annotated[list[str] | None, Option()] = None) -> N
 
 
 if __name__ == "__main__":
-    run(app)
+    run(app, one_heap=False)
