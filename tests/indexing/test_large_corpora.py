@@ -38,7 +38,7 @@ def inputs(folder, count):
     return folder / "corpus.jsonl", folder / "data", given | {"model": "tiny"}
 
 
-def bytes_for_each_document(folder):
+def bytes_for_each_document(folder, with_table):
     """Shrinks the buffers of a fixed size, and reads the tokenizer first, to see past them."""
     build._INSPECTED, passages.TEXTS_AT_ONCE, integrity._BLOCK = 10, 10, 2**16
     clustering.SAMPLE, vectors._ROWS_AT_ONCE = 100, 50
@@ -47,6 +47,10 @@ def bytes_for_each_document(folder):
 
     def peak(count):
         corpus, out, given = inputs(folder / str(count), count)
+        if with_table:
+            rows = (f"d{row}\t{' '.join(f'{row:04}')}\n" for row in range(count))
+            (table := corpus.with_name("docids.tsv")).write_text("".join(rows))
+            given |= {"embeddings": None, "docids": table, "recipe": "paper"}
         tracemalloc.start()
         build.build(corpus, out, given | {"prepare_only": True})
         _, most = tracemalloc.get_traced_memory()
@@ -59,10 +63,11 @@ def bytes_for_each_document(folder):
     return (large - small) / 1_000
 
 
-def test_preparing_holds_under_a_thousand_bytes_for_each_document(tmp_path):
+@pytest.mark.parametrize("with_table", [False, True])
+def test_preparing_holds_under_a_thousand_bytes_for_each_document(tmp_path, with_table):
     # The checks of shapes in this process would hold memory of their own.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        assert 0 < process.submit(bytes_for_each_document, tmp_path).result() < 1_000
+        assert 0 < process.submit(bytes_for_each_document, tmp_path, with_table).result() < 1_000
 
 
 def test_a_data_folder_has_the_files_of_an_index_that_was_built_in_memory(tmp_path):

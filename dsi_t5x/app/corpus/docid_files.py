@@ -56,18 +56,13 @@ def read_docid_table(
     The rows of other ids are passed over, and named unless they are among the `others`.
     """
     rows = _rows_of(documents, path, others)
-    named = {name for name, _, _ in rows}
-    if missing := [name for name in documents if name not in named]:
-        raise DsiError(
-            f"{path} has no line for {console.counted(len(missing), 'document')} "
-            f"({console.first_few(missing)}), the first from {documents[missing[0]]}; add them"
-        )
     parts = _parting([cell for _, cell, _ in rows], bool(settings and settings.docids.as_text))
     _, first, place = rows[0]
     if isinstance(first, str) and first.split() != parts(first):
         console.note(f"{place}: {first!r} is the tokens {console.first_few(parts(first))}.")
     tokens = lambda cell: tuple(sys.intern(str(token).strip()) for token in parts(cell))
     entries = [Entry(name, tokens(cell), place) for name, cell, place in rows]
+    del rows  # They take more memory than the table will.
     if all(e.docid[:1] == ("-1",) and e.docid[1:] for e in entries):  # As RIPOR's begin.
         entries = [entry._replace(docid=entry.docid[1:]) for entry in entries]
     if len(entries) > len(documents):
@@ -89,7 +84,8 @@ def _rows_of(
 ) -> list[tuple[str, object, str]]:
     """The id, the docid's cell and the place of each row that is for one of the `documents`.
 
-    A document with no row under its own id takes one as DDRO writes it: `[d1]` for `D1`.
+    A document with no row under its own id takes one as DDRO writes it, such as `[d1]` for `D1`.
+    One with neither is refused.
     """
     rows = []
     for place, row in read_file(path, _LAYOUT):
@@ -99,7 +95,8 @@ def _rows_of(
             rows.append((name, cell, place))
     named = {name for name, _, _ in rows}
     lacking = {name.lower(): name for name in documents if name not in named}
-    own = {n: n if n in documents else lacking.get(n.strip("[]").lower()) for n in named}
+    own = {n: lacking.get(n.strip("[]").lower()) for n in named.difference(documents)}
+    own |= {name: name for name in documents}  # The table then shares the corpus's strings.
     if spare := list(dict.fromkeys(name for name, _, _ in rows if not own[name])):
         if spare == [rows[0][0]] and rows[0][2].endswith(":1") and not re.search(r"\d", spare[0]):
             console.note(f"{rows[0][2]} names no document, and is passed over as the header.")
@@ -108,6 +105,12 @@ def _rows_of(
             console.note(
                 f"{path}: passed over {count} not in the corpus: {console.first_few(spare)}"
             )
+    found = {own[name] for name in named}
+    if missing := [name for name in documents if name not in found]:
+        raise DsiError(
+            f"{path} has no line for {console.counted(len(missing), 'document')} "
+            f"({console.first_few(missing)}), the first from {documents[missing[0]]}; add them"
+        )
     return [(known, cell, place) for name, cell, place in rows if (known := own[name])]
 
 
