@@ -150,7 +150,8 @@ def test_the_real_demo_answers_most_of_its_questions(tmp_path):
     out = subprocess.check_output(
         [sys.executable, "-m", "dsi_t5x", "demo", "--recipe", "pag"], text=True, cwd=tmp_path
     )
-    ours, bm25 = ([float(n) for n in line.split()[-5:]] for line in out.splitlines()[-8:-6])
+    rows = (line for line in out.splitlines() if line.startswith(("DSI (", "BM25  ")))
+    ours, bm25 = ([float(n) for n in row.split()[-5:]] for row in rows)
     assert ours[0] >= bm25[0] > 50
     assert ours[1] > 90
 

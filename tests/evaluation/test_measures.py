@@ -92,7 +92,7 @@ def test_bm25_finds_only_documents_that_share_a_term():
 def test_baselines_reach_their_known_scores_on_xquad(data_dir):
     corpus = read_corpus(data_dir / "xquad-en")
     split = read_dataset(data_dir / "xquad-en", "test", None, None, corpus.places)
-    runs = baselines.baseline_runs(corpus.documents, split.queries, 10)
+    runs = baselines.baseline_runs(corpus.documents, split.queries, 10, Split())
     scores = {name: score(run, split.grades) for name, run in runs.items()}
     for name, expected in {"bm25": (0.950, 0.993), "dual_encoder": (0.903, 0.990)}.items():
         assert (scores[name]["hits@1"], scores[name]["hits@10"]) == pytest.approx(
